@@ -1,0 +1,1 @@
+"""The catalogue of ops, and the cases that each is tried on."""

@@ -1,0 +1,1 @@
+"""Search, checks, workers, adapters, the gate and the command line."""

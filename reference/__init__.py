@@ -1,0 +1,1 @@
+"""What is right: references, numerical gradients, error bounds and conventions."""

@@ -1,0 +1,178 @@
+"""The result of a run, exactly as report.json stores it."""
+
+from typing import Any
+
+from msgspec import Struct
+
+from opconform.reports.condition import Condition, Features
+
+FORMAT = 1
+
+# Readers tolerate checks, statuses and kinds of note beyond the ones named in this file.
+CHECKS = ("shape", "dtype", "device", "value", "gradient", "raises", "accepts", "mutation", "crash", "timeout")
+
+
+class StoredArray(Struct, omit_defaults=True):
+    dtype: str
+    shape: tuple[int, ...]
+    values: str  # row-major, space-separated; "30.0*4096" repeats; nan, inf and -0.0 are exact
+    layout: str = "contiguous"
+
+
+class StoredCase(Struct, omit_defaults=True):
+    op: str
+    arrays: dict[str, StoredArray]
+    options: dict[str, Any] = {}
+    cotangents: list[StoredArray] = []
+    invalid: str = ""  # why the call must be refused; empty for a valid call
+
+
+class WorstElement(Struct):
+    """Numbers are text, since strict JSON has no NaN or infinity."""
+
+    index: tuple[int, ...]
+    expected: str
+    observed: str
+    bound: str
+
+
+class Finding(Struct, kw_only=True):
+    id: str
+    op: str
+    check: str
+    symptom: str  # the class of symptom, such as "0-D as [1]", "wrong", "nan" or "backward raises"
+    also: list[str] = []  # further "check: symptom" pairs with the same cause
+    dtypes: list[str]
+    summary: str  # one line; may quote the target
+    when: str  # the condition in words, without the leading "when"; "always" if there is none
+    condition: Condition = []
+    call: str = ""  # the smallest case in one line: mean(float32[1, 1], axis=None, keepdims=True)
+    case: StoredCase
+    features: Features = {}  # of the smallest case, so that other conditions can be tried on it
+    conventions: dict[str, str] = {}  # the choices that the case was judged under
+    expected: str = ""
+    observed: str = ""
+    worst: WorstElement | None = None
+    detail: str = ""  # the target's error or the end of its stderr; many lines
+    hits: int = 1  # failing cases with this cause
+    repro: str = ""  # "repro/ID.py"
+    script: str = ""  # the text of that file
+    known: bool = False
+    reason: str = ""  # from the baseline
+    intermittent: bool = False
+    after: list[StoredCase] = []
+
+
+class Counts(Struct, omit_defaults=True):
+    """Cases for one dtype and check. With nothing judged, the cell is not a pass."""
+
+    judged: int = 0
+    failed: int = 0  # of the judged
+    unsupported: int = 0  # the target lacks the dtype, option or kernel
+    unjudged: int = 0  # the references could not decide
+    unchecked: int = 0  # the target lacks the hook, as NumPy lacks gradients
+
+
+class Behaviour(Struct, kw_only=True):
+    """A fixed, named case and what came of it."""
+
+    name: str  # "all axes give 0-D"
+    call: str
+    status: str  # pass, fail, unsupported or unjudged
+    expected_shape: tuple[int, ...]
+    observed_shape: tuple[int, ...] | None = None  # None if no tensor came back
+    failed_checks: list[str] = []
+
+
+class ErrorPoint(Struct, array_like=True):
+    """The gradient element of one case that came nearest to its bound. Both numbers are finite."""
+
+    dtype: str
+    error: float
+    bound: float  # above zero
+
+
+class Coverage(Struct):
+    """Combinations of case features that were judged, of those that the search can build."""
+
+    pairs: int = 0
+    possible_pairs: int = 0
+    triples: int = 0
+    possible_triples: int = 0
+
+
+class OpResult(Struct, kw_only=True):
+    op: str
+    family: str = ""
+    status: str  # pass, fail, unsupported, absent or not-run; fail also when every finding is known
+    cases: int = 0  # judged calls, without repeats for shrinking or confirming
+    counts: dict[str, dict[str, Counts]] = {}  # by dtype, then check; crash and timeout only if they occur
+    options: list[str] = []  # the options that were judged at a value other than their default
+    missing_options: list[str] = []  # the options that the target's function lacks
+    unsupported: dict[str, int] = {}  # reason to number of cases
+    left_out: dict[str, int] = {}  # reason to number of planned cases that were not run
+    behaviours: list[Behaviour] = []
+    gradient_errors: list[ErrorPoint] = []  # a sample for each dtype, always with the worst
+    coverage: Coverage | None = None
+
+
+class Note(Struct, kw_only=True):
+    op: str  # empty for a note on the whole run
+    kind: str  # "convention" or "info"
+    topic: str  # "axis=()"
+    choice: str = ""  # for a convention, the outcome that the target follows: "no-op"
+    text: str  # a whole sentence
+
+
+class Fixed(Struct, kw_only=True):
+    """A baseline entry whose stored case now passes."""
+
+    id: str
+    op: str
+    check: str
+    summary: str
+    when: str
+
+
+class Gate(Struct, kw_only=True):
+    baseline: str
+    updated: bool = False
+    fixed: list[Fixed] = []
+    lost: list[str] = []  # sentences: what is no longer judged, and conventions that changed; these fail
+
+
+class Run(Struct, kw_only=True):
+    target: str
+    versions: dict[str, str] = {}  # in the target's interpreter, the framework first
+    device: str = "cpu"
+    mode: str = "eager"
+    seed: int = 0
+    complete: bool = True
+    examples: int = 0
+    follow: str | None = None
+    python: str | None = None  # as given to --python
+    selected_ops: list[str] = []  # as given to --op
+    selected_dtypes: list[str] = []
+    shard: tuple[int, int] | None = None
+    opconform: str = ""
+    started: str = ""  # ISO 8601, UTC
+    seconds: float = 0.0
+    problems: list[str] = []  # sentences: why the run could not do its job (exit status 2)
+
+
+class Report(Struct, kw_only=True):
+    format: int
+    run: Run
+    ops: list[OpResult]
+    findings: list[Finding]
+    notes: list[Note] = []
+    gate: Gate | None = None
+
+    @property
+    def exit_status(self) -> int:
+        """The status of the run, a signal aside."""
+        if self.run.problems or not self.run.complete:
+            return 2
+        if self.gate and self.gate.updated:
+            return 0
+        return int(any(not finding.known for finding in self.findings) or bool(self.gate and self.gate.lost))
