@@ -1,0 +1,232 @@
+"""What changed between two runs."""
+
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum
+from fnmatch import fnmatchcase
+
+from opconform.reports.condition import holds
+from opconform.reports.record import Finding, OpResult, Report
+from opconform.reports.tally import in_check_order, in_dtype_order, run_problems, symptoms
+from opconform.reports.text import counted, log_line, run_title, when_text
+
+ZERO_D_AS_ONE = ("shape", "0-D as [1]")
+_COUNTED_ONLY_ON_FAILURE = ("crash", "timeout")
+
+
+class Kind(Enum):
+    """The sections of a diff, in order, by heading."""
+
+    NEW = "New findings"
+    SPREAD = "Findings that spread"
+    LOST = "Passed before, no longer judged"
+    CONVENTION = "Changed conventions"
+    NOW_ZERO_D = "Went from [1] to 0-D"
+    FIXED = "Fixed"
+    CHANGED = "Still failing, under another condition"
+    UNCOVERED = "Findings where the old run judged nothing"
+    UNVERIFIED = "Old findings that are no longer judged"
+    GAINED = "Newly judged ops"
+
+
+_REGRESSIONS = (Kind.NEW, Kind.SPREAD, Kind.LOST, Kind.CONVENTION)
+
+
+@dataclass(frozen=True)
+class Change:
+    kind: Kind
+    op: str
+    text: str = ""  # empty where the op's name says it all
+    call: str = ""
+
+
+@dataclass(frozen=True)
+class Diff:
+    old: Report
+    new: Report
+    changes: list[Change]
+    persisting: int  # findings in both runs
+
+    @property
+    def regressed(self) -> bool:
+        return any(change.kind in _REGRESSIONS for change in self.changes)
+
+    @property
+    def exit_status(self) -> int:
+        return 2 if run_problems(self.new) else int(self.regressed)
+
+
+class _Side:
+    """One report, indexed by op."""
+
+    def __init__(self, report: Report) -> None:
+        self.run = report.run
+        self.results = {result.op: result for result in report.ops}
+        self.findings: dict[str, list[Finding]] = {}
+        for finding in report.findings:
+            self.findings.setdefault(finding.op, []).append(finding)
+
+    def result(self, op: str) -> OpResult:
+        return self.results.get(op) or OpResult(op=op, status="not-run")
+
+    def judged(self, op: str, check: str, dtype: str) -> bool:
+        by_check = self.result(op).counts.get(dtype, {})
+        checks = by_check if check in _COUNTED_ONLY_ON_FAILURE else by_check.keys() & {check}
+        return any(by_check[name].judged for name in checks)
+
+    def judged_dtypes(self, finding: Finding, check: str) -> list[str]:
+        """The dtypes in which this run could have shown the other run's finding."""
+        result = self.result(finding.op)
+        needs = [{term.feature for term in terms} for terms in finding.condition]
+        if needs and all(features.intersection(result.missing_options) for features in needs):
+            return []
+        return [dtype for dtype in _dtypes(finding) if self.judged(finding.op, check, dtype)]
+
+    def matches(self, finding: Finding, symptom: tuple[str, str]) -> list[Finding]:
+        candidates = self.findings.get(finding.op, [])
+        return [other for other in candidates if symptom in symptoms(other) and _same_cause(finding, other)]
+
+    def selected(self, op: str) -> bool:
+        if self.run.shard and self.result(op).status == "not-run":
+            return False
+        return any(fnmatchcase(op, pattern) for pattern in self.run.selected_ops or ["*"])
+
+
+def _dtypes(finding: Finding) -> list[str]:
+    return finding.dtypes or [array.dtype for array in finding.case.arrays.values()][:1]
+
+
+def _same_cause(one: Finding, other: Finding) -> bool:
+    """The smallest case, and with it the id, may differ between versions."""
+    return one.id == other.id or holds(one.condition, other.features) or holds(other.condition, one.features)
+
+
+def compare(old: Report, new: Report) -> Diff:
+    before, after = _Side(old), _Side(new)
+    changes = [change for finding in new.findings for change in _arrivals(finding, before)]
+    changes += [change for finding in old.findings for change in _departures(finding, after)]
+    changes += [change for result in old.ops for change in _losses(result, before, after)]
+    changes += _changed_conventions(old, new)
+    changes += [
+        Change(Kind.GAINED, one.op) for one in new.ops if one.cases and not before.result(one.op).cases
+    ]
+    persisting = sum(bool(before.matches(finding, symptoms(finding)[0])) for finding in new.findings)
+    return Diff(old, new, list(dict.fromkeys(changes)), persisting)
+
+
+def _change(kind: Kind, finding: Finding, symptom: tuple[str, str], dtypes: list[str]) -> Change:
+    summary = finding.summary if symptom == symptoms(finding)[0] else symptom[1]
+    text = f"{symptom[0]}  {summary}, {when_text(finding.when)}  ({', '.join(dtypes)})"
+    text += "  intermittent" if finding.intermittent else ""
+    return Change(kind, finding.op, text, finding.call if kind in _REGRESSIONS else "")
+
+
+def _arrivals(finding: Finding, before: _Side) -> Iterator[Change]:
+    """What a finding of the new run adds to the old run."""
+    for position, symptom in enumerate(symptoms(finding)):
+        matches = before.matches(finding, symptom)
+        added = [dtype for dtype in _dtypes(finding) if all(dtype not in _dtypes(old) for old in matches)]
+        judged = [dtype for dtype in before.judged_dtypes(finding, symptom[0]) if dtype in added]
+        if judged:
+            yield _change(
+                Kind.SPREAD if matches or position else Kind.NEW,
+                finding,
+                symptom,
+                judged if matches else added,
+            )
+            if not matches:
+                return  # its further symptoms are the same news
+        elif added and not position:
+            yield _change(Kind.UNCOVERED, finding, symptom, added)
+        if matches and not position and all(old.when != finding.when for old in matches):
+            was = " or ".join(when_text(old.when) for old in matches)
+            text = f"{finding.check}  {finding.summary}: was {was}; now {when_text(finding.when)}"
+            yield Change(Kind.CHANGED, finding.op, text)
+
+
+def _departures(finding: Finding, after: _Side) -> Iterator[Change]:
+    """What became of a finding of the old run."""
+    symptom = symptoms(finding)[0]
+    matches = after.matches(finding, symptom)
+    gone = [dtype for dtype in _dtypes(finding) if all(dtype not in _dtypes(new) for new in matches)]
+    fixed = [dtype for dtype in after.judged_dtypes(finding, finding.check) if dtype in gone]
+    still_returns_one = any(ZERO_D_AS_ONE in symptoms(new) for new in after.findings.get(finding.op, []))
+    if fixed and ZERO_D_AS_ONE in symptoms(finding) and not still_returns_one:
+        yield Change(Kind.NOW_ZERO_D, finding.op)
+    if fixed and (symptom != ZERO_D_AS_ONE or still_returns_one):
+        yield _change(Kind.FIXED, finding, symptom, fixed)
+    if unverified := [dtype for dtype in gone if dtype not in fixed]:
+        yield _change(Kind.UNVERIFIED, finding, symptom, unverified)
+
+
+def _losses(old: OpResult, before: _Side, after: _Side) -> Iterator[Change]:
+    if not after.selected(old.op):
+        return
+    new = after.result(old.op)
+    dtypes_by_checks: dict[str, list[str]] = {}
+    for dtype in in_dtype_order(old.counts):
+        if after.run.selected_dtypes and dtype not in after.run.selected_dtypes:
+            continue
+        passed = (check for check, counts in old.counts[dtype].items() if counts.judged > counts.failed)
+        if lost := in_check_order(check for check in passed if not after.judged(old.op, check, dtype)):
+            whole_dtype = not any(counts.judged for counts in new.counts.get(dtype, {}).values())
+            dtypes_by_checks.setdefault("every check" if whole_dtype else ", ".join(lost), []).append(dtype)
+    if dtypes_by_checks and not new.cases:
+        yield Change(Kind.LOST, old.op, f"the whole op is now {new.status.replace('-', ' ')}")
+        return
+    for checks, dtypes in dtypes_by_checks.items():
+        yield Change(Kind.LOST, old.op, f"{checks}  ({', '.join(dtypes)})")
+    # A run of fewer dtypes or cases may not reach an option that the target still has.
+    comparable = not after.run.shard and set(after.run.selected_dtypes) in (
+        set(),
+        set(before.run.selected_dtypes),
+    )
+    for option in old.options:
+        if option not in new.options and (option in new.missing_options or (comparable and new.cases)):
+            yield Change(Kind.LOST, old.op, f"option {option}")
+
+
+def _changed_conventions(old: Report, new: Report) -> Iterator[Change]:
+    before, after = _conventions(old), _conventions(new)
+    for (op, topic), choices in after.items():
+        if before.get((op, topic), choices) != choices:
+            was, now = (" and ".join(sorted(side)) for side in (before[op, topic], choices))
+            yield Change(Kind.CONVENTION, op, f"{topic}: was {was}; now {now}")
+
+
+def _conventions(report: Report) -> dict[tuple[str, str], set[str]]:
+    choices: dict[tuple[str, str], set[str]] = {}
+    for note in report.notes:
+        if note.kind == "convention":
+            choices.setdefault((note.op, note.topic), set()).add(note.choice)
+    return choices
+
+
+def render(diff: Diff) -> str:
+    """Plain text, safe to print in a terminal or a CI log."""
+    regressions = sum(change.kind in _REGRESSIONS for change in diff.changes)
+    outcome = counted(regressions, "regression")
+    if not regressions:
+        outcome = "the comparison is partial" if diff.exit_status else "no regressions"
+    lines = [
+        f"{('PASS', 'FAIL', 'INCOMPLETE')[diff.exit_status]}  {run_title(diff.old.run)} -> "
+        f"{run_title(diff.new.run)}: {outcome}, {counted(diff.persisting, 'finding')} in both"
+    ]
+    for name, report in (("old", diff.old), ("new", diff.new)):
+        lines += [f"      the {name} run is incomplete: {problem}" for problem in run_problems(report)]
+    for kind in Kind:
+        if changes := [change for change in diff.changes if change.kind is kind]:
+            lines += ["", f"{'REGRESSION  ' if kind in _REGRESSIONS else ''}{kind.value} ({len(changes)})"]
+            lines += _section(changes)
+    return "\n".join(map(log_line, lines))
+
+
+def _section(changes: list[Change]) -> Iterator[str]:
+    names = ", ".join(change.op for change in changes if not change.text)
+    yield from textwrap.wrap(names, 100, initial_indent="  ", subsequent_indent="  ")
+    for change in changes:
+        if change.text:
+            yield f"  {change.op or 'every op'}  {change.text}"
+        if change.call:
+            yield f"      smallest: {change.call}"

@@ -1,0 +1,35 @@
+"""Annotations and the step summary for GitHub Actions."""
+
+from pathlib import Path
+
+from opconform.reports.files import FileError
+from opconform.reports.markdown import render_markdown
+from opconform.reports.record import Report
+from opconform.reports.tally import lost_coverage, new_findings, run_problems
+from opconform.reports.terminal import describe_finding
+from opconform.reports.text import log_line
+
+_MESSAGE_ESCAPES = {"%": "%25", "\n": "%0A"}
+_PROPERTY_ESCAPES = {**_MESSAGE_ESCAPES, ":": "%3A", ",": "%2C"}
+
+
+def annotations(report: Report) -> list[str]:
+    """Workflow commands, to be printed one to a line and unwrapped. GitHub shows only the first few."""
+    errors = [("could not do its job", log_line(problem)) for problem in run_problems(report)]
+    errors += [("lost since the baseline", log_line(sentence)) for sentence in lost_coverage(report)]
+    errors += [
+        (f"{finding.op} {finding.check}", describe_finding(finding)) for finding in new_findings(report)
+    ]
+    return [
+        f"::error title=opconform {log_line(title).translate(str.maketrans(_PROPERTY_ESCAPES))}"
+        f"::{message.translate(str.maketrans(_MESSAGE_ESCAPES))}"
+        for title, message in errors
+    ]
+
+
+def append_step_summary(report: Report, path: Path) -> None:
+    try:
+        with path.open("a", encoding="utf-8") as file:
+            file.write(f"\n{render_markdown(report)}\n")
+    except OSError as error:
+        raise FileError(f"{path}: cannot write the step summary: {error.strerror}") from None

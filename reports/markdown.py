@@ -1,0 +1,175 @@
+"""report.md, sized for a pull-request comment."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from opconform.reports.record import Finding, Report
+from opconform.reports.tally import (
+    ROW_ALIGNMENT,
+    ROW_HEADERS,
+    known_findings,
+    new_findings,
+    ops_with_status,
+    tally_ops,
+)
+from opconform.reports.terminal import finding_facts
+from opconform.reports.text import counted, listed, log_line, when_text
+from opconform.reports.verdict import verdict_of
+
+MAX_CHARACTERS = 65_536
+_RESERVED_FOR_CUT_NOTICE = 600
+_SHARE_OF_EVERY_SECTION = 4_000
+_LONGEST_TEXT = 600
+_LONGEST_DETAIL_LINES = 12
+_SHORTENED = " [cut]"
+
+_MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
+# GitHub finds mentions, references, emoji and addresses after it has undone backslash escapes.
+_INSIDE_GITHUB_SHORTHAND = re.compile(
+    r"(?<=@)|(?<=#)(?=\d)|(?<=:)(?=//|[\w+-]+:)|(?<=www)(?=\.)", re.IGNORECASE
+)
+_ICONS = {"PASS": "✅", "FAIL": "❌"}
+
+
+def escape(text: str) -> str:
+    """One line of text that renders as itself, also in a table cell."""
+    escaped = _MARKUP.sub(r"\\\g<0>", _shortened(text).strip())
+    return _INSIDE_GITHUB_SHORTHAND.sub("&#8288;", escaped)
+
+
+def _shortened(text: str) -> str:
+    line = log_line(text)
+    return line if len(line) <= _LONGEST_TEXT else line[:_LONGEST_TEXT] + _SHORTENED
+
+
+def _fence(text: str, at_least: int) -> str:
+    return "`" * max([at_least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _code(text: str) -> str:
+    line = _shortened(text).strip() or "-"
+    fence = _fence(line, 1)
+    return f"{fence} {line} {fence}" if "`" in line else f"`{line}`"
+
+
+def table_row(cells: Iterable[str]) -> str:
+    """Unpadded, since padding would spend the size limit on spaces."""
+    return f"| {' | '.join(cells)} |\n"
+
+
+def table_head(headers: Sequence[str], alignment: Sequence[str]) -> str:
+    return table_row(headers) + table_row("--:" if side == "right" else ":--" for side in alignment)
+
+
+@dataclass
+class _Section:
+    head: str
+    noun: str
+    blocks: list[str]
+    kept: int = 0
+
+    def keep_up_to(self, allowance: int) -> int:
+        """Keep further blocks while they fit, and return the size they take."""
+        used = 0
+        for block in self.blocks[self.kept :]:
+            size = _size(block) + (0 if self.kept else _size(self.head))
+            if used + size > allowance:
+                break
+            used += size
+            self.kept += 1
+        return used
+
+
+def _size(text: str) -> int:
+    """In bytes, which is within the limit however characters are counted."""
+    return len(text.encode())
+
+
+def render_markdown(report: Report) -> str:
+    verdict, gate = verdict_of(report), report.gate
+    head = f"## {_ICONS.get(verdict.label, '⚠️')} {verdict.label}: {escape(verdict.title)}\n\n"
+    head += f"**{verdict.outcome}** (seed {report.run.seed})\n"
+    # Failing ops go first, so that a cut takes passing ones.
+    tallies = sorted(tally_ops(report), key=lambda tally: (tally.state != "fail", tally.state == "pass"))
+    absent = ops_with_status(report, "absent")
+
+    problems = _Section("\n### Problems\n\n", "problem", _bullets(verdict.problems))
+    caveats = _Section("\nNot covered:\n\n", "caveat", _bullets(verdict.caveats))
+    if absent:
+        caveats.blocks += _bullets([f"absent from the target: {listed(absent, 8)}"])
+    ops = _Section(
+        "\n### Ops\n\n" + table_head(ROW_HEADERS, ROW_ALIGNMENT),
+        "op row",
+        [table_row(map(escape, tally.row)) for tally in tallies],
+    )
+    new = _Section("\n### Findings\n", "finding", [_finding(finding) for finding in new_findings(report)])
+    known = _Section(
+        "\n### Known\n\n", "known finding", [_known(finding) for finding in known_findings(report)]
+    )
+    lost = _Section("\n### Lost since the baseline\n\n", "lost item", _bullets(gate.lost if gate else []))
+    fixed = _Section(
+        "\n### Fixed\n\n",
+        "fixed finding",
+        _bullets(f"{one.op} {one.check}: {one.summary}, {when_text(one.when)}" for one in gate.fixed)
+        if gate
+        else [],
+    )
+    notes = _Section(
+        "\n### Notes\n\n", "note", _bullets(f"{note.op or 'run'}: {note.text}" for note in report.notes)
+    )
+
+    room = MAX_CHARACTERS - _RESERVED_FOR_CUT_NOTICE - _size(head)
+    by_importance = [problems, caveats, lost, new, ops, fixed, known, notes]
+    for allowance in (_SHARE_OF_EVERY_SECTION, MAX_CHARACTERS):
+        for section in by_importance:
+            room -= section.keep_up_to(min(allowance, room))
+    sections = [caveats, problems, ops, new, lost, known, fixed, notes]
+    body = "".join(
+        section.head + "".join(section.blocks[: section.kept]) for section in sections if section.kept
+    )
+    return head + _cut_notice(sections) + body
+
+
+def _cut_notice(sections: list[_Section]) -> str:
+    cuts = [
+        f"{len(section.blocks) - section.kept:,} of {counted(len(section.blocks), section.noun)}"
+        for section in sections
+        if section.kept < len(section.blocks)
+    ]
+    return f"\n> Cut to fit a comment: {', '.join(cuts)}. report.html has them all.\n" if cuts else ""
+
+
+def _bullets(sentences: Iterable[str]) -> list[str]:
+    return [f"- {escape(sentence)}\n" for sentence in sentences]
+
+
+def _known(finding: Finding) -> str:
+    line = f"- {_code(finding.op)} {escape(finding.check)}: {escape(finding.summary)}, "
+    return (
+        line
+        + escape(when_text(finding.when))
+        + (f" ({escape(finding.reason)})\n" if finding.reason else "\n")
+    )
+
+
+def _finding(finding: Finding) -> str:
+    lines = [
+        f"\n#### {_code(finding.op)} {escape(finding.check)}: {escape(finding.summary)}\n",
+        f"- {escape(when_text(finding.when))} ({escape(', '.join(finding.dtypes))})",
+        f"- smallest: {_code(finding.call)}",
+        *(f"- {escape(label)}: {escape(text)}" for label, text in finding_facts(finding)),
+    ]
+    if finding.repro:
+        lines.append(f"- repro: {_code(finding.repro)}")
+    detail = finding.detail.strip().split("\n")
+    if finding.detail.strip():
+        ending = "\n".join(map(_shortened, detail[-_LONGEST_DETAIL_LINES:]))
+        title = (
+            "Detail"
+            if len(detail) <= _LONGEST_DETAIL_LINES
+            else f"Detail, last {_LONGEST_DETAIL_LINES} lines"
+        )
+        fence = _fence(ending, 3)
+        lines.append(f"\n<details><summary>{title}</summary>\n\n{fence}text\n{ending}\n{fence}\n\n</details>")
+    return "\n".join(lines) + "\n"

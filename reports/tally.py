@@ -1,0 +1,240 @@
+"""What a report says about each op, check and dtype, worked out once for every format."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+from opconform.reports.record import CHECKS, Behaviour, Counts, Finding, OpResult, Report
+from opconform.reports.text import ratio_text, shape_text
+
+_DTYPE_ORDER = (
+    "float64",
+    "float32",
+    "float16",
+    "bfloat16",
+    "int64",
+    "int32",
+    "int16",
+    "int8",
+    "uint8",
+    "bool",
+)
+_UNDECIDED = ("unjudged", "unchecked", "unsupported")
+
+
+def in_dtype_order(dtypes: Iterable[str]) -> list[str]:
+    return _in_order(set(dtypes), _DTYPE_ORDER)
+
+
+def in_check_order(checks: Iterable[str]) -> list[str]:
+    return _in_order(set(checks), CHECKS)
+
+
+def _in_order(names: set[str], usual: tuple[str, ...]) -> list[str]:
+    return [name for name in usual if name in names] + sorted(names.difference(usual))
+
+
+def symptoms(finding: Finding) -> list[tuple[str, str]]:
+    """Every check and symptom that the finding accounts for, its own first."""
+    further = (pair.partition(": ") for pair in finding.also)
+    return [(finding.check, finding.symptom), *((check, symptom) for check, _, symptom in further)]
+
+
+def is_new(finding: Finding, report: Report) -> bool:
+    """A baseline that this run updated holds all of its findings."""
+    return not finding.known and not (report.gate and report.gate.updated)
+
+
+def new_findings(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings if is_new(finding, report)]
+
+
+def known_findings(report: Report) -> list[Finding]:
+    return [finding for finding in report.findings if not is_new(finding, report)]
+
+
+def lost_coverage(report: Report) -> list[str]:
+    """The losses that fail the gate; updating the baseline accepts them."""
+    return report.gate.lost if report.gate and not report.gate.updated else []
+
+
+def run_problems(report: Report) -> list[str]:
+    return report.run.problems or ([] if report.run.complete else ["The run stopped before its end."])
+
+
+@dataclass(frozen=True)
+class Cell:
+    state: str  # pass, fail, known, unjudged, unchecked, unsupported, or none if no case applies
+    counts: Counts
+    findings: list[Finding]
+
+    @property
+    def description(self) -> str:
+        numbers = ((getattr(self.counts, name), name) for name in ("judged", "failed", *_UNDECIDED))
+        return ", ".join(f"{number:,} {name}" for number, name in numbers if number) or "no cases"
+
+
+@dataclass(frozen=True)
+class ShapeOutcome:
+    behaviour: Behaviour
+
+    @property
+    def wrong(self) -> bool:
+        return self.behaviour.observed_shape not in (None, self.behaviour.expected_shape)
+
+    @property
+    def state(self) -> str:
+        """Of the shape alone: the case may fail another check."""
+        if self.behaviour.observed_shape is not None:
+            return "fail" if self.wrong else "pass"
+        return "unjudged" if self.behaviour.status == "pass" else self.behaviour.status
+
+    @property
+    def expected(self) -> str:
+        return shape_text(self.behaviour.expected_shape)
+
+    @property
+    def observed(self) -> str:
+        if self.behaviour.observed_shape is not None:
+            return shape_text(self.behaviour.observed_shape)
+        return "no tensor" if self.state == "fail" else self.state
+
+
+@dataclass(frozen=True)
+class OpTally:
+    result: OpResult
+    new: list[Finding]
+    known: list[Finding]
+
+    @property
+    def op(self) -> str:
+        return self.result.op
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self.new + self.known
+
+    @property
+    def state(self) -> str:
+        if self.findings:
+            return "fail" if self.new else "known"
+        return "unjudged" if self.result.status == "pass" and not self.result.cases else self.result.status
+
+    @property
+    def failing_checks(self) -> list[str]:
+        return in_check_order(check for finding in self.new or self.known for check, _ in symptoms(finding))
+
+    @property
+    def checks(self) -> list[str]:
+        counted = [check for by_check in self.result.counts.values() for check in by_check]
+        return in_check_order(counted + [check for found in self.findings for check, _ in symptoms(found)])
+
+    @property
+    def dtypes(self) -> list[str]:
+        return in_dtype_order(
+            [*self.result.counts, *(name for found in self.findings for name in found.dtypes)]
+        )
+
+    def cell(self, check: str | None = None, dtype: str | None = None) -> Cell:
+        """The outcome for one check, one dtype or both."""
+        parts = [
+            counts
+            for counted_dtype, by_check in self.result.counts.items()
+            for counted_check, counts in by_check.items()
+            if dtype in (None, counted_dtype) and check in (None, counted_check)
+        ]
+        # One case meets several checks, so adding across checks would count it again.
+        combine = max if check is None else sum
+        total = Counts(
+            *(combine([0, *(getattr(part, name) for part in parts)]) for name in Counts.__struct_fields__)
+        )
+        new, known = (
+            [
+                finding
+                for finding in findings
+                if dtype in (None, *finding.dtypes) and check in (None, *dict(symptoms(finding)))
+            ]
+            for findings in (self.new, self.known)
+        )
+        if new or known or total.failed:
+            state = "known" if not new and (known or self.state == "known") else "fail"
+        elif total.judged:
+            state = "pass"
+        else:
+            state = next((name for name in _UNDECIDED if getattr(total, name)), "none")
+        return Cell(state, total, new + known)
+
+    @cached_property
+    def shapes(self) -> list[ShapeOutcome]:
+        return [ShapeOutcome(behaviour) for behaviour in self.result.behaviours]
+
+    @cached_property
+    def telling_shape(self) -> ShapeOutcome | None:
+        """The one named case to show: a wrong shape before a right one, and 0-D before the rest."""
+        return min(
+            self.shapes,
+            key=lambda shape: (
+                not shape.wrong,
+                shape.state != "fail",
+                shape.state != "pass",
+                shape.expected != "0-D",
+            ),
+            default=None,
+        )
+
+    @cached_property
+    def gradient(self) -> Cell:
+        return self.cell("gradient")
+
+    @cached_property
+    def gradient_ratios(self) -> list[float]:
+        return [point.error / point.bound for point in self.result.gradient_errors if point.bound > 0]
+
+    @property
+    def gradient_text(self) -> str:
+        counts = self.gradient.counts
+        if counts.judged:
+            return (
+                f"{counts.failed:,} of {counts.judged:,} fail" if counts.failed else f"{counts.judged:,} ok"
+            )
+        return {"none": "-", "unchecked": "not checked"}.get(self.gradient.state, self.gradient.state)
+
+    @property
+    def worst_ratio_text(self) -> str:
+        return ratio_text(max(self.gradient_ratios)) if self.gradient_ratios else "-"
+
+    @property
+    def row(self) -> list[str]:
+        """The values under ROW_HEADERS."""
+        shape = self.telling_shape
+        return [
+            self.op,
+            "FAIL" if self.state == "fail" else self.state,
+            f"{self.result.cases:,}",
+            shape.expected if shape else "-",
+            shape.observed + (" !" if shape.wrong else "") if shape else "-",
+            self.gradient_text,
+            self.worst_ratio_text,
+            ", ".join(self.failing_checks),
+        ]
+
+
+ROW_HEADERS = ("op", "status", "cases", "expected", "observed", "gradients", "error/bound", "failing")
+ROW_ALIGNMENT = ("left", "left", "right", "left", "left", "right", "right", "left")
+
+
+def tally_ops(report: Report) -> list[OpTally]:
+    """Every op that was run, or that has a finding."""
+    findings: dict[tuple[str, bool], list[Finding]] = defaultdict(list)
+    for finding in report.findings:
+        findings[finding.op, is_new(finding, report)].append(finding)
+    results = {result.op: result for result in report.ops}
+    for finding in report.findings:
+        results.setdefault(finding.op, OpResult(op=finding.op, status="fail"))
+    tallies = (OpTally(result, findings[op, True], findings[op, False]) for op, result in results.items())
+    return [tally for tally in tallies if tally.state not in ("absent", "not-run")]
+
+
+def ops_with_status(report: Report, status: str) -> list[str]:
+    return [result.op for result in report.ops if result.status == status]

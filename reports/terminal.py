@@ -1,0 +1,144 @@
+"""The summary at the end of a run, for a terminal or a log."""
+
+import textwrap
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.console import Console
+from rich.text import Text
+from tabulate import tabulate
+
+from opconform.reports.record import Finding, Report
+from opconform.reports.tally import (
+    ROW_ALIGNMENT,
+    ROW_HEADERS,
+    known_findings,
+    new_findings,
+    ops_with_status,
+    tally_ops,
+)
+from opconform.reports.text import counted, listed, log_line, when_text
+from opconform.reports.verdict import verdict_of
+
+_INDENT = " " * 6
+_LABEL_STYLES = {
+    "PASS": "bold green",
+    "FIXED": "bold green",
+    "FAIL": "bold red",
+    "LOST": "bold red",
+    "ERROR": "bold red",
+    "INCOMPLETE": "bold yellow",
+    "EMPTY": "bold yellow",
+    "KNOWN": "yellow",
+}
+_ROW_STYLES = {"pass": "", "fail": "red", "known": "yellow"}
+
+
+def describe_finding(finding: Finding, out: Path | None = None) -> str:
+    """The finding as plain lines. The repro script is named only if `out` says where it was written."""
+    dtypes = ", ".join(finding.dtypes) if len(finding.dtypes) <= 4 else counted(len(finding.dtypes), "dtype")
+    lines = [when_text(finding.when) + (f"  ({dtypes})" if dtypes else "")]
+    if finding.call:
+        lines.append(f"smallest: {finding.call}")
+    lines += [f"{label}: {text}" for label, text in finding_facts(finding)]
+    if finding.repro and out is not None:
+        lines.append(f"repro: {out / finding.repro}")
+    head = f"{'KNOWN' if finding.known else 'FAIL':<5} {finding.op}  {finding.check}  {finding.summary}"
+    return "\n".join([log_line(head), *(_INDENT + log_line(line) for line in lines)])
+
+
+def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
+    """Labelled facts that only some findings have."""
+    if worst := finding.worst:
+        yield (
+            f"worst element {list(worst.index)}" if worst.index else "worst element",
+            f"expected {worst.expected}, observed {worst.observed}, bound {worst.bound}",
+        )
+    elif finding.expected not in finding.summary or finding.observed not in finding.summary:
+        sides = (("expected", finding.expected), ("observed", finding.observed))
+        yield "result", ", ".join(f"{side} {text}" for side, text in sides if text)
+    if finding.also:
+        yield "also", "; ".join(finding.also)
+    if finding.after:
+        yield "only after", f"{counted(len(finding.after), 'earlier call')} in the same process"
+    if finding.intermittent:
+        yield "intermittent", "it did not repeat in a fresh process"
+    if finding.reason:
+        yield "reason", finding.reason
+
+
+def print_summary(report: Report, console: Console, out: Path | None) -> None:
+    sections = [
+        _wrapped(_verdict_lines(report), console),
+        _op_table(report) + _wrapped(_absent_lines(report), console),
+        *(_wrapped(describe_finding(finding, out).split("\n"), console) for finding in new_findings(report)),
+        _wrapped(_baseline_lines(report), console),
+        _wrapped(_closing_lines(report, out), console),
+    ]
+    paragraphs = (Text("\n").join(lines) for lines in sections if lines)
+    console.print(Text("\n\n").join(paragraphs), soft_wrap=True)
+
+
+def _wrapped(lines: list[str], console: Console) -> list[Text]:
+    """Breaks only between words, so that a path can still be copied, and never in a log."""
+    wrapper = textwrap.TextWrapper(
+        max(console.width, 40), subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
+    )
+    texts = []
+    for line in map(log_line, lines):
+        text = Text(wrapper.fill(line) if console.is_terminal else line)
+        label = line.partition(" ")[0]
+        text.stylize(_LABEL_STYLES.get(label, ""), 0, len(label))
+        texts.append(text)
+    return texts
+
+
+def _verdict_lines(report: Report) -> list[str]:
+    verdict = verdict_of(report)
+    headline = "; ".join([f"{verdict.label:<5} {verdict.title}: {verdict.outcome}", *verdict.caveats])
+    return [headline, *(f"ERROR {line}" for problem in verdict.problems for line in problem.split("\n"))]
+
+
+def _op_table(report: Report) -> list[Text]:
+    tallies = tally_ops(report)
+    if not tallies:
+        return []
+    rows = [[log_line(value) for value in tally.row] for tally in tallies]
+    table = tabulate(rows, ROW_HEADERS, tablefmt="plain", colalign=ROW_ALIGNMENT, disable_numparse=True)
+    styles = ["bold", *(_ROW_STYLES.get(tally.state, "dim") for tally in tallies)]
+    lines = [Text(line.rstrip(), style) for line, style in zip(table.split("\n"), styles, strict=True)]
+    for line in lines:
+        line.highlight_regex(r"(?<=  )pass(?=  )", "green")
+    return lines
+
+
+def _absent_lines(report: Report) -> list[str]:
+    absent = ops_with_status(report, "absent")
+    return [f"absent from the target: {listed(absent, 5)}"] if absent else []
+
+
+def _baseline_lines(report: Report) -> list[str]:
+    lines = [
+        f"KNOWN {finding.op}  {finding.check}  {finding.summary}, {when_text(finding.when)}"
+        + (f" ({finding.reason})" if finding.reason else "")
+        for finding in known_findings(report)
+    ]
+    if gate := report.gate:
+        lines += [
+            f"FIXED {entry.op}  {entry.check}  {entry.summary}, {when_text(entry.when)}"
+            for entry in gate.fixed
+        ]
+        lines += [f"LOST  {sentence}" + (" (accepted)" if gate.updated else "") for sentence in gate.lost]
+    return lines
+
+
+def _closing_lines(report: Report, out: Path | None) -> list[str]:
+    parts = []
+    if report.notes:
+        conventions = sum(note.kind == "convention" for note in report.notes)
+        parts.append(
+            counted(len(report.notes), "note") + (f" ({conventions} on conventions)" if conventions else "")
+        )
+    if out is not None:
+        parts.append(f"full report: {out / 'report.html'}")
+    return ["; ".join(parts)] if parts else []

@@ -1,0 +1,94 @@
+"""The first thing that every format says."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from opconform.reports.record import Report
+from opconform.reports.tally import (
+    OpTally,
+    known_findings,
+    lost_coverage,
+    new_findings,
+    ops_with_status,
+    run_problems,
+    tally_ops,
+)
+from opconform.reports.text import counted, listed, run_title
+
+
+@dataclass(frozen=True)
+class Verdict:
+    label: str  # PASS, FAIL, INCOMPLETE, ERROR, or EMPTY for a shard with nothing to do
+    title: str
+    outcome: str
+    caveats: list[str]  # what the outcome does not cover
+    problems: list[str]
+
+
+def verdict_of(report: Report) -> Verdict:
+    tallies = tally_ops(report)
+    return Verdict(
+        _label(report),
+        run_title(report.run),
+        _outcome(report, tallies),
+        _caveats(report, tallies),
+        run_problems(report),
+    )
+
+
+def _label(report: Report) -> str:
+    if report.exit_status == 2:
+        return "ERROR" if report.run.complete else "INCOMPLETE"
+    if report.exit_status == 1:
+        return "FAIL"
+    return "PASS" if any(result.cases for result in report.ops) else "EMPTY"
+
+
+def _outcome(report: Report, tallies: list[OpTally]) -> str:
+    new, known, lost = new_findings(report), known_findings(report), lost_coverage(report)
+    noun = "new finding" if report.gate or known else "finding"
+    ops = counted(sum(bool(tally.result.cases or tally.findings) for tally in tallies), "op")
+    cases = sum(result.cases for result in report.ops)
+    if new:
+        parts = [f"{counted(len(new), noun)} in {len({finding.op for finding in new})} of {ops}"]
+    else:
+        parts = [f"no {noun}s in {ops}" if cases else "nothing judged"]
+    if lost:
+        parts.insert(0, f"{len(lost)} lost since the baseline")
+    if known:
+        parts.append(f"{len(known)} known")
+    if report.gate and report.gate.fixed:
+        parts.append(f"{len(report.gate.fixed)} fixed")
+    if report.gate and report.gate.updated:
+        parts.append("baseline updated")
+    if cases:
+        parts.append(f"{counted(cases, 'case')} judged")
+    return ", ".join(parts)
+
+
+def _caveats(report: Report, tallies: list[OpTally]) -> list[str]:
+    caveats = []
+    lacking: dict[str, list[str]] = {}
+    left_out: Counter[str] = Counter()
+    for result in report.ops:
+        left_out.update(result.left_out)
+        for option in result.missing_options:
+            lacking.setdefault(option, []).append(result.op)
+    if lacking:
+        options = (f"{option} ({listed(ops, 3)})" for option, ops in lacking.items())
+        caveats.append(f"missing options: {', '.join(options)}")
+    if left_out.total():
+        caveats.append(f"{counted(left_out.total(), 'case')} left out ({listed(left_out, 3)})")
+    without_gradients = [
+        tally.op
+        for tally in tallies
+        if tally.result.cases and not tally.gradient.counts.judged and tally.gradient.state != "none"
+    ]
+    for words, ops in (
+        ("gradients not checked for", without_gradients),
+        ("no case judged for", [tally.op for tally in tallies if not (tally.result.cases or tally.findings)]),
+        ("not run:", ops_with_status(report, "not-run")),
+    ):
+        if ops:
+            caveats.append(f"{words} {listed(ops, 4)}")
+    return caveats
