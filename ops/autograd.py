@@ -1,0 +1,202 @@
+"""The record that describes an op, and the one autograd function that runs every such record."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+
+from opconform.ops import arguments
+from opconform.ops.dtypes import DtypeRule, cast, unchanged, widened
+from opconform.ops.shapes import Shape
+
+Gradients = Sequence[Tensor | None]
+
+
+class ShapeRuleError(RuntimeError):
+    """An op's output or gradient contradicts its shape rule: a fault in the op, not in the call."""
+
+
+@dataclass(frozen=True)
+class Operator:
+    """One op. Each rule takes the inputs by position, then the options by keyword.
+
+    shape_rule(*shapes) gives the output's shape, or refuses the call with a ValueError.
+    forward(*inputs) gives the output.
+    backward(grad, wanted, *inputs) gives one gradient per input, and may give None where not wanted.
+
+    With several outputs the shape rule gives a list, forward a sequence, and `grad` is a list.
+    """
+
+    name: str
+    shape_rule: Callable[..., Shape | list[Shape]]
+    forward: Callable[..., Tensor | Sequence[Tensor]]
+    backward: Callable[..., Gradients] | None
+    dtype_rule: DtypeRule = unchanged
+    optional: tuple[str, ...] = ()  # inputs that may be None
+    indices: tuple[str, ...] = ()  # int64 inputs, left out of dtype promotion
+    # Does no arithmetic: halves stay halves, and the output may be a view. Other ops return new storage.
+    structural: bool = False
+    # Backward reads only the shapes of floating inputs, so those are not kept; it gets meta tensors.
+    linear: bool = False
+    # Torch's derivative of backward's own steps is right everywhere. Implied by `linear`.
+    twice_differentiable: bool = False
+
+
+class _Call(NamedTuple):
+    operator: Operator
+    options: dict[str, Any]
+    names: list[str]
+    input_shapes: list[Shape | None]
+    output_shapes: list[Shape]
+    several_outputs: bool
+    working_dtype: torch.dtype
+    result_dtype: torch.dtype
+
+
+def apply(operator: Operator, inputs: dict[str, Tensor | None], /, **options: Any) -> Tensor:
+    (output,) = apply_several(operator, inputs, **options)
+    return output
+
+
+def apply_several(
+    operator: Operator, inputs: dict[str, Tensor | None], /, **options: Any
+) -> tuple[Tensor, ...]:
+    common_dtype = _check_inputs(operator, inputs)
+    shapes = [None if x is None else tuple(x.shape) for x in inputs.values()]
+    try:
+        result_dtype = operator.dtype_rule(common_dtype)
+        expected = operator.shape_rule(*shapes, **options)
+    except (TypeError, ValueError) as error:
+        raise type(error)(f"{operator.name}: {error}") from None
+    call = _Call(
+        operator,
+        options,
+        list(inputs),
+        shapes,
+        expected if isinstance(expected, list) else [expected],
+        isinstance(expected, list),
+        result_dtype if operator.structural else widened(result_dtype),
+        result_dtype,
+    )
+    outputs: tuple[Tensor, ...] = _Checked.apply(call, *inputs.values())  # type: ignore[no-untyped-call]
+    return outputs
+
+
+def _check_inputs(operator: Operator, inputs: dict[str, Tensor | None]) -> torch.dtype:
+    """Refuse what no op takes, and return the dtype that the operands promote to."""
+    common = torch.bool
+    device = None
+    for name, given in inputs.items():
+        if given is None and name in operator.optional:
+            continue
+        x = arguments.tensor(operator.name, name, given)
+        if device is None:
+            device = x.device
+        elif x.device != device:
+            raise ValueError(f"{operator.name}: {name} is on {x.device}, earlier inputs are on {device}")
+        if name in operator.indices:
+            if x.dtype != torch.int64:
+                raise TypeError(f"{operator.name}: {name} must hold int64 indices, got {x.dtype}")
+        elif x.dtype != common:
+            common = x.dtype if common == torch.bool else torch.promote_types(common, x.dtype)
+    return common
+
+
+def _operands(call: _Call, inputs: Sequence[Tensor | None]) -> list[Tensor | None]:
+    return [
+        x if x is None or name in call.operator.indices else cast(x, call.working_dtype)
+        for name, x in zip(call.names, inputs, strict=True)
+    ]
+
+
+def _check_shape(call: _Call, what: str, found: Tensor | None, expected: Shape) -> Tensor:
+    if found is None or found.shape != expected:
+        observed = "is missing" if found is None else f"has shape {list(found.shape)}"
+        raise ShapeRuleError(f"{call.operator.name}: {what} {observed}, the shape rule says {list(expected)}")
+    return found
+
+
+def _outputs(call: _Call, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]:
+    computed = call.operator.forward(*_operands(call, inputs), **call.options)
+    outputs = []
+    for output, shape in zip(
+        [computed] if isinstance(computed, Tensor) else computed, call.output_shapes, strict=True
+    ):
+        _check_shape(call, "the output", output, shape)
+        if output.is_floating_point():
+            output = cast(output, call.result_dtype)
+        # A view of a temporary would make torch refuse `loss /= 2`; detaching ends the view.
+        outputs.append(output if call.operator.structural else output.detach())
+    return tuple(outputs)
+
+
+def _gradients(ctx: Any, saved: Sequence[Tensor | None], grads: Sequence[Tensor]) -> Gradients:
+    call: _Call = ctx.call
+    assert call.operator.backward is not None  # else no output is differentiable
+    wanted = ctx.needs_input_grad[1:]
+    inputs = [
+        torch.empty(shape, dtype=call.working_dtype, device="meta") if x is None and shape is not None else x
+        for x, shape in zip(saved, call.input_shapes, strict=True)
+    ]
+    wide = [cast(g, call.working_dtype) if g is not None and g.is_floating_point() else g for g in grads]
+    computed = call.operator.backward(
+        wide if call.several_outputs else wide[0], wanted, *_operands(call, inputs), **call.options
+    )
+    # Checked here because torch's engine would quietly sum a [1] gradient down to 0-D.
+    return [
+        cast(_check_shape(call, f"the gradient of {name}", gradient, shape), dtype)
+        if is_wanted and shape is not None
+        else None
+        for name, gradient, shape, dtype, is_wanted in zip(
+            call.names, computed, call.input_shapes, ctx.input_dtypes, wanted, strict=True
+        )
+    ]
+
+
+class _Checked(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, call: _Call, *inputs: Tensor | None) -> tuple[Tensor, ...]:
+        outputs = _outputs(call, inputs)
+        if call.operator.backward is None:
+            ctx.mark_non_differentiable(*outputs)
+            return outputs
+        ctx.call = call
+        ctx.input_dtypes = [None if x is None else x.dtype for x in inputs]
+        # Outputs are never kept: a rounded half would spoil the gradient, and callers may change them.
+        if call.operator.linear:
+            ctx.save_for_backward(*[None if x is None or x.is_floating_point() else x for x in inputs])
+        else:
+            ctx.save_for_backward(*inputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
+        operator: Operator = ctx.call.operator
+        saved = ctx.saved_tensors
+        if not torch.is_grad_enabled() or operator.linear or operator.twice_differentiable:
+            return (None, *_gradients(ctx, saved, grads))
+        with torch.no_grad():
+            gradients = _gradients(ctx, saved, grads)
+        seal = _NoSecondDerivative.apply
+        return (
+            None,
+            *[None if g is None else seal(operator.name, g, *saved, *grads) for g in gradients],  # type: ignore[no-untyped-call]
+        )
+
+
+class _NoSecondDerivative(torch.autograd.Function):
+    """Ties a gradient to all it was computed from, and raises when differentiated.
+
+    `once_differentiable` ties it to the cotangent alone, and is silent when that is a constant.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, name: str, gradient: Tensor, *sources: Tensor | None) -> Tensor:
+        ctx.operator_name = name
+        return gradient.clone()
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor) -> None:
+        raise NotImplementedError(f"{ctx.operator_name}: the second derivative is not implemented")

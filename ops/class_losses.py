@@ -1,0 +1,154 @@
+"""Losses for class labels: a weighted sum of each row's log-probabilities."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opconform.ops import arguments
+from opconform.ops.autograd import Gradients, Operator
+from opconform.ops.dtypes import floating_only
+from opconform.ops.exponentials import log_softmax_gradient, log_softmax_rows
+from opconform.ops.losses import apply_loss
+from opconform.ops.shapes import Axes, Shape, fold, reduced_shape, unbroadcast, unfold
+
+
+def _class_axis(shape: Shape) -> Axes:
+    return (0,) if len(shape) == 1 else (1,)
+
+
+def _shape_rule(
+    input: Shape, target: Shape, weight: Shape | None, *, reduction: str, **options: Any
+) -> Shape:
+    if not input:
+        raise ValueError("input needs a class axis, got a 0-D tensor")
+    axes = _class_axis(input)
+    expected = reduced_shape(input, axes)
+    if target != expected:
+        raise ValueError(f"target has shape {list(target)}, input {list(input)} needs {list(expected)}")
+    if weight is not None and weight != (input[axes[0]],):
+        raise ValueError(f"weight has shape {list(weight)}, there are {input[axes[0]]} classes")
+    return target if reduction == "none" else ()
+
+
+def _labelled(rows: Tensor, target: Tensor, ignore_index: int) -> tuple[Tensor, Tensor]:
+    """Masks of the rows that count, and of the labelled class in each of those."""
+    labels = target.unsqueeze(-1)
+    counted = labels != ignore_index
+    return counted, counted & (labels == torch.arange(rows.shape[-1], device=rows.device))
+
+
+def _smoothed(values: Tensor, counted: Tensor, chosen: Tensor, smoothing: float) -> Tensor:
+    """`values` times the target distribution. It selects, because 0 * -inf would be NaN."""
+    picked = torch.where(chosen, values, 0)
+    if smoothing == 0:
+        return picked
+    spread = torch.where(counted, values, 0) * (smoothing / max(chosen.shape[-1], 1))
+    return spread if smoothing == 1 else spread + picked * (1 - smoothing)
+
+
+def _class_totals(chosen: Tensor, dtype: torch.dtype, weight: Tensor | None) -> tuple[Tensor, Tensor]:
+    """How often each class is the label, and the labels' total weight."""
+    counts = unbroadcast(chosen, chosen.shape[-1:]).to(dtype)
+    return counts, (counts if weight is None else torch.where(counts > 0, counts * weight, 0)).sum(0)
+
+
+def _class_loss(name: str, *, from_logits: bool) -> Operator:
+    def surprisals(rows: Tensor) -> Tensor:
+        return -(log_softmax_rows(rows) if from_logits and rows.numel() else rows)
+
+    def forward(
+        input: Tensor,
+        target: Tensor,
+        weight: Tensor | None,
+        *,
+        reduction: str,
+        ignore_index: int,
+        smoothing: float,
+    ) -> Tensor:
+        rows = fold(input, _class_axis(input.shape))
+        classes = rows.shape[-1]
+        invalid = ((target < 0) | (target >= classes)) & (target != ignore_index)
+        arguments.refuse_elements(invalid, target, f"{name}: target must be a class index or ignore_index")
+        counted, chosen = _labelled(rows, target, ignore_index)
+        costs = surprisals(rows) if weight is None else surprisals(rows) * weight
+        losses = _smoothed(costs, counted, chosen, smoothing).sum(-1)
+        if reduction == "none":
+            return losses
+        total = losses.reshape(-1).sum(0)
+        return total if reduction == "sum" else total / _class_totals(chosen, rows.dtype, weight)[1]
+
+    def backward(
+        grad: Tensor,
+        wanted: Sequence[bool],
+        input: Tensor,
+        target: Tensor,
+        weight: Tensor | None,
+        *,
+        reduction: str,
+        ignore_index: int,
+        smoothing: float,
+    ) -> Gradients:
+        axes = _class_axis(input.shape)
+        rows = fold(input, axes)
+        counted, chosen = _labelled(rows, target, ignore_index)
+        grad = grad.unsqueeze(-1)
+        if reduction == "mean":
+            counts, total_weight = _class_totals(chosen, rows.dtype, weight)
+            grad = grad / total_weight
+        input_gradient = weight_gradient = None
+        if wanted[0]:
+            by_rows = _smoothed(-grad if weight is None else -grad * weight, counted, chosen, smoothing)
+            if from_logits and rows.numel():
+                by_rows = torch.where(counted, log_softmax_gradient(by_rows, rows), 0)
+            input_gradient = unfold(by_rows, input.shape, axes)
+        if wanted[2] and weight is not None:
+            terms = _smoothed(grad * surprisals(rows), counted, chosen, smoothing)
+            weight_gradient = unbroadcast(terms, weight.shape)
+            if reduction == "mean":  # the weights are in the denominator too
+                weight_gradient = weight_gradient - counts * (weight_gradient * weight).sum(0) / total_weight
+        return input_gradient, None, weight_gradient
+
+    return Operator(
+        name, _shape_rule, forward, backward, floating_only, optional=("weight",), indices=("target",)
+    )
+
+
+_NLL = _class_loss("nll_loss", from_logits=False)
+_CROSS_ENTROPY = _class_loss("cross_entropy", from_logits=True)
+
+
+def nll_loss(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    """Minus each label's log-probability. `input` is (C), (N, C) or (N, C, d1, ...); the mean is weighted."""
+    return apply_loss(
+        _NLL,
+        {"input": input, "target": target, "weight": weight},
+        reduction,
+        ignore_index=arguments.integer("nll_loss", "ignore_index", ignore_index),
+        smoothing=0.0,
+    )
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """`nll_loss` of log_softmax(input), with `label_smoothing` of each label spread over all classes."""
+    return apply_loss(
+        _CROSS_ENTROPY,
+        {"input": input, "target": target, "weight": weight},
+        reduction,
+        ignore_index=arguments.integer("cross_entropy", "ignore_index", ignore_index),
+        smoothing=arguments.number("cross_entropy", "label_smoothing", label_smoothing, 0, 1),
+    )
