@@ -174,7 +174,7 @@ def sigmoid_focal_loss(
     gamma: float = 2.0,
     reduction: str = "sum",
 ) -> Tensor:
-    """(alpha y + (1 - alpha)(1 - y)) (1 - p_t) ** gamma times the logits' cross entropy, over `normalizer`."""
+    """(alpha y + (1 - alpha)(1 - y)) (1 - p_t) ** gamma times the cross entropy, over `normalizer`."""
     if normalizer is not None and arguments.tensor(_FOCAL.name, "normalizer", normalizer).shape == (1,):
         normalizer = squeeze(normalizer)  # the customary shape of a count, which must suit a 0-D input too
     return apply_loss(

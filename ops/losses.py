@@ -66,12 +66,12 @@ def apply_loss(
     return apply(operator, inputs, reduction=reduction, **options)
 
 
-def _shortfall(first: Tensor, second: Tensor, target: Tensor, margin: float) -> Tensor:
+def _shortfall(first: Tensor, second: Tensor, target: Tensor, *, margin: float) -> Tensor:
     return margin - target * (first - second)
 
 
 def _hinge_slope(slope: Kernel) -> Kernel:
-    return lambda *inputs, margin: torch.where(_shortfall(*inputs, margin) >= 0, slope(*inputs), 0)
+    return lambda *inputs, margin: torch.where(_shortfall(*inputs, margin=margin) >= 0, slope(*inputs), 0)
 
 
 _L1 = elementwise_loss(
@@ -85,7 +85,7 @@ _MSE = elementwise_loss(
 )
 _MARGIN_RANKING = elementwise_loss(
     "margin_ranking_loss",
-    lambda *inputs, margin: _shortfall(*inputs, margin).clamp_min(0),
+    lambda *inputs, margin: _shortfall(*inputs, margin=margin).clamp_min(0),
     [
         _hinge_slope(lambda first, second, target: -target),
         _hinge_slope(lambda first, second, target: target),
