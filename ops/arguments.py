@@ -1,6 +1,7 @@
 """Checks of what the caller passed. Every message names the op and the argument."""
 
 import math
+import operator
 from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import Any
@@ -25,7 +26,8 @@ def tensor(op: str, name: str, value: object) -> Tensor:
 def integer(op: str, name: str, value: Any) -> int:
     if isinstance(value, bool) or not isinstance(value, (int, Integral)):
         raise TypeError(f"{op}: {name} must be an integer, got {value!r}")
-    return int(value)
+    # Unlike int(), this makes torch.compile specialize on the value; it mishandles a symbolic axis.
+    return operator.index(value)
 
 
 def number(op: str, name: str, value: Any, low: float = -math.inf, high: float = math.inf) -> float:
@@ -72,11 +74,11 @@ def axes(op: str, x: object, axis: Axis) -> Axes:
         if index % span in found:
             raise ValueError(f"{op}: axis {axis} names axis {index % span} twice")
         found.append(index % span)
-    return tuple(sorted(found)) if rank else ()
+    return tuple([index for index in range(rank) if index in found])
 
 
 def refuse_elements(invalid: Tensor, values: Tensor, message: str) -> None:
-    """Raise if any element is invalid. This is the one place where an op waits for the device."""
+    """Raise if any element is invalid. This is the one place where an op reads from the device."""
     if torch.compiler.is_compiling():
         torch._assert_async(~invalid.any(), message)
     # Eager code waits, because a failed device-side assertion leaves the CUDA context unusable.

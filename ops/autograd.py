@@ -80,6 +80,8 @@ def apply_several(
         result_dtype if operator.structural else widened(result_dtype),
         result_dtype,
     )
+    if operator.backward is None:
+        return _outputs(call, [x if x is None else x.detach() for x in inputs.values()])
     outputs: tuple[Tensor, ...] = _Checked.apply(call, *inputs.values())  # type: ignore[no-untyped-call]
     return outputs
 
@@ -134,7 +136,7 @@ def _outputs(call: _Call, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]
 
 def _gradients(ctx: Any, saved: Sequence[Tensor | None], grads: Sequence[Tensor]) -> Gradients:
     call: _Call = ctx.call
-    assert call.operator.backward is not None  # else no output is differentiable
+    assert call.operator.backward is not None
     wanted = ctx.needs_input_grad[1:]
     inputs = [
         torch.empty(shape, dtype=call.working_dtype, device="meta") if x is None and shape is not None else x
@@ -159,13 +161,11 @@ class _Checked(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, call: _Call, *inputs: Tensor | None) -> tuple[Tensor, ...]:
         outputs = _outputs(call, inputs)
-        if call.operator.backward is None:
-            ctx.mark_non_differentiable(*outputs)
-            return outputs
         ctx.call = call
         ctx.input_dtypes = [None if x is None else x.dtype for x in inputs]
         # Outputs are never kept: a rounded half would spoil the gradient, and callers may change them.
-        if call.operator.linear:
+        # The compiler drops unread inputs itself, and needs them here to trace symbolic shapes.
+        if call.operator.linear and not torch.compiler.is_compiling():
             ctx.save_for_backward(*[None if x is None or x.is_floating_point() else x for x in inputs])
         else:
             ctx.save_for_backward(*inputs)

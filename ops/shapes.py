@@ -31,7 +31,7 @@ def broadcast_shape(*shapes: Shape) -> Shape:
 
 def broadcasts_to(shape: Shape, target: Shape) -> bool:
     added = len(target) - len(shape)
-    return added >= 0 and all(length in (1, target[added + axis]) for axis, length in enumerate(shape))
+    return added >= 0 and all(n == 1 or n == target[added + axis] for axis, n in enumerate(shape))
 
 
 def unbroadcast(grad: Tensor, shape: Shape) -> Tensor:

@@ -66,6 +66,15 @@ def test_forward_mode_raises():
             ops.logsumexp(dual)
 
 
+def test_compiled_code_follows_changing_shapes_and_axes():
+    compiled = torch.compile(ops.mean, backend="aot_eager", fullgraph=True)
+    for shape, axis in [((2, 3), 0), ((4, 5), 1)]:
+        x = torch.arange(float(shape[0] * shape[1])).reshape(shape).requires_grad_()
+        output = compiled(x, axis)
+        output.sum().backward()
+        assert_close([output, x.grad], [x.mean(axis), torch.full(shape, 1 / shape[axis])])
+
+
 def train(matmul, mean, std, cross_entropy):
     random = torch.Generator().manual_seed(0)
     points = torch.randn(64, 2, generator=random, dtype=torch.float64)

@@ -203,7 +203,7 @@ def test_no_tensor_is_made_on_the_default_device(sample):
     assert_close(found, results(sample, inputs), rtol=0, atol=0)
 
 
-@over(list({s.op: s for s in SAMPLES if s.op in ("mean", "logsumexp", "cross_entropy")}.values()))
+@over(list({s.op: s for s in SAMPLES if s.op in ("argmax", "logsumexp", "cross_entropy")}.values()))
 def test_compiles_to_one_graph(sample):
     torch.compiler.reset()
     compiled = torch.compile(sample.__call__, backend="aot_eager", fullgraph=True)
