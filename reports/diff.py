@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from opconform.reports.condition import holds
 from opconform.reports.record import Finding, OpResult, Report
-from opconform.reports.tally import in_check_order, in_dtype_order, run_problems, symptoms
+from opconform.reports.tally import conventions, in_check_order, in_dtype_order, run_problems, symptoms
 from opconform.reports.text import counted, log_line, run_title, when_text
 
 ZERO_D_AS_ONE = ("shape", "0-D as [1]")
@@ -188,19 +188,10 @@ def _losses(old: OpResult, before: _Side, after: _Side) -> Iterator[Change]:
 
 
 def _changed_conventions(old: Report, new: Report) -> Iterator[Change]:
-    before, after = _conventions(old), _conventions(new)
-    for (op, topic), choices in after.items():
-        if before.get((op, topic), choices) != choices:
-            was, now = (" and ".join(sorted(side)) for side in (before[op, topic], choices))
-            yield Change(Kind.CONVENTION, op, f"{topic}: was {was}; now {now}")
-
-
-def _conventions(report: Report) -> dict[tuple[str, str], set[str]]:
-    choices: dict[tuple[str, str], set[str]] = {}
-    for note in report.notes:
-        if note.kind == "convention":
-            choices.setdefault((note.op, note.topic), set()).add(note.choice)
-    return choices
+    before = conventions(old)
+    for (op, topic), choice in conventions(new).items():
+        if before.get((op, topic), choice) != choice:
+            yield Change(Kind.CONVENTION, op, f"{topic}: was {before[op, topic]}; now {choice}")
 
 
 def render(diff: Diff) -> str:

@@ -12,6 +12,7 @@ from opconform.reports.tally import (
     new_findings,
     ops_with_status,
     tally_ops,
+    worst_first,
 )
 from opconform.reports.terminal import finding_facts
 from opconform.reports.text import counted, listed, log_line, when_text
@@ -91,7 +92,7 @@ def render_markdown(report: Report) -> str:
     head = f"## {_ICONS.get(verdict.label, '⚠️')} {verdict.label}: {escape(verdict.title)}\n\n"
     head += f"**{verdict.outcome}** (seed {report.run.seed})\n"
     # Failing ops go first, so that a cut takes passing ones.
-    tallies = sorted(tally_ops(report), key=lambda tally: (tally.state != "fail", tally.state == "pass"))
+    tallies = worst_first(tally_ops(report))
     absent = ops_with_status(report, "absent")
 
     problems = _Section("\n### Problems\n\n", "problem", _bullets(verdict.problems))

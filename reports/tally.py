@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from opconform.reports.record import CHECKS, Behaviour, Counts, Finding, OpResult, Report
+from opconform.reports.record import CHECKS, Behaviour, Counts, ErrorPoint, Finding, OpResult, Report
 from opconform.reports.text import ratio_text, shape_text
 
 _DTYPE_ORDER = (
@@ -59,6 +59,15 @@ def lost_coverage(report: Report) -> list[str]:
     return report.gate.lost if report.gate and not report.gate.updated else []
 
 
+def conventions(report: Report) -> dict[tuple[str, str], str]:
+    """What the target follows, by op and topic."""
+    choices: dict[tuple[str, str], set[str]] = defaultdict(set)
+    for note in report.notes:
+        if note.kind == "convention":
+            choices[note.op, note.topic].add(note.choice)
+    return {key: " and ".join(sorted(names)) for key, names in choices.items()}
+
+
 def run_problems(report: Report) -> list[str]:
     return report.run.problems or ([] if report.run.complete else ["The run stopped before its end."])
 
@@ -73,6 +82,13 @@ class Cell:
     def description(self) -> str:
         numbers = ((getattr(self.counts, name), name) for name in ("judged", "failed", *_UNDECIDED))
         return ", ".join(f"{number:,} {name}" for number, name in numbers if number) or "no cases"
+
+    @property
+    def short_count(self) -> str:
+        """The number of cases behind the state, or failed/judged."""
+        if self.counts.failed:
+            return f"{self.counts.failed}/{self.counts.judged}"
+        return str(self.counts.judged or getattr(self.counts, self.state, 0) or "")
 
 
 @dataclass(frozen=True)
@@ -188,8 +204,12 @@ class OpTally:
         return self.cell("gradient")
 
     @cached_property
+    def gradient_errors(self) -> list[ErrorPoint]:
+        return [point for point in self.result.gradient_errors if point.bound > 0]
+
+    @cached_property
     def gradient_ratios(self) -> list[float]:
-        return [point.error / point.bound for point in self.result.gradient_errors if point.bound > 0]
+        return [point.error / point.bound for point in self.gradient_errors]
 
     @property
     def gradient_text(self) -> str:
@@ -234,6 +254,11 @@ def tally_ops(report: Report) -> list[OpTally]:
         results.setdefault(finding.op, OpResult(op=finding.op, status="fail"))
     tallies = (OpTally(result, findings[op, True], findings[op, False]) for op, result in results.items())
     return [tally for tally in tallies if tally.state not in ("absent", "not-run")]
+
+
+def worst_first(tallies: list[OpTally]) -> list[OpTally]:
+    rank = {"fail": 0, "known": 1, "pass": 3}
+    return sorted(tallies, key=lambda tally: rank.get(tally.state, 2))
 
 
 def ops_with_status(report: Report, status: str) -> list[str]:
