@@ -70,7 +70,7 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
 def print_summary(report: Report, console: Console, out: Path | None) -> None:
     sections = [
         _wrapped(_verdict_lines(report), console),
-        _op_table(report) + _wrapped(_absent_lines(report), console),
+        _op_table(report, console) + _wrapped(_absent_lines(report), console),
         *(_wrapped(describe_finding(finding, out).split("\n"), console) for finding in new_findings(report)),
         _wrapped(_baseline_lines(report), console),
         _wrapped(_closing_lines(report, out), console),
@@ -79,13 +79,17 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
     console.print(Text("\n\n").join(paragraphs), soft_wrap=True)
 
 
+def _showable(text: str, console: Console) -> str:
+    return log_line(text).encode(console.encoding, errors="backslashreplace").decode(console.encoding)
+
+
 def _wrapped(lines: list[str], console: Console) -> list[Text]:
     """Breaks only between words, so that a path can still be copied, and never in a log."""
     wrapper = textwrap.TextWrapper(
         max(console.width, 40), subsequent_indent=_INDENT, break_long_words=False, break_on_hyphens=False
     )
     texts = []
-    for line in map(log_line, lines):
+    for line in (_showable(line, console) for line in lines):
         text = Text(wrapper.fill(line) if console.is_terminal else line)
         label = line.partition(" ")[0]
         text.stylize(_LABEL_STYLES.get(label, ""), 0, len(label))
@@ -99,12 +103,13 @@ def _verdict_lines(report: Report) -> list[str]:
     return [headline, *(f"ERROR {line}" for problem in verdict.problems for line in problem.split("\n"))]
 
 
-def _op_table(report: Report) -> list[Text]:
+def _op_table(report: Report, console: Console) -> list[Text]:
     tallies = tally_ops(report)
     if not tallies:
         return []
-    rows = [[log_line(value) for value in tally.row] for tally in tallies]
-    table = tabulate(rows, ROW_HEADERS, tablefmt="plain", colalign=ROW_ALIGNMENT, disable_numparse=True)
+    rows = [[_showable(value, console) for value in tally.row] for tally in tallies]
+    # As a row, because tabulate pads real headers and the table should fit 100 columns.
+    table = tabulate([ROW_HEADERS, *rows], tablefmt="plain", colalign=ROW_ALIGNMENT, disable_numparse=True)
     styles = ["bold", *(_ROW_STYLES.get(tally.state, "dim") for tally in tallies)]
     lines = [Text(line.rstrip(), style) for line, style in zip(table.split("\n"), styles, strict=True)]
     for line in lines:

@@ -28,9 +28,10 @@ EPSILON = {"float64": 2e-16, "float32": 1e-7, "float16": 1e-3, "bfloat16": 8e-3}
 
 class Samples:
     HOSTILE = (
-        "::error::x <script>alert(1)</script><img src=x onerror=alert(1)> \"'> ]]> &amp; | a | `b` ``` **c** _d_ "
-        "[link](https://example.invalid) @someone #12 [bold red]e[/] [/nope] :smile: {{ 7*7 }} 100%0A "
-        "\x1b[31m\x1b]0;title\x07\x00\x9b\u202e\udc80\r::error::y\n::warning::z\n# f\n```\n</details> ##[error]g"
+        "::error::x <script>alert(1)</script><img src=x onerror=alert(1)> \"'> ]]> &amp; | a | `b` ``` "
+        "**c** _d_ [link](https://example.invalid) @someone #12 [bold red]e[/] [/nope] :smile: {{ 7*7 }} "
+        "100%0A \x1b[31m\x1b]0;title\x07\x00\x9b\u202e\udc80\r::error::y\n::warning::z\n# f\n```\n"
+        "</details> ##[error]g"
     )
 
     @staticmethod
