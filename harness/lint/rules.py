@@ -17,7 +17,8 @@ _PER_SAMPLE_NAME = re.compile(
     r"(?:^|_)(?:per|each|all|samples?|example|token|pixel|class|element|elementwise|unreduced|raw)_",
     re.IGNORECASE,
 )
-_SHAPE_NAME = re.compile(r"(?:^|_)shape$")
+# Not every `*_shape`: that of a block or a kernel is never empty.
+_SHAPE_NAME = re.compile(r"^_?(?:(?:in|input|out|output|x|var|param|tensor)_)?shape$")
 
 _ITERATING = {
     f"builtins.{name}"

@@ -255,7 +255,7 @@ sizes = x.size()
 reduce(f, sizes)  # ZD007
 reduce(f, input_shape)  # ZD007
 reduce(f, x.shape, 1), reduce(f, x.shape[1:]), reduce(f, shapes), reduce(f, np.ones(3).shape)
-other.reduce(f, x.shape)
+other.reduce(f, x.shape), reduce(f, block_shape)
 shape = [2, 3]
 reduce(f, shape)
 """,
