@@ -149,6 +149,7 @@ class Run(Struct, kw_only=True):
     seed: int = 0
     complete: bool = True
     examples: int = 0
+    timeout: float = 0.0
     follow: str | None = None
     python: str | None = None  # as given to --python
     selected_ops: list[str] = []  # as given to --op

@@ -1,0 +1,29 @@
+"""Adapters translate the catalogue's names and options to a framework's own, and repair nothing."""
+
+import importlib
+from collections.abc import Mapping
+
+from opconform.harness.adapters.framework import Framework
+
+# What each built-in target imports; their versions go into the report.
+MODULES = {
+    "ops": ["torch"],
+    "torch": ["torch"],
+    "numpy": ["numpy"],
+    "jax": ["jax"],
+    "paddle": ["paddle"],
+    "mlx": ["mlx.core"],
+    "tinygrad": ["tinygrad"],
+}
+
+
+def is_builtin(name: str) -> bool:
+    return name in MODULES or name.startswith("array-api:")
+
+
+def adapter(name: str, versions: Mapping[str, str]) -> Framework:
+    if name.startswith("array-api:"):
+        return importlib.import_module(f"{__name__}.array_api").for_module(name.partition(":")[2])  # type: ignore[no-any-return]
+    if name == "paddle":
+        return importlib.import_module(f"{__name__}.paddle").for_version(versions["paddle"])  # type: ignore[no-any-return]
+    return getattr(importlib.import_module(f"{__name__}.{'torch' if name == 'ops' else name}"), name.upper())  # type: ignore[no-any-return]

@@ -1,0 +1,88 @@
+"""A case is plain data: everything needed to make one call again."""
+
+import itertools
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from opconform.reference.dtypes import FORMATS, Array, represent
+
+LAYOUTS = ("contiguous", "transposed", "sliced", "expanded")
+_MOST_ELEMENTS = 1_000_000  # in a stored array; far more than any case has
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    values: Array
+    dtype: str
+    layout: str = "contiguous"
+    simple: tuple[float, ...] = ()  # valid stand-ins for any element, for shrinking
+
+    @classmethod
+    def of(
+        cls, values: Any, dtype: str, layout: str = "contiguous", simple: tuple[float, ...] = ()
+    ) -> "Tensor":
+        """Rounds to `dtype`, and drops a layout that the shape cannot have."""
+        array = represent(values, dtype)
+        if array.size == 0 or array.ndim < (2 if layout == "transposed" else 1):
+            layout = "contiguous"
+        if layout == "expanded":
+            array = np.broadcast_to(array[-1:], array.shape).copy()
+        return cls(array, dtype, layout, simple)
+
+    def with_values(self, values: Any) -> "Tensor":
+        return Tensor.of(values, self.dtype, self.layout, self.simple)
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    op: str
+    tensors: Mapping[str, Tensor]  # the first one's dtype is the case's
+    options: Mapping[str, Any] = field(default_factory=dict)  # every other parameter
+    cotangent: Array | None = None  # flat; repeated to fill the output. None if there is no gradient
+    invalid: str = ""  # why the call must be refused
+
+    @property
+    def first(self) -> Tensor:
+        return next(iter(self.tensors.values()))
+
+    @property
+    def dtype(self) -> str:
+        return self.first.dtype
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {name: tensor.values for name, tensor in self.tensors.items()} | dict(self.options)
+
+    def with_tensor(self, name: str, values: Any) -> "Case":
+        return replace(self, tensors={**self.tensors, name: self.tensors[name].with_values(values)})
+
+    def with_options(self, **options: Any) -> "Case":
+        return replace(self, options={**self.options, **options})
+
+
+def number_text(value: Any, dtype: str) -> str:
+    """The shortest text that reads back as the same value of `dtype`."""
+    if dtype not in FORMATS:
+        return str(int(value))
+    if dtype == "float64" or not math.isfinite(value):
+        return repr(float(value))
+    shortened = (float(f"{value:.{digits}g}") for digits in range(1, 18))
+    return repr(next((each for each in shortened if represent(each, dtype) == value), float(value)))
+
+
+def values_to_text(values: Array, dtype: str) -> str:
+    runs = itertools.groupby(number_text(each, dtype) for each in values.ravel().tolist())
+    return " ".join(text if (count := len(list(run))) == 1 else f"{text}*{count}" for text, run in runs)
+
+
+def values_from_text(text: str, dtype: str, shape: tuple[int, ...]) -> Array:
+    runs = [word.partition("*") for word in text.split()]
+    counts = [int(count or 1) for _, _, count in runs]
+    if min([*counts, *shape, 0]) < 0 or not sum(counts) == math.prod(shape) <= _MOST_ELEMENTS:
+        raise ValueError(f"{sum(counts)} values do not fit shape {list(shape)}, or are over {_MOST_ELEMENTS}")
+    numbers = [float(number) if dtype in FORMATS else int(number) for number, _, _ in runs]
+    return represent(np.repeat(np.array(numbers), counts), dtype).reshape(shape)

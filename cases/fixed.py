@@ -1,0 +1,51 @@
+"""The cases that every run has: named behaviours, single choices, edge shapes and invalid calls."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from opconform.cases.op import Op
+from opconform.cases.recipe import Factor, Recipe
+
+# One element comes before none: a stale cache shows when [0] follows [1].
+EDGE_SHAPES = (
+    *((), (1,), (0,), (3,)),
+    *((1, 1), (1, 3), (3, 1), (2, 3), (0, 3), (3, 0), (1, 0)),
+    *((1, 1, 1), (2, 1, 3), (2, 3, 4), (2, 0, 3)),
+)
+_ORDINARY_SHAPES = ((2, 3), (2, 3, 4), (2, 3, 2, 3))
+
+
+def named(op: Op, dtype: str) -> list[tuple[str, Recipe]]:
+    return [(each.name, op.recipe(each.shape, {"dtype": dtype, **each.choices})) for each in op.form.named]
+
+
+def ordinary(op: Op, dtype: str, factor: Factor, level: object) -> Recipe:
+    """An unremarkable call, but for one choice."""
+    shape = next(each for each in _ORDINARY_SHAPES if len(each) >= factor.min_rank.get(level, 0))
+    return op.recipe(shape, {"dtype": dtype, factor.name: level})
+
+
+def edges(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    dtype = factors[0].levels[0]
+    crossed = [factor for factor in factors if factor.name in op.form.edges]
+    for levels in itertools.product(*(factor.levels for factor in crossed)):
+        choices = {"dtype": dtype} | {
+            factor.name: level for factor, level in zip(crossed, levels, strict=True)
+        }
+        for shape in EDGE_SHAPES:
+            yield op.recipe(shape, choices)
+    for factor in factors:
+        for level, shape in itertools.product(factor.levels[1:], ((), (3,))):
+            yield op.recipe(shape, {"dtype": dtype, factor.name: level})
+
+
+def invalid_calls(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    simplest = {factor.name: factor.levels[0] for factor in factors}
+    # The last levels switch on the options and optional inputs, such as a weight of the wrong length.
+    elaborate = simplest | {
+        f.name: f.levels[-1] for f in factors if f.name in op.form.edges and len(f.levels) == 2
+    }
+    for way, shape, choices in itertools.product(
+        op.form.invalid, ((3,), (2, 3), (), (2, 3, 4)), (simplest, elaborate)
+    ):
+        yield op.recipe(shape, choices, invalid=way)

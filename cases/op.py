@@ -1,0 +1,99 @@
+"""One op of the catalogue: its reference, the form of its calls and its dtypes."""
+
+import inspect
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opconform.cases import values
+from opconform.cases.case import LAYOUTS, Case
+from opconform.cases.recipe import Draft, Factor, Form, Recipe, Shape
+from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, Array, represent
+from opconform.reference.record import Reference
+
+_COTANGENT_PERIOD = 61  # prime, so that it lines up with no row length
+
+
+@dataclass(frozen=True, eq=False)
+class Op:
+    name: str
+    family: str
+    reference: Reference
+    form: Form
+    dtypes: tuple[str, ...] = FLOATS
+
+    @cached_property
+    def _parameters(self) -> list[inspect.Parameter]:
+        parameters = inspect.signature(self.reference.numpy).parameters.values()
+        return [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
+
+    @cached_property
+    def required(self) -> tuple[str, ...]:
+        return tuple(each.name for each in self._parameters if each.default is each.empty)
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {each.name: each.default for each in self._parameters if each.default is not each.empty}
+
+    @property
+    def signature(self) -> str:
+        options = [f"{name}={default!r}".replace("'", '"') for name, default in self.defaults.items()]
+        return f"({', '.join([*self.required, *options])})"
+
+    @cached_property
+    def factors(self) -> tuple[Factor, ...]:
+        rarely = dict.fromkeys(values.NON_FINITE, 0.5)
+        return (
+            Factor("dtype", self.dtypes, weights={"float32": 2, "bool": 0.3} | dict.fromkeys(INTEGERS, 0.3)),
+            Factor("values", values.KINDS, floats_only=values.FLOAT_KINDS, weights={"plain": 3}),
+            Factor(
+                "special", self.form.specials, floats_only=values.NON_FINITE, weights={"none": 5} | rarely
+            ),
+            Factor(
+                "layout", LAYOUTS, {"transposed": 2, "sliced": 1, "expanded": 1}, weights={"contiguous": 2}
+            ),
+            *self.form.factors,
+        )
+
+    def changed_options(self, case: Case) -> list[str]:
+        """The options that `case` gives a value other than their default."""
+        return [
+            name
+            for name, default in self.defaults.items()
+            if name in case.tensors or case.options[name] != default
+        ]
+
+    def result_shape(self, case: Case) -> Shape:
+        with np.errstate(all="ignore"):
+            return np.shape(self.reference.numpy(**case.arguments))
+
+    def recipe(self, shape: Shape, choices: dict[str, Any], seed: int = 0, invalid: str = "") -> Recipe:
+        """Takes the simplest level for each choice that is missing or does not fit."""
+        dtype, fitted = choices.get("dtype", self.dtypes[0]), {}
+        for factor in self.factors:
+            level = choices.get(factor.name, factor.levels[0])
+            fitted[factor.name] = level if factor.fits(level, len(shape), dtype) else factor.levels[0]
+        return Recipe(shape, fitted, seed, invalid)
+
+    def build(self, recipe: Recipe) -> Case | None:
+        if len(recipe.shape) < self.form.min_rank:
+            return None
+        draft = Draft(self.name, recipe)
+        with np.errstate(all="ignore"):
+            case = self.form.build(draft)
+            if case and recipe.invalid:
+                return self.form.invalid[recipe.invalid](case)
+            if case is None or case.invalid or not self.reference.differentiable or case.dtype not in FORMATS:
+                return case
+            return replace(case, cotangent=self._cotangent(case, draft.random))
+
+    def _cotangent(self, case: Case, random: np.random.Generator) -> Array:
+        signs = random.choice([-1, 1], _COTANGENT_PERIOD)
+        cotangent = represent(signs * random.uniform(0.25, 2, _COTANGENT_PERIOD), case.dtype)
+        if not self.reference.masks or not np.isneginf(case.first.values).any():
+            return cotangent
+        # Nothing downstream can use the output of a masked entry.
+        output = np.ravel(self.reference.numpy(**case.arguments))
+        return np.where(np.isfinite(output), np.resize(cotangent, output.shape), 0)

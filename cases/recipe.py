@@ -1,0 +1,100 @@
+"""A recipe names the choices behind a case, so that they can be combined, varied and simplified."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from opconform.cases import values
+from opconform.cases.case import Case, Tensor
+from opconform.reference.axes import Axis
+from opconform.reference.dtypes import FORMATS
+
+Shape = tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Factor:
+    """One choice. The first level is the simplest, and fits every rank and dtype."""
+
+    name: str
+    levels: tuple[Any, ...]
+    min_rank: Mapping[Any, int] = field(default_factory=dict)
+    floats_only: frozenset[Any] = frozenset()
+    weights: Mapping[Any, float] = field(default_factory=dict)  # share of the search; 1 unless given
+
+    def fits(self, level: Any, rank: int, dtype: str) -> bool:
+        return rank >= self.min_rank.get(level, 0) and (dtype in FORMATS or level not in self.floats_only)
+
+
+@dataclass(frozen=True, eq=False)
+class Recipe:
+    shape: Shape  # of the first input
+    choices: Mapping[str, Any]  # a level for each factor
+    seed: int = 0  # fills the values
+    invalid: str = ""  # one of the form's ways to spoil the call
+
+    def choosing(self, **choices: Any) -> "Recipe":
+        return replace(self, choices={**self.choices, **choices})
+
+    @property
+    def structure(self) -> str:
+        """All that a compiler sees."""
+        visible = {name: level for name, level in self.choices.items() if name not in values.FACTOR_NAMES}
+        return repr((self.shape, visible, self.invalid))
+
+    @property
+    def key(self) -> str:
+        return repr((self.shape, self.choices, self.invalid, self.seed))
+
+
+class Draft:
+    """What a form builds a case from."""
+
+    def __init__(self, op: str, recipe: Recipe) -> None:
+        self.op, self.shape, self._choices = op, recipe.shape, recipe.choices
+        self.dtype: str = recipe.choices["dtype"]
+        self.random = np.random.default_rng(recipe.seed)
+        self._made = 0
+
+    def __getitem__(self, factor: str) -> Any:
+        return self._choices[factor]
+
+    def tensor(self, array: Any, dtype: str | None = None, simple: tuple[float, ...] = ()) -> Tensor:
+        viewed = self._choices.get("viewed", "all")
+        self._made += 1
+        is_view = viewed == "all" or (viewed == "first") == (self._made == 1)
+        return Tensor.of(array, dtype or self.dtype, self["layout"] if is_view else "contiguous", simple)
+
+    def data(self, shape: Shape, axis: Axis = None, domain: values.Domain = values.REAL) -> Tensor:
+        """The chosen kind of values, with the chosen special ones placed along `axis`."""
+        array = values.fill(self.random, shape, axis, self.dtype, self["values"], self["special"], domain)
+        return self.tensor(array, simple=domain.simple)
+
+    def case(self, tensors: Mapping[str, Tensor | None], **options: Any) -> Case:
+        given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
+        return Case(self.op, given, {name: None for name in tensors if name not in given} | options)
+
+
+@dataclass(frozen=True)
+class Named:
+    """A behaviour that every target is asked for by name."""
+
+    name: str
+    shape: Shape
+    choices: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Form:
+    """How the calls of a family of ops are put together."""
+
+    factors: tuple[Factor, ...]
+    build: Callable[[Draft], Case | None]  # None if the choices do not fit together
+    edges: tuple[str, ...]  # the factors that are crossed in full with the edge shapes
+    named: tuple[Named, ...]
+    invalid: Mapping[str, Callable[[Case], Case | None]] = field(default_factory=dict)
+    focus: Callable[[Mapping[str, Any], int], int] = lambda choices, rank: rank - 1  # the axis worked along
+    min_rank: int = 0
+    specials: tuple[str, ...] = tuple(values.SPECIALS)

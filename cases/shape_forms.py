@@ -1,0 +1,115 @@
+"""Forms of matmul and of the ops on shapes."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from opconform.cases import values
+from opconform.cases.case import Case
+from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
+
+MISFIT = "shapes that do not fit"
+VIEWED = Factor("viewed", ("all", "first", "rest"), weights={"all": 2})
+
+# The batch axes of y, given those of x. None makes y a vector.
+_BATCHES: dict[str, Callable[[Shape], Shape | None]] = {
+    "vector": lambda batch: None,
+    "matrix": lambda batch: (),
+    "same batch": lambda batch: batch,
+    "batch of ones": lambda batch: (1,) * max(len(batch), 1),
+    "shorter batch": lambda batch: batch[1:],
+    "longer batch": lambda batch: (2, *batch),
+    "crossed batch": lambda batch: tuple(3 if length == 1 else 1 for length in batch),
+}
+_MOST_PRODUCTS = 400_000
+
+
+def _build_matmul(draft: Draft) -> Case | None:
+    batch, inner = _BATCHES[draft["y"]](draft.shape[:-2]), draft.shape[-1]
+    shape = (inner,) if batch is None else (*batch, inner, draft["columns"])
+    if len(shape) > 6 or math.prod(draft.shape) * math.prod(shape) > _MOST_PRODUCTS * max(inner, 1):
+        return None
+    if math.prod(shape) > 40_000:
+        return None
+    x = draft.data(draft.shape, -1, values.PAIRS)
+    if draft["special"] in values.NON_FINITE:  # in one operand at a time, or little else would remain
+        y = draft.tensor(draft.random.standard_normal(shape), simple=values.REAL.simple)
+    else:
+        y = draft.data(shape, -min(len(shape), 2), values.PAIRS)
+    return draft.case({"x": x, "y": y})
+
+
+def _matmul_with(y_shape: Callable[[Shape], Shape | None]) -> Callable[[Case], Case | None]:
+    def spoil(case: Case) -> Case | None:
+        shape = y_shape(case.first.values.shape)
+        return None if shape is None else replace(case.with_tensor("y", np.ones(shape)), invalid=MISFIT)
+
+    return spoil
+
+
+MATMUL = Form(
+    (
+        Factor("y", tuple(_BATCHES), {"same batch": 3, "shorter batch": 4, "crossed batch": 3}),
+        Factor("columns", (2, 1, 3, 0, 17, 65), weights={0: 0.3}),
+        VIEWED,
+    ),
+    _build_matmul,
+    edges=("y", "columns"),
+    named=(
+        Named("two vectors give 0-D, and their gradients stay 1-D", (3,)),
+        Named("a matrix and a vector give 1-D", (1, 3)),
+    ),
+    invalid={
+        "longer vector": _matmul_with(lambda x: (x[-1] + 1,)),
+        "taller matrix": _matmul_with(lambda x: (x[-1] + 1, 2)),
+        "one row": _matmul_with(lambda x: (1, 2) if x[-1] > 1 else None),
+        "other batch": _matmul_with(lambda x: (x[-3] + 1, x[-1], 2) if len(x) > 2 and x[-3] > 1 else None),
+        "0-D operand": _matmul_with(lambda x: ()),
+    },
+    min_rank=1,
+)
+
+
+def query(behaviour: str) -> Form:
+    return Form(
+        (),
+        lambda draft: draft.case({"x": draft.data(draft.shape)}),
+        edges=("dtype",),
+        named=(Named(behaviour, ()),),
+        specials=("none",),
+    )
+
+
+_EVENTS: dict[str, Callable[[Shape], Shape]] = {
+    "flat": lambda event: (math.prod(event),),
+    "reversed": lambda event: event[::-1],
+    "padded": lambda event: (1, *event, 1),
+}
+
+
+def _build_reshape_log_det(draft: Draft) -> Case | None:
+    event = draft.shape[draft["batch rank"] :]
+    if 0 in event:
+        return None
+    shapes = {"in_event_shape": event, "out_event_shape": _EVENTS[draft["new event"]](event)}
+    return draft.case({"x": draft.data(draft.shape)}, **shapes)
+
+
+RESHAPE_LOG_DET = Form(
+    (Factor("batch rank", (0, 1, 2, 3), {1: 1, 2: 2, 3: 3}), Factor("new event", tuple(_EVENTS))),
+    _build_reshape_log_det,
+    edges=("batch rank", "new event"),
+    named=(
+        Named("an unbatched input gives 0-D", (2, 3)),
+        Named("a batch of one gives [1]", (1, 3), {"batch rank": 1}),
+    ),
+    invalid={
+        "other size": lambda case: replace(
+            case.with_options(out_event_shape=(math.prod(case.options["in_event_shape"]) + 1,)),
+            invalid=MISFIT,
+        )
+    },
+    specials=("none", "nan last", "+inf"),
+)

@@ -1,0 +1,158 @@
+"""Steers the search towards the pairs and triples of choices that have not been tried yet."""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opconform.cases import values
+from opconform.cases.op import Op
+from opconform.cases.recipe import Factor, Recipe, Shape
+from opconform.reference.dtypes import Array
+
+MAX_RANK = 6
+MOST_ELEMENTS = 13_000
+
+# The length of the axis that the op works along, or of another axis.
+_POWERS = {"medium": (8, 16, 32, 64), "wide": (128, 256, 512, 1024), "very wide": (2048, 4096)}
+_ACROSS = ("one row", "no rows", "many rows")
+_EXTENT = Factor(
+    "extent",
+    ("short", "length 1", "empty", *_POWERS, *_ACROSS),
+    dict.fromkeys(("length 1", "empty", *_POWERS), 1) | dict.fromkeys(_ACROSS, 2),
+    weights={"short": 2, "empty": 0.3, "no rows": 0.3},
+)
+_PARITY = Factor("parity", ("even", "odd"), {"odd": 1})
+_CANDIDATES = 24
+_CORE = {"dtype", "extent", "values", "special"}  # most hard faults need three of these at once
+
+
+def _shape(random: Generator, rank: int, focus: int, extent: str, odd: bool) -> Shape:
+    if rank == 0:
+        return ()
+    lengths = [int(each) for each in random.choice([2, 3, 1, 4, 5], rank, p=[0.36, 0.3, 0.12, 0.14, 0.08])]
+    lengths[focus] = int(random.choice([3, 5, 7] if odd else [2, 4, 6]))
+    axis = (focus + int(random.integers(1, rank))) % rank if extent in _ACROSS else focus
+    if extent in ("length 1", "one row", "empty", "no rows"):
+        lengths[axis] = int(extent in ("length 1", "one row"))
+    elif extent != "short":
+        power = int(random.choice(_POWERS.get(extent, (128, 1024, 4096))))
+        lengths[axis] = power + (int(random.choice([-1, 1, 1])) if odd else 0)
+    return fit(lengths, axis)
+
+
+def fit(lengths: list[int], keep: int) -> Shape:
+    """Shortens the other axes until the array is of a manageable size."""
+    while math.prod(lengths) > MOST_ELEMENTS:
+        lengths[max((i for i in range(len(lengths)) if i != keep), key=lengths.__getitem__)] -= 1
+    return tuple(lengths)
+
+
+def _extent(shape: Shape, focus: int) -> tuple[str, int]:
+    if not shape:
+        return "short", 0
+    length, others = shape[focus], shape[:focus] + shape[focus + 1 :]
+    tests = {
+        "empty": length == 0,
+        "no rows": 0 in others,
+        "many rows": max(others, default=0) > 100,
+        "very wide": length > 2000,
+        "wide": length > 100,
+        "medium": length > 7,
+        "length 1": length == 1,
+        "one row": 1 in others,
+    }
+    extent = next((name for name, holds in tests.items() if holds), "short")
+    return extent, max(others) if extent == "many rows" else length
+
+
+class Steering:
+    def __init__(self, op: Op, factors: Sequence[Factor]) -> None:
+        self._op = op
+        rank = Factor(
+            "rank", tuple(range(op.form.min_rank, MAX_RANK + 1)), weights={0: 0.3, 1: 2, 2: 3, 3: 2}
+        )
+        self._factors = (factors[0], rank, _EXTENT, _PARITY, *factors[1:])
+        sizes = [len(factor.levels) for factor in self._factors]
+        self._groups = [g for size in (2, 3) for g in itertools.combinations(range(len(sizes)), size)]
+        # A row of level indices times `_strides`, plus `_offsets`, numbers its combination in every group.
+        self._strides = np.zeros((len(sizes), len(self._groups)), int)
+        for column, group in enumerate(self._groups):
+            for place, member in enumerate(group):
+                self._strides[member, column] = math.prod(sizes[later] for later in group[place + 1 :])
+        self._sizes = np.array([math.prod(sizes[member] for member in group) for group in self._groups])
+        self._offsets = np.cumsum(self._sizes) - self._sizes
+        core = [sum(self._factors[member].name in _CORE for member in group) for group in self._groups]
+        self._worth = np.array(
+            [(4 if len(g) == 2 else 1) * 2**n for g, n in zip(self._groups, core, strict=True)]
+        )
+        self._planned = np.zeros(self._sizes.sum(), bool)
+        self._judged = np.zeros_like(self._planned)
+        dtypes, ranks = factors[0].levels, rank.levels
+        self._fits = [
+            np.array([[[factor.fits(level, r, d) for level in factor.levels] for r in ranks] for d in dtypes])
+            for factor in self._factors
+        ]
+        self._shares = [np.array([f.weights.get(level, 1.0) for level in f.levels]) for f in self._factors]
+
+    def groups(self, random: Generator, count: int, variants: int) -> Iterator[list[Recipe]]:
+        """Structures, each filled with several kinds of values."""
+        for _ in range(count):
+            rows = np.zeros((_CANDIDATES, len(self._factors)), int)
+            choices = self._best(random, rows, range(len(self._factors)))
+            rank = choices["rank"]
+            fitted = self._op.recipe((2,) * rank, choices).choices
+            shape = _shape(
+                random, rank, self._op.form.focus(fitted, rank), choices["extent"], choices["parity"] == "odd"
+            )
+            recipe = self._op.recipe(shape, choices, int(random.integers(2**31)))
+            yield [recipe, *self.variants(random, recipe, variants - 1)]
+
+    def variants(self, random: Generator, recipe: Recipe, count: int) -> Iterator[Recipe]:
+        free = [i for i, factor in enumerate(self._factors) if factor.name in values.FACTOR_NAMES]
+        row = self._row(recipe)
+        self._planned[row @ self._strides + self._offsets] = True
+        for _ in range(0 if 0 in recipe.shape else count):
+            choices = self._best(random, np.tile(row, (_CANDIDATES, 1)), free)
+            yield self._op.recipe(recipe.shape, {**choices}, int(random.integers(2**31)))
+
+    def mark_judged(self, recipe: Recipe) -> None:
+        if all(recipe.choices.get(f.name, f.levels[0]) in f.levels for f in self._factors):
+            self._judged[self._row(recipe) @ self._strides + self._offsets] = True
+
+    def coverage(self) -> tuple[int, int, int, int]:
+        """Pairs judged and possible, then triples. Some possible ones, such as "empty and odd", never occur."""
+        counts = {2: [0, 0], 3: [0, 0]}
+        allowed = [np.asarray(fits, float) for fits in self._fits]
+        allowed[0] = allowed[0] * np.eye(len(allowed[0]))[:, None, :]
+        allowed[1] = allowed[1] * np.eye(allowed[1].shape[1])[None]
+        for group, offset, size in zip(self._groups, self._offsets, self._sizes, strict=True):
+            formula = "dra,drb->ab" if len(group) == 2 else "dra,drb,drc->abc"
+            possible = np.einsum(formula, *(allowed[member] for member in group)).ravel() > 0
+            counts[len(group)][0] += int((self._judged[offset : offset + size] & possible).sum())
+            counts[len(group)][1] += int(possible.sum())
+        return counts[2][0], counts[2][1], counts[3][0], counts[3][1]
+
+    def _best(self, random: Generator, rows: Array, free: Sequence[int]) -> dict[str, Any]:
+        """Redraws the `free` columns of each row, and takes the row with the most that is new."""
+        draws = random.random((len(self._factors), len(rows), 1))
+        for column in free:
+            totals = np.cumsum(self._fits[column][rows[:, 0], rows[:, 1]] * self._shares[column], 1)
+            rows[:, column] = (totals < draws[column] * totals[:, -1:]).sum(1)
+        combinations = rows @ self._strides + self._offsets
+        # The shares also damp the score, or the rare levels would win every time for being new.
+        damping = np.prod([np.minimum(self._shares[column][rows[:, column]], 1) for column in free], 0)
+        best = int(np.argmax(~self._planned[combinations] @ self._worth * damping**0.15))
+        self._planned[combinations[best]] = True
+        return {
+            factor.name: factor.levels[index] for factor, index in zip(self._factors, rows[best], strict=True)
+        }
+
+    def _row(self, recipe: Recipe) -> Array:
+        rank = len(recipe.shape)
+        extent, length = _extent(recipe.shape, self._op.form.focus(recipe.choices, rank))
+        levels = {**recipe.choices, "rank": rank, "extent": extent, "parity": _PARITY.levels[length % 2]}
+        return np.array([factor.levels.index(levels[factor.name]) for factor in self._factors])

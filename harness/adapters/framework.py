@@ -1,0 +1,106 @@
+"""What an adapter is: a framework's own calls, as source text.
+
+The worker runs this text and a repro prints it, so a repro is what really ran. In the expressions,
+`{t}` is a tensor, `{array}` a NumPy array, `{dtype}` a dtype's name and `{device}` the --device.
+"""
+
+import string
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from opconform.cases.case import Case
+from opconform.cases.op import Op
+from opconform.reference.dtypes import ALL_DTYPES
+
+
+class Unsupported(Exception):
+    """The framework has no way to make this call."""
+
+    def __init__(self, reason: str, option: str = "") -> None:
+        super().__init__(reason)
+        self.option = option
+
+
+def lacks(option: str) -> Unsupported:
+    return Unsupported(f"no option {option}", option)
+
+
+class Given:
+    """A case's arguments, for a row that depends on them: arrays (or None) and options, as attributes."""
+
+    def __init__(self, case: Case) -> None:
+        self._arguments = case.arguments
+        self.read: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        self.read.add(name)
+        return self._arguments[name]
+
+
+# A template with a `{field}` for each argument, or a function that picks one or raises Unsupported.
+# `{axis:list}` writes an int or tuple as a list, and `{name:bare}` leaves out the quotes.
+Row = str | Callable[[Given], str]
+
+
+@dataclass(frozen=True)
+class Mode:
+    wrap: str = ""  # an expression that compiles `call`
+    structures: int | None = None  # if each new shape is compiled: how many to spend on one op
+
+
+@dataclass(frozen=True)
+class Framework:
+    setup: str  # imports and switches
+    from_numpy: str
+    to_numpy: str
+    is_tensor: str
+    shape_of: str | None = "{t}.shape"
+    dtype_of: str | None = "{t}.dtype"  # its text must end in the dtype's name
+    device_of: str | None = None  # "cpu", "cuda:0" and so on; without it only the CPU is accepted
+    views: Mapping[str, str] = field(default_factory=dict)  # by layout: equal values, other strides
+    vjp: str | None = None  # defines vjp(function, inputs, cotangents)
+    dtypes: tuple[str, ...] = ALL_DTYPES
+    no_kernel: str | None = None  # a narrow pattern for the errors that mean unsupported
+    message: str | None = None  # a pattern whose first group is the gist of a long error
+    modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default
+    calls: Mapping[str, Row] = field(default_factory=dict)
+
+
+class _Formatter(string.Formatter):
+    def __init__(self, case: Case) -> None:
+        self._case = case
+        self.used: set[str] = set()
+
+    def get_value(self, key: int | str, args: Any, kwargs: Any) -> Any:
+        self.used.add(str(key))
+        return key
+
+    def format_field(self, name: Any, format_spec: str) -> str:
+        if name in self._case.tensors:
+            return str(name)
+        value = self._case.options[name]
+        if format_spec == "list" and value is not None:
+            return repr([value] if isinstance(value, int) else list(value))
+        return str(value) if format_spec == "bare" else repr(value)
+
+
+def translate(row: Row, op: Op, case: Case) -> str:
+    """The call as an expression. An option that the row neither writes nor reads is unsupported."""
+    given, formatter = Given(case), _Formatter(case)
+    expression = formatter.format(row if isinstance(row, str) else row(given))
+    for option in op.changed_options(case):
+        if option not in formatter.used | given.read:
+            raise lacks(option)
+    return expression
+
+
+def one_axis(row: Row) -> Row:
+    """For a function that takes no tuple of axes."""
+
+    def choose(given: Given) -> str:
+        if isinstance(given.axis, tuple):
+            raise Unsupported("no tuple of axes")
+        return row if isinstance(row, str) else row(given)
+
+    return choose

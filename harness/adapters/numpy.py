@@ -1,0 +1,46 @@
+"""NumPy."""
+
+from opconform.harness.adapters.framework import Framework, Row
+from opconform.reference.dtypes import ALL_DTYPES
+
+_REDUCTIONS = (
+    "sum",
+    "mean",
+    "prod",
+    "min",
+    "max",
+    "amin",
+    "amax",
+    "all",
+    "any",
+    "median",
+    "argmin",
+    "argmax",
+)
+
+_CALLS: dict[str, Row] = {
+    **{name: f"np.{name}({{x}}, axis={{axis}}, keepdims={{keepdims}})" for name in _REDUCTIONS},
+    **{
+        name: f"np.{name}({{x}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})"
+        for name in ("var", "std")
+    },
+    **{name: f"np.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "cumprod", "squeeze")},
+    "quantile": "np.quantile({x}, {q}, axis={axis}, keepdims={keepdims}, method={interpolation})",
+    "matmul": "np.matmul({x}, {y})",
+    "shape": "np.shape({x})",
+    "numel": "np.size({x})",
+}
+
+NUMPY = Framework(
+    setup="",
+    from_numpy="{array}",
+    to_numpy="{t}",
+    is_tensor="isinstance({t}, (np.ndarray, np.generic))",
+    views={
+        "transposed": "np.asfortranarray({t})",
+        "sliced": "np.stack([np.ones_like({t}), {t}], -1)[..., 1]",
+        "expanded": "np.broadcast_to({t}[:1].copy(), {t}.shape)",
+    },
+    dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
+    calls=_CALLS,
+)

@@ -1,0 +1,126 @@
+"""Turns a user's target file into an adapter."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from opconform.cases.case import LAYOUTS
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.op import Op
+from opconform.harness import adapters
+from opconform.harness.adapters.framework import Framework, Given, Row
+from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
+from opconform.harness.errors import UsageError, unknown
+from opconform.reference.dtypes import ALL_DTYPES
+
+_OTHER_NAMES = {
+    **dict.fromkeys(("dim", "dims", "axes"), "axis"),
+    **dict.fromkeys(("ddof", "unbiased"), "correction"),
+    "method": "interpolation",
+}
+
+# With hooks alone, the tensor's own attributes serve where it has them.
+SHAPE_IF_ANY = "getattr({t}, 'shape', None)"
+_UNKNOWN_FRAMEWORK = Framework(
+    setup="",
+    from_numpy="",
+    to_numpy="",
+    is_tensor="type({t}) not in (bool, int, float, str, list, tuple, dict)",
+    shape_of=SHAPE_IF_ANY,
+    dtype_of="getattr({t}, 'dtype', None)",
+)
+
+
+def _row(op: Op, parameters: list[list[Any]] | None) -> Row:
+    declared: list[str] = []
+    if parameters is not None:
+        declared = _declared_options(op, parameters)
+    takes_any = parameters is None or any(kind == "VAR_KEYWORD" for _, kind, _ in parameters)
+
+    def choose(given: Given) -> str:
+        def differs(option: str) -> bool:
+            value, default = getattr(given, option), op.defaults[option]
+            return value is not None if default is None else value != default
+
+        options = [each for each in op.defaults if each in declared or (takes_any and differs(each))]
+        arguments = [f"{{{each}}}" for each in op.required] + [f"{each}={{{each}}}" for each in options]
+        return f"user['operators'][{op.name!r}]({', '.join(arguments)})"
+
+    return choose
+
+
+def _declared_options(op: Op, parameters: list[list[Any]]) -> list[str]:
+    where = f"operators[{op.name!r}]"
+    positional = [name for name, kind, _ in parameters if kind.startswith("POSITIONAL")]
+    if len(positional) < len(op.required) and not any(kind == "VAR_POSITIONAL" for _, kind, _ in parameters):
+        raise UsageError(
+            f"{where} takes too few arguments by position; the signature is {op.name}{op.signature}"
+        )
+    names = [name for name, _, _ in parameters]
+    declared = []
+    for name, kind, has_default in parameters:
+        if name in positional[: len(op.required)] or kind.startswith("VAR_"):
+            continue
+        if name in op.defaults and kind != "POSITIONAL_ONLY":
+            declared.append(name)
+            continue
+        lacking = [option for option in op.defaults if option not in names]
+        close = difflib.get_close_matches(_OTHER_NAMES.get(name, name.lower()), lacking, n=1, cutoff=0.8)
+        if close:
+            raise UsageError(f"{where} has a parameter {name!r}; did you mean {close[0]!r}?")
+        if not has_default:
+            raise UsageError(
+                f"{where} needs {name!r}, which it would not get; the signature is {op.name}{op.signature}"
+            )
+    return declared
+
+
+def _base(description: Mapping[str, Any]) -> Framework:
+    name = description["framework"]
+    if name is not None and adapters.is_builtin(name):
+        base = adapters.adapter(name, description["versions"])
+        return replace(base, vjp=WATCHFUL_VJP) if base.vjp == TORCH.vjp else base
+    if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
+        return _UNKNOWN_FRAMEWORK
+    if name is not None:
+        raise unknown("framework", name, adapters.MODULES)
+    raise UsageError(
+        'the target file needs a line such as framework = "torch", or the hooks from_numpy and to_numpy'
+    )
+
+
+def adapter(description: Mapping[str, Any]) -> Framework:
+    operators = description["operators"]
+    if not operators:
+        close = difflib.get_close_matches("operators", set(description["names"]) - {"operators"}, n=1)
+        hint = f" (it has {close[0]!r}; did you mean 'operators'?)" if close else ""
+        raise UsageError(f'the target file needs a dict such as operators = {{"sum": my_sum}}{hint}')
+    for name, operator in operators.items():
+        if name not in CATALOGUE:
+            raise unknown("op", name, CATALOGUE)
+        if not operator["callable"]:
+            raise UsageError(f"operators[{name!r}] is not a function")
+    base = _base(description)
+    hooks: dict[str, dict[str, Any]] = {
+        "from_numpy": {
+            "from_numpy": "user['from_numpy']({array}, {dtype!r}, {device!r})",
+            "dtypes": ALL_DTYPES,
+        },
+        "view": {"views": {layout: f"user['view']({{t}}, {layout!r})" for layout in LAYOUTS[1:]}},
+        "vjp": {"vjp": "vjp = user['vjp']\n"},
+        **{
+            name: {name: f"user[{name!r}]({{t}})"}
+            for name in ("to_numpy", "shape_of", "dtype_of", "device_of")
+        },
+    }
+    changes = {field: value for hook in description["hooks"] for field, value in hooks[hook].items()}
+    if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
+        changes["is_tensor"] = _UNKNOWN_FRAMEWORK.is_tensor  # the hooks may wrap the framework's tensors
+    return replace(
+        base,
+        **changes,
+        # A user's function may not be fit to compile, so it runs eagerly unless --mode says otherwise.
+        modes={"eager": base.modes["eager"], **base.modes},
+        calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()},
+    )

@@ -1,0 +1,104 @@
+"""Runs one op's cases on a target, and remembers what each worker has been through."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from opconform.cases.case import Case
+from opconform.cases.op import Op
+from opconform.cases.recipe import Recipe
+from opconform.harness.explain.features import features_of
+from opconform.harness.habits import Habits
+from opconform.harness.target import Observation, Target
+from opconform.harness.verdict import Verdict
+from opconform.reports.condition import Features
+
+# What a call costs, in ordinary calls. Budgets count these rather than seconds, so that runs repeat.
+_COMPILE, _FORK, _RELOAD, _TIMEOUT = 12, 4, 50, 250
+_MOST_BLIND_RESTARTS = 20
+
+
+@dataclass(eq=False, slots=True)
+class Trial:
+    op: Op
+    source: Recipe | Case  # a recipe is far smaller than its arrays
+    dtype: str
+    verdict: Verdict
+    raised: bool
+    history: list["Trial"]  # of its worker; the first `position` came before it
+    position: int
+    provisional: bool = False  # judged while a convention was open
+    _features: Features | None = field(default=None, repr=False)
+
+    @property
+    def case(self) -> Case:
+        case = self.source if isinstance(self.source, Case) else self.op.build(self.source)
+        assert case is not None
+        return case
+
+    @property
+    def features(self) -> Features:
+        if self._features is None:
+            self._features = features_of(self.case)
+        return self._features
+
+
+class Bench:
+    def __init__(self, target: Target, op: Op, followed: Mapping[str, str]) -> None:
+        self.target, self.op = target, op
+        self.habits = Habits(target, op.name, followed)
+        self.spent = 0
+        self._history: list[Trial] = []
+        self._compiled: set[object] = set()
+        self._canary: Case | None = None
+        self._blind_restarts = 0
+        target.restart()
+
+    def fresh(self) -> None:
+        if self._history:
+            self.target.restart()
+            self._history, self._compiled = [], set()
+            self.spent += _FORK if self.target.restarts_cheaply else _RELOAD
+
+    def run(self, source: Recipe | Case, case: Case | None = None, *, heal: bool = True) -> Trial | None:
+        """None if the recipe makes no case. Without `heal`, a worker that an error broke stays broken."""
+        case = case or (source if isinstance(source, Case) else self.op.build(source))
+        if case is None:
+            return None
+        seen = self.observe(case)
+        verdict, provisional = self.habits.judge(case, seen)
+        trial = Trial(
+            self.op, source, case.dtype, verdict, bool(seen.error), self._history, len(self._history)
+        )
+        trial.provisional = provisional
+        self._history.append(trial)
+        self._charge(case, seen)
+        if seen.death:
+            self.fresh()
+        elif seen.error and heal and self._is_broken(seen):
+            self.fresh()
+        elif seen.output and not seen.error and 0 < case.first.values.size < 100:
+            if self._canary is None or (self._canary.cotangent is None and seen.gradients):
+                self._canary = case
+        return trial
+
+    def observe(self, case: Case) -> Observation:
+        needs_shape = case.cotangent is not None and self.target.may_lack_shapes
+        return self.target.observe(case, self.op.result_shape(case) if needs_shape else ())
+
+    def _charge(self, case: Case, seen: Observation) -> None:
+        self.spent += _TIMEOUT if seen.death and seen.death.symptom != "crash" else 1
+        if self.target.mode.structures is not None and seen.inputs:
+            structure = repr(
+                ([(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()], case.options)
+            )
+            self.spent += _COMPILE * (structure not in self._compiled)
+            self._compiled.add(structure)
+
+    def _is_broken(self, seen: Observation) -> bool:
+        """After an error: whether a call that worked before has stopped working."""
+        if self._canary is None or (seen.stage == "backward" and self._canary.cotangent is None):
+            self._blind_restarts += seen.stage == "backward"
+            cheap = self.target.restarts_cheaply and not seen.unsupported
+            return seen.stage == "backward" and cheap and self._blind_restarts <= _MOST_BLIND_RESTARTS
+        again = self.observe(self._canary)
+        return bool(again.error or again.death)

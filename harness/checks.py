@@ -1,0 +1,271 @@
+"""Judges one observation against the references, under one choice for each convention."""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform.cases.case import Case, number_text
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.process import error_text
+from opconform.harness.target import Observation, Target, dtype_name
+from opconform.harness.verdict import Failure, Verdict
+from opconform.reference.comparison import Grade
+from opconform.reference.conventions import Outcome
+from opconform.reference.dtypes import ALL_DTYPES, Array
+from opconform.reference.oracle import Oracle
+
+NUMERIC_ASPECTS = ("value", "gradient value")
+_SHOWN = 12  # elements of an array
+_PARTICULARS = re.compile(rf"\[[^\]]*\]|\([\d, -]*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
+_HOW_WRONG = {
+    "wrong": "is wrong",
+    "nan": "is NaN",
+    "inf": "is infinite",
+    "lost nan or inf": "misses a NaN or infinity",
+}
+
+
+def shape_text(shape: Sequence[int]) -> str:
+    return str(list(shape))
+
+
+def array_text(values: Array, dtype: str) -> str:
+    numbers = [number_text(each, dtype) for each in np.ravel(values)[:_SHOWN].tolist()]
+    return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
+
+
+def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:
+    verdict = Verdict()
+    if seen.unsupported and seen.stage != "backward":
+        return unsupported(case, str(seen.unsupported), seen.unsupported.option)
+    _check_survival(verdict, seen)
+    if case.invalid:
+        _check_refusal(verdict, case, seen)
+        return verdict
+    op = CATALOGUE[case.op]
+    arguments = case.arguments
+    dtype = op.reference.result_dtype(case.dtype, arguments)
+    for outcome in outcomes:
+        arguments, dtype = arguments | dict(outcome.arguments), outcome.dtype or dtype
+    with np.errstate(all="ignore"):
+        oracle = Oracle(op.reference, arguments, case.dtype, dtype, case.cotangent)
+        verdict.expected_shape = oracle.value.shape
+        if seen.output is None:
+            if seen.error:
+                verdict.record("raises", "raises", _raised(target, seen.error, oracle.value.shape))
+            return verdict
+        verdict.record("raises", "raises")
+        _check_mutation(verdict, seen.changed, backward=False)
+        device = next(iter(seen.inputs.values())).get("device")
+        values = _check_tensor(verdict, seen.output, "", oracle.value.shape, dtype, device)
+        if values is not None:
+            _check_numbers(verdict, "value", oracle.grade_value(values), {"": values}, dtype)
+        if case.cotangent is not None:
+            _check_backward(verdict, target, case, seen, oracle if values is not None else None)
+    return verdict
+
+
+def unsupported(case: Case, reason: str, option: str = "") -> Verdict:
+    checks = (
+        ["accepts"]
+        if case.invalid
+        else ["shape", "dtype", "value"] + ["gradient"] * (case.cotangent is not None)
+    )
+    return Verdict(dict.fromkeys(checks, "unsupported"), unsupported=reason, missing_option=option)
+
+
+def _check_survival(verdict: Verdict, seen: Observation) -> None:
+    death = seen.death
+    verdict.cleared |= {"crash", "timeout"}
+    if death is not None:
+        check = "timeout" if death.symptom == "timeout" else "crash"
+        where = {"input": "making the inputs", "forward": "the call", "backward": "the backward pass"}[
+            seen.stage
+        ]
+        backward = seen.stage == "backward"
+        symptom = death.symptom + " in backward" * backward
+        summary = f"the process {death.how} during {where}"
+        verdict.cleared -= {"crash", "timeout"}
+        failure = Failure(
+            check, check, symptom, summary, "a result or an error", death.how, death.output, backward=backward
+        )
+        verdict.record(check, check, failure)
+
+
+def _check_refusal(verdict: Verdict, case: Case, seen: Observation) -> None:
+    if seen.error is not None:
+        verdict.record("accepts", "accepts")
+    elif seen.output is not None:
+        verdict.record("accepts", "accepts", accepted(case.invalid, seen.output))
+
+
+def accepted(reason: str, output: Mapping[str, Any]) -> Failure:
+    observed = output.get("foreign") or f"a result of shape {output['shape']}"
+    return Failure("accepts", "accepts", reason, f"accepts {reason}", "an error", observed)
+
+
+def _raised(target: Target, error: dict[str, Any], shape: tuple[int, ...] | None) -> Failure:
+    """In the forward pass if there is a `shape` to expect, else in the backward."""
+    gist, backward = target.gist(error), shape is None
+    verb = "backward raises" if backward else "raises"
+    return Failure(
+        "gradient" if backward else "raises",
+        verb,
+        f"{verb} {error['type']}",
+        f"{verb} {gist}",
+        "a gradient" if shape is None else f"a result of shape {shape_text(shape)}",
+        gist,
+        error_text(error),
+        message=_PARTICULARS.sub("#", gist),
+        backward=backward,
+    )
+
+
+def _check_mutation(verdict: Verdict, changed: list[str], backward: bool) -> None:
+    failure, who = None, "backward" if backward else "forward"
+    if changed:
+        summary = f"the {who} pass changes {changed[0]}"
+        failure = Failure(
+            "mutation",
+            f"{who} mutation",
+            f"changed by {who}",
+            summary,
+            "unchanged",
+            "changed",
+            "",
+            changed[0],
+            backward=backward,
+        )
+    verdict.record("mutation", f"{who} mutation", failure)
+
+
+def _check_tensor(
+    verdict: Verdict,
+    seen: Mapping[str, Any],
+    subject: str,
+    shape: tuple[int, ...],
+    dtype: str,
+    device: str | None,
+) -> Array | None:
+    """Checks the output, or the gradient of `subject`. Gives the values if there are as many as expected."""
+    noun, prefix = (f"the gradient of {subject}", "gradient ") if subject else ("the result", "")
+
+    def record(quality: str, symptom: str, summary: str, expected: str, observed: str | None) -> None:
+        check = "gradient" if subject and quality != "device" else quality
+        if observed is None:
+            if check != "gradient":
+                verdict.outcomes.setdefault(check, "unchecked")
+            return
+        failure = Failure(
+            check,
+            prefix + quality,
+            symptom,
+            summary,
+            expected,
+            observed,
+            "",
+            subject,
+            shape,
+            backward=bool(subject),
+        )
+        verdict.record(check, prefix + quality, None if observed == expected else failure)
+
+    if "foreign" in seen:
+        got = seen["foreign"]
+        missing = bool(subject) and got == "None"
+        summary = f"{noun} is missing" if missing else f"{noun} is {got}, not a tensor"
+        record("dtype", "missing" if missing else "not a tensor", summary, "a tensor", got)
+        return None
+    got_shape = None if seen["shape"] is None else shape_text(seen["shape"])
+    if not subject and got_shape is not None:
+        verdict.observed_shape = tuple(seen["shape"])
+    symptom = "0-D as [1]" if (shape, got_shape) == ((), "[1]") else "wrong shape"
+    wanted = shape_text(shape)
+    record(
+        "shape",
+        symptom,
+        f"{noun} has shape {got_shape}, not {wanted}" + " (0-D)" * (not shape),
+        wanted,
+        got_shape,
+    )
+    got_dtype = dtype_name(seen.get("dtype"))
+    if not subject:
+        verdict.observed_dtype = got_dtype or ""
+    record("dtype", "wrong dtype", f"{noun} is {got_dtype}, not {dtype}", dtype, got_dtype)
+    got_device = seen.get("device") if device else None
+    record("device", "wrong device", f"{noun} is on {got_device}, not {device}", device or "", got_device)
+    values: Array | None = seen.get("values")
+    if values is not None and values.size != math.prod(shape):
+        if got_shape in (None, wanted):
+            record(
+                "shape",
+                "wrong shape",
+                f"{noun} has {values.size} elements, for shape {wanted}",
+                wanted,
+                f"{values.size} elements",
+            )
+        return None
+    return None if values is None else values.reshape(shape)
+
+
+def _check_numbers(
+    verdict: Verdict, check: str, grade: Grade, observed: Mapping[str, Array], dtype: str
+) -> None:
+    aspect = "value" if check == "value" else "gradient value"
+    if grade.miss is not None:
+        subject = grade.miss.elements[0][0]
+        noun = f"the gradient of {subject}" if subject else "the value"
+        shown = (
+            dtype
+            if observed[subject].dtype.kind != "f" or dtype.startswith(("float", "bfloat"))
+            else "float64"
+        )
+        expected = grade.expected[subject]
+        failure = Failure(
+            check,
+            aspect,
+            grade.miss.symptom,
+            f"{noun} {_HOW_WRONG[grade.miss.symptom]}",
+            array_text(expected, "float64" if expected.dtype.kind == "f" else "int64"),
+            array_text(observed[subject], shown),
+            subject=subject,
+            shape=expected.shape,
+            miss=grade.miss,
+            backward=bool(subject),
+        )
+        verdict.record(check, aspect, failure)
+    elif grade.status == "unjudged":
+        if verdict.outcomes.get(check) != "fail":
+            verdict.outcomes[check] = "unjudged"
+    else:
+        verdict.record(check, aspect)
+        # An empty result, or one of NaN, says little about when a wrong number appears.
+        if not any(np.isfinite(each).any() for each in grade.expected.values()):
+            verdict.cleared.discard(aspect)
+
+
+def _check_backward(
+    verdict: Verdict, target: Target, case: Case, seen: Observation, oracle: Oracle | None
+) -> None:
+    if target.framework.vjp is None:
+        verdict.outcomes["gradient"] = "unchecked"
+    elif seen.unsupported:
+        verdict.outcomes["gradient"], verdict.unsupported = "unsupported", f"backward: {seen.unsupported}"
+    elif seen.error:
+        verdict.record("gradient", "backward raises", _raised(target, seen.error, None))
+    elif seen.gradients is not None:
+        verdict.record("gradient", "backward raises")
+        _check_mutation(verdict, seen.changed_by_backward, backward=True)
+        gradients = {}
+        for name, described in seen.gradients.items():
+            given, device = case.tensors[name], seen.inputs[name].get("device")
+            values = _check_tensor(verdict, described, name, given.values.shape, given.dtype, device)
+            if values is not None:
+                gradients[name] = values
+        grade = oracle.grade_gradients(gradients) if oracle and gradients else Grade("unjudged")
+        _check_numbers(verdict, "gradient", grade, gradients, case.dtype)
+        verdict.gradient_error = grade.nearest
+        verdict.cleared -= {failure.aspect for failure in verdict.failures}

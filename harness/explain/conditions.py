@@ -1,0 +1,145 @@
+"""Finds the few features that tell the failing cases from the passing ones."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from opconform.harness.bench import Trial
+from opconform.harness.explain.features import MEASURES, OF_VALUES
+from opconform.reference.dtypes import Array
+from opconform.reports.condition import Term, Value
+
+_MOST_TERMS = 4
+_PURE = 0.97
+
+
+def _rounded(feature: str, value: float, up: bool) -> float:
+    """Counts stay exact while small. Otherwise, the next power of 2 that loosens the term."""
+    if value <= 0 or (feature not in MEASURES and value <= 8):
+        return value
+    power = 2.0 ** (math.ceil if up else math.floor)(math.log2(value))
+    return power if feature in MEASURES and power < 1 else int(power)
+
+
+def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> list[Term]:
+    """Every term that holds for all of `trials`."""
+    terms = []
+    for feature in trials[0].features:
+        found = [trial.features.get(feature) for trial in trials]
+        levels = {value for value in found if value is not None}
+        if None in found or (feature == "dtype" and "dtype" not in others):
+            continue
+        if isinstance(found[0], bool | str):
+            if len(levels) == 1:
+                terms.append(Term(feature, "==", levels.pop()))
+            if isinstance(found[0], str):
+                terms += [
+                    Term(feature, "!=", each)
+                    for each in sorted(others.get(feature, set()) - set(found), key=str)
+                ]
+            continue
+        low, high = float(min(levels)), float(max(levels))  # type: ignore[type-var]
+        if feature not in MEASURES:
+            low, high = int(low), int(high)
+            terms += [Term(feature, "==", low)] * (low == high <= 8)
+        floor = _rounded(feature, low, up=False)
+        terms += [Term(feature, ">=", floor), Term(feature, "<=", _rounded(feature, high, up=True))]
+        if feature not in MEASURES and low == floor + 1:  # one past a block is a threshold of its own
+            terms.append(Term(feature, ">=", low))
+    return terms
+
+
+def _weight(term: Term) -> float:
+    """Where two terms explain as much, prefer structure to values, and the positive form."""
+    vague = term.feature in OF_VALUES and (term.value is False or term.relation == "<=")
+    return 0.6 if vague else 0.9 if term.feature in (*MEASURES, "size") else 1.0
+
+
+class Evidence:
+    """The passing cases of one aspect. With `by_dtype`, only those in a dtype that fails count."""
+
+    def __init__(self, passing: Sequence[Trial], by_dtype: bool = True) -> None:
+        self._passing, self._by_dtype = passing, by_dtype
+        self._masks: dict[Term, Array] = {}
+        self._levels: dict[str, set[Value]] = {}
+        for trial in passing:
+            for feature, value in trial.features.items():
+                if isinstance(value, str) and not (by_dtype and feature == "dtype"):
+                    self._levels.setdefault(feature, set()).add(value)
+
+    def _mask(self, term: Term) -> Array:
+        if term not in self._masks:
+            self._masks[term] = np.array([term.holds(trial.features) for trial in self._passing], bool)
+        return self._masks[term]
+
+    def passes(self, terms: Sequence[Term], failing: Sequence[Trial]) -> Array:
+        """Which passing cases satisfy `terms`, in the dtypes of `failing`."""
+        mask = np.full(len(self._passing), not self._by_dtype)
+        for dtype in {trial.dtype for trial in failing}:
+            mask |= self._mask(Term("dtype", "==", dtype))
+        for term in terms:
+            mask &= self._mask(term)
+        return mask
+
+    def dtype_matters(self, terms: Sequence[Term], failing: Sequence[Trial]) -> bool:
+        anywhere = np.all([np.ones(len(self._passing), bool), *map(self._mask, terms)], 0)
+        return bool(np.any(anywhere & ~self.passes(terms, failing)))
+
+    def alike(self, example: Trial, failing: Sequence[Trial]) -> list[Trial]:
+        """The failures in the purest large region around `example`, by FOIL's information gain."""
+        remaining, inside = self.passes([], failing), list(failing)
+        for _ in range(_MOST_TERMS):
+            purity = len(inside) / (len(inside) + remaining.sum())
+            if purity >= _PURE:
+                break
+            best_gain, best = 2.0, None
+            for term in self._loosened(example):
+                kept = [trial for trial in inside if term.holds(trial.features)]
+                passes = (remaining & self._mask(term)).sum()
+                gain = len(kept) * math.log2(len(kept) / (len(kept) + passes) / purity) if kept else 0
+                if gain * _weight(term) > best_gain:
+                    best_gain, best = gain * _weight(term), (term, kept)
+            if best is None:
+                break
+            remaining, inside = remaining & self._mask(best[0]), best[1]
+        return [example, *(trial for trial in inside if trial is not example)]
+
+    def _loosened(self, example: Trial) -> list[Term]:
+        """The terms that hold for `example`, and wider thresholds, since it may not be at the edge."""
+        terms = _common_terms([example], self._levels)
+        for term in list(terms):
+            if term.relation in (">=", "<=") and not isinstance(term.value, str) and term.value > 0:
+                factors = (2, 4, 16, 256) if term.relation == "<=" else (1 / 2, 1 / 4, 1 / 16, 1 / 256)
+                terms += [Term(term.feature, term.relation, term.value * factor) for factor in factors]
+        return terms
+
+    def describe(self, failing: Sequence[Trial]) -> list[Term]:
+        """Terms that hold for every one of `failing`, each of which rules out passing cases."""
+        candidates, remaining = _common_terms(failing, self._levels), self.passes([], failing)
+        chosen: list[Term] = []
+        while len(chosen) < _MOST_TERMS and candidates:
+            scores = [(remaining & ~self._mask(term)).sum() * _weight(term) for term in candidates]
+            best = candidates[int(np.argmax(scores))]
+            if not self._is_telling(best, remaining, len(failing)):
+                candidates.remove(best)
+                if max(scores) == 0:
+                    break
+                continue
+            chosen.append(best)
+            remaining = remaining & self._mask(best)
+        for term in list(chosen):  # a later term may have made an earlier one idle
+            rest = [each for each in chosen if each != term]
+            if not self._is_telling(term, self.passes(rest, failing), len(failing)):
+                chosen = rest
+        order = list(failing[0].features)
+        return sorted(chosen, key=lambda term: order.index(term.feature))
+
+    def _is_telling(self, term: Term, remaining: Array, failures: int) -> bool:
+        """Whether it is unlikely to be chance that none of the cases which `term` rules out failed."""
+        excluded, total = int((remaining & ~self._mask(term)).sum()), int(remaining.sum())
+        if excluded == 0:
+            return False
+        log_chance = math.log(math.comb(total, excluded)) - math.log(math.comb(total + failures, excluded))
+        demand = 12 if _weight(term) < 0.9 else 4 if excluded == total else 7
+        return -log_chance > demand or (excluded == total and _weight(term) >= 0.9)

@@ -1,0 +1,191 @@
+"""The features of a case that a condition can speak of, and how each is put in words.
+
+Baselines store conditions by these names, so a name and its meaning never change.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from opconform.cases.case import Case
+from opconform.reference.axes import Axis, as_rows, reduced_axes
+from opconform.reference.dtypes import Array
+from opconform.reports.condition import Features, Term
+
+# Yes-or-no features, and the words for each answer.
+_PHRASES = {
+    "all axes reduced": ("all axes reduced", "not all axes reduced"),
+    "empty": ("an input is empty", "not empty"),
+    "negative axis": ("a negative axis", "no negative axis"),
+    "last axis reduced": ("along the last axis", "not along the last axis"),
+    "first axis reduced": ("along the first axis", "not along the first axis"),
+    "axes in order": ("axes in order", "axes out of order"),
+    "axes adjacent": ("adjacent axes", "axes apart"),
+    "length-1 axis": ("an axis of length 1", "no axis of length 1"),
+    "odd length": ("odd length", "even length"),
+    "length a power of 2": ("length a power of 2", "length not a power of 2"),
+    "same shapes": ("inputs of one shape", "inputs of different shapes"),
+    "batches broadcast": ("batches that broadcast", "no broadcast of batches"),
+    "view": ("an input is a view", "contiguous inputs"),
+    "nan": ("a NaN", "no NaN"),
+    "+inf": ("a +inf", "no +inf"),
+    "-inf": ("a -inf", "no -inf"),
+    "infinity": ("an infinity", "no infinity"),
+    "finite": ("finite inputs", "a NaN or an infinity"),
+    "zero": ("a zero", "no zero"),
+    "two zeros": ("two zeros in a row", "no two zeros in a row"),
+    "zero or one": ("a value of exactly 0 or 1", "no value of exactly 0 or 1"),
+    "tie": ("equal values in a row", "no equal values in a row"),
+    "tied maximum": ("a tied maximum", "no tied maximum"),
+    "tied minimum": ("a tied minimum", "no tied minimum"),
+    "constant row": ("a constant row", "no constant row"),
+    "negative": ("a negative value", "no negative value"),
+    "negative row": ("a row of negative values", "no row of negative values"),
+    "positive row": ("a row of positive values", "no row of positive values"),
+    "operands equal": ("the operands are equal somewhere", "the operands differ everywhere"),
+    "soft targets": ("targets between 0 and 1", "targets of 0 or 1"),
+    "ignored label": ("an ignored label", "no ignored label"),
+    "all labels ignored": ("every label ignored", "a label that counts"),
+    "ignore_index is a class": ("ignore_index is a class", "ignore_index is no class"),
+}
+# The features of the numbers. Their thresholds are rounded, since they are never sharp.
+MEASURES = ("magnitude", "spread", "row sum", "offset over spread")
+OF_VALUES = frozenset([*MEASURES, *list(_PHRASES)[list(_PHRASES).index("nan") :]])
+
+
+def _axis_features(axis: Axis, rank: int) -> Features:
+    given = () if axis is None else (axis,) if isinstance(axis, int) else axis
+    axes = reduced_axes(axis, rank)
+    return {
+        "axis": "None"
+        if axis is None
+        else "an int"
+        if isinstance(axis, int)
+        else "a tuple"
+        if axis
+        else "()",
+        "all axes reduced": len(axes) == rank,
+        "axes reduced": len(axes),
+        "negative axis": any(each < 0 for each in given),
+        "last axis reduced": rank - 1 in axes,
+        "first axis reduced": 0 in axes,
+        "axes in order": axis is None or not rank or [each % rank for each in given] == list(axes),
+        "axes adjacent": not axes or axes[-1] - axes[0] < len(axes),
+    }
+
+
+def _value_features(rows: Array, everything: Array) -> Features:
+    finite = np.where(np.isfinite(rows), rows, np.nan)
+    high, low = (extreme.reduce(finite, 1, initial=np.nan) for extreme in (np.fmax, np.fmin))
+    ordered = np.sort(rows)
+    repeats = (ordered[:, 1:] == ordered[:, :-1]).sum(1)
+
+    def largest(measures: Array) -> float:
+        return float(f"{np.max(measures, initial=0, where=np.isfinite(measures)):.3g}")
+
+    return {
+        "nan": bool(np.isnan(everything).any()),
+        "+inf": bool((everything == np.inf).any()),
+        "-inf": bool((everything == -np.inf).any()),
+        "infinity": bool(np.isinf(everything).any()),
+        "finite": bool(np.isfinite(everything).all()),
+        "zero": bool((rows == 0).any()),
+        "two zeros": bool(((rows == 0).sum(1) > 1).any()),
+        "tie": bool(repeats.any()),
+        "tied maximum": bool(((rows == ordered[:, -1:]).sum(1) > 1).any()),
+        "tied minimum": bool(((rows == ordered[:, :1]).sum(1) > 1).any()),
+        "constant row": bool((repeats == rows.shape[1] - 1).any()),
+        "negative": bool((rows < 0).any()),
+        "negative row": bool((high < 0).any()),
+        "positive row": bool((low > 0).any()),
+        "magnitude": largest(np.abs(rows)),
+        "spread": largest(high - low),
+        "row sum": largest(np.nansum(np.abs(finite), 1)),
+        "offset over spread": largest(np.abs(high + low) / 2 / np.maximum(high - low, np.abs(high) * 1e-12)),
+    }
+
+
+def _operand_features(case: Case) -> Features:
+    arrays = [tensor.values for tensor in case.tensors.values()]
+    features: Features = {"same shapes": len({each.shape for each in arrays}) == 1}
+    for name, tensor in case.tensors.items():
+        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": tensor.layout}
+    first, second = arrays[:2]
+    if "ignore_index" in case.options:
+        ignored = second == case.options["ignore_index"]
+        classes = first.shape[min(first.ndim - 1, 1)]
+        return features | {
+            "ignored label": bool(ignored.any()),
+            "all labels ignored": bool(ignored.all()),
+            "ignore_index is a class": 0 <= case.options["ignore_index"] < classes,
+        }
+    if "y" in case.tensors:
+        columns = second.shape[-1] if second.ndim > 1 else 1
+        return features | {
+            "batches broadcast": first.shape[:-2] != second.shape[:-2],
+            "columns of y": columns,
+        }
+    if 0 <= second.min(initial=0) and second.max(initial=0) <= 1:
+        features["soft targets"] = bool((second % 1 != 0).any())
+    features["zero or one"] = bool(((first == 0) | (first == 1)).any())
+    return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
+
+
+def features_of(case: Case) -> Features:
+    x = case.first.values
+    features: Features = {"dtype": case.dtype}
+    for name, value in case.options.items():
+        if isinstance(value, tuple) and name != "axis":
+            features[f"len({name})"] = len(value)
+        elif name != "axis":
+            features[f"{name}="] = "a list" if isinstance(value, list) else repr(value)
+    features |= {f"{name}=": "given" for name in list(case.tensors)[2:] if name != "target"}
+    if case.invalid:
+        features["invalid"] = case.invalid
+    axis: Axis = -1 if "y" in case.tensors else min(x.ndim - 1, 1) if "ignore_index" in case.options else None
+    if "axis" in case.options and "axis" not in case.invalid:
+        axis = case.options["axis"]
+        features |= _axis_features(axis, x.ndim)
+    elif "axis" in case.options:
+        features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
+    rows = as_rows(x.astype(np.float64), axis)
+    features |= {
+        "rank": x.ndim,
+        "empty": any(tensor.values.size == 0 for tensor in case.tensors.values()),
+        "length": rows.shape[1],
+        "rows": rows.shape[0],
+        "size": x.size,
+        "length-1 axis": 1 in x.shape,
+        "odd length": rows.shape[1] % 2 == 1,
+        "length a power of 2": rows.shape[1].bit_count() == 1,
+        "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
+        "layout": case.first.layout,
+    }
+    with np.errstate(all="ignore"):
+        if len(case.tensors) > 1:
+            del features["layout"], features["rank"]
+            features |= _operand_features(case)
+        everything = np.concatenate(
+            [tensor.values.ravel() for tensor in case.tensors.values()], dtype=np.float64
+        )
+        return features | _value_features(rows if rows.size else np.zeros((0, 1)), everything)
+
+
+def _phrase(term: Term) -> str:
+    feature, relation, value = term.feature, term.relation, term.value
+    if feature in _PHRASES:
+        return _PHRASES[feature][bool(value) != (relation == "==")]
+    if feature.endswith("="):
+        if value in ("None", "given", "a list"):
+            absent = (value == "None") == (relation == "==")
+            return f"{feature[:-1]} is {'not ' * (absent or relation == '!=' and value != 'None')}{'given' if value == 'None' else value}"
+        return f"{feature[:-1]}{'=' if relation == '==' else ' != '}{value}"
+    if isinstance(value, str):
+        return f"{feature} is {'not ' * (relation == '!=')}{value}"
+    if feature.startswith("rank") and value == 0 and relation in ("==", "<="):
+        return f"{feature.partition(' of ')[2] or 'the input'} is 0-D"
+    return f"{feature} {'=' if relation == '==' else relation} {value:g}"
+
+
+def in_words(terms: Sequence[Term]) -> str:
+    return ", ".join(_phrase(term) for term in terms)

@@ -1,0 +1,190 @@
+"""Experiments on a failing case: the simplest that still fails, and what happens one change away."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from opconform.cases import values
+from opconform.cases.case import Case
+from opconform.cases.recipe import Factor, Recipe, Shape
+from opconform.cases.steering import MAX_RANK, MOST_ELEMENTS
+from opconform.harness.bench import Bench, Trial
+from opconform.reference.dtypes import FORMATS, Array
+
+_BUDGET = 300  # for each of the three steps, in ordinary calls
+_OTHER_SHAPES = ((), (1,), (3,), (2, 3), (1, 1), (2, 3, 4), (0,), (2, 33))
+
+
+def _smaller(shape: Shape) -> Iterator[Shape]:
+    for axis in range(len(shape)):
+        yield shape[:axis] + shape[axis + 1 :]
+    for axis in sorted(range(len(shape)), key=lambda each: -shape[each]):
+        length = shape[axis]
+        below = 1 << max(length - 1, 1).bit_length() - 1
+        tries = {
+            1,
+            2,
+            3,
+            below // 2,
+            below // 2 + 1,
+            below - 1,
+            below,
+            below + 1,
+            length * 3 // 4,
+            length - 1,
+        }
+        for shorter in sorted(each for each in tries if 0 < each < length) or [1] * (length == 0):
+            yield (*shape[:axis], shorter, *shape[axis + 1 :])
+
+
+def _nearby(shape: Shape) -> Iterator[Shape]:
+    yield from _smaller(shape)
+    for axis, length in enumerate(shape):
+        for other in (length + 1, 2 * length, 2 * length + 1, 0):
+            yield (*shape[:axis], other, *shape[axis + 1 :])
+    yield from ((2, *shape), (*shape, 2), (1, *shape), *_OTHER_SHAPES)
+
+
+def _one_digit(array: Array) -> Array:
+    with np.errstate(all="ignore"):
+        unit = 10.0 ** np.floor(np.log10(np.abs(array)))
+        return np.where(np.isfinite(array) & (array != 0), np.rint(array / unit) * unit, array)
+
+
+class Experiments:
+    def __init__(self, bench: Bench, factors: Sequence[Factor], fails: Callable[[Trial], bool], lucky: bool):
+        """`lucky` says that a failure may depend on the numbers drawn, so a pass gets a second try."""
+        self._bench, self._factors, self._fails = bench, factors, fails
+        self._tries = 2 if lucky else 1
+        self._done: dict[str, Trial | None] = {}
+        self._limit = 0
+
+    @property
+    def trials(self) -> list[Trial]:
+        return [trial for trial in self._done.values() if trial is not None]
+
+    def shrink(self, start: Trial) -> Trial:
+        self._limit = self._bench.spent + _BUDGET
+        best = start
+        while isinstance(best.source, Recipe):
+            simpler = next(filter(None, map(self._failing, self._simpler(best.source))), None)
+            if simpler is None:
+                break
+            best = simpler
+        return best
+
+    def vary(self, smallest: Trial) -> None:
+        """Dtypes come first, since the budget may not reach the end."""
+        recipe = smallest.source
+        if not isinstance(recipe, Recipe):
+            return
+        self._limit = self._bench.spent + _BUDGET
+        cheap = [f for f in self._factors if f.name in ("dtype", *values.FACTOR_NAMES)]
+        structural = [f for f in self._factors if f not in cheap]
+        changes = [
+            [self._with(recipe, recipe.shape, **{f.name: level}) for level in f.levels] for f in structural
+        ]
+        shapes = [shape for shape in _nearby(recipe.shape) if len(shape) <= MAX_RANK]
+        changes.append([self._with(recipe, shape) for shape in shapes if math.prod(shape) <= MOST_ELEMENTS])
+        for factor in cheap:
+            for level in factor.levels:
+                self._run(self._with(recipe, recipe.shape, **{factor.name: level}))
+        for turn in range(max(map(len, changes))):
+            for each in changes:
+                if turn < len(each):
+                    self._run(each[turn])
+
+    def simplify_values(self, smallest: Trial) -> Trial:
+        """Round numbers, and as many equal ones as the failure allows."""
+        self._limit = self._bench.spent + _BUDGET // 2
+        best = smallest
+
+        def attempt(case: Case) -> bool:
+            nonlocal best
+            trial = self._bench.run(case) if self._bench.spent < self._limit else None
+            if trial is None or not self._fails(trial):
+                return False
+            best = trial
+            return True
+
+        cotangent = smallest.case.cotangent
+        if cotangent is not None:
+            cotangent = cotangent[: max(1, math.prod(smallest.verdict.expected_shape))]
+            counted = cotangent != 0  # masked outputs keep their zero
+            forms = (1.0 * counted, np.resize([1.0, 2.0, -1.0], cotangent.shape) * counted, cotangent)
+            any(attempt(replace(best.case, cotangent=form)) for form in forms)
+        for name in smallest.case.tensors:
+            self._simplify_tensor(name, lambda: best.case, attempt)
+        return best
+
+    def _simplify_tensor(
+        self, name: str, current: Callable[[], Case], attempt: Callable[[Case], bool]
+    ) -> None:
+        tensor = current().tensors[name]
+        simple = [each for each in tensor.simple if each >= 0 or tensor.dtype not in ("uint8", "bool")]
+
+        def accepts(array: Array) -> bool:
+            case = current().with_tensor(name, np.reshape(array, tensor.values.shape))
+            same = np.array_equal(case.tensors[name].values, current().tensors[name].values, equal_nan=True)
+            return same or attempt(case)
+
+        if not tensor.values.size or not simple:
+            return
+        size, flat = tensor.values.size, tensor.values.ravel()
+        if any(accepts(np.full(size, each)) for each in simple[:2]):
+            return
+        if size <= 12 and accepts(np.resize(simple, size)):
+            return
+        if tensor.dtype in FORMATS and (
+            accepts(_one_digit(np.full(size, flat[-1]))) or not accepts(_one_digit(flat))
+        ):
+            accepts(np.rint(current().tensors[name].values) if simple[0] == 1 == max(simple) - 1 else flat)
+        spans = [(0, size)]
+        for start, stop in spans:  # halves, then quarters, down to single elements
+            array = current().tensors[name].values.ravel().copy()
+            if np.isin(array[start:stop], simple).all() and size <= 12:
+                continue
+            fills = simple if stop - start == 1 else [simple[0], array[start]]
+            if not any(
+                accepts(np.r_[array[:start], [fill] * (stop - start), array[stop:]]) for fill in fills
+            ):
+                middle = (start + stop) // 2
+                spans += [(start, middle), (middle, stop)] * (stop - start > 1 and len(spans) < 64)
+
+    def _simpler(self, recipe: Recipe) -> Iterator[Recipe]:
+        for factor in reversed(self._factors):
+            place = (
+                factor.levels.index(recipe.choices[factor.name])
+                if recipe.choices[factor.name] in factor.levels
+                else 0
+            )
+            for level in factor.levels[: min(place, 3)]:
+                changed = self._with(recipe, recipe.shape, **{factor.name: level})
+                if changed.choices[factor.name] == level:
+                    yield changed
+        for shape in _smaller(recipe.shape):
+            yield self._with(recipe, shape)
+        # The axis worked along may have to move with the shape.
+        if len(recipe.shape) > 1 and "axis" in recipe.choices:
+            for axis in self._bench.op.form.factors[0].levels[:3]:
+                for shape in ((max(recipe.shape),), (max(recipe.shape), 2), (2, max(recipe.shape))):
+                    if (len(shape), math.prod(shape)) < (len(recipe.shape), math.prod(recipe.shape)):
+                        yield self._with(recipe, shape, axis=axis)
+
+    def _with(self, recipe: Recipe, shape: Shape, **choices: object) -> Recipe:
+        return self._bench.op.recipe(shape, {**recipe.choices, **choices}, recipe.seed, recipe.invalid)
+
+    def _failing(self, recipe: Recipe) -> Trial | None:
+        # Seed 0 comes first, so that searches from different seeds meet.
+        for seed in dict.fromkeys((0, recipe.seed, 1)[: self._tries + (recipe.seed != 0)]):
+            trial = self._run(replace(recipe, seed=seed))
+            if trial is not None and self._fails(trial):
+                return trial
+        return None
+
+    def _run(self, recipe: Recipe) -> Trial | None:
+        if recipe.key not in self._done and self._bench.spent < self._limit:
+            self._done[recipe.key] = self._bench.run(recipe)
+        return self._done.get(recipe.key)

@@ -1,0 +1,135 @@
+"""Finds out which outcome of each convention a target follows for one op, and then holds it to that."""
+
+import itertools
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+
+from opconform.cases.case import Case
+from opconform.harness import checks
+from opconform.harness.target import Observation, Target
+from opconform.harness.verdict import Verdict
+from opconform.reference.conventions import RAISES, Convention, Outcome, conventions_of
+from opconform.reports.record import Note
+
+_ENOUGH_VOTES = 9
+_FOLLOWED = "!"  # marks a choice that --follow made the rule
+
+
+def applicable(case: Case) -> list[Convention]:
+    arguments = case.arguments
+    return [] if case.invalid else [c for c in conventions_of(case.op) if c.applies(arguments, case.dtype)]
+
+
+def judge_under(target: Target, case: Case, seen: Observation, choices: Mapping[str, str]) -> Verdict:
+    """A convention that `choices` leaves open is read in the target's favour."""
+    return _judge_all(target, case, seen, choices, applicable(case))[0]
+
+
+def _judge_all(
+    target: Target, case: Case, seen: Observation, choices: Mapping[str, str], conventions: list[Convention]
+) -> list[Verdict]:
+    """The verdicts under the readings of the open conventions that fit best."""
+    for convention in conventions:
+        choice = choices.get(convention.topic, RAISES)
+        if convention.may_raise and choice.lstrip(_FOLLOWED) == RAISES and not seen.unsupported:
+            if seen.error and seen.stage == "forward":
+                return [checks.unsupported(case, f"refuses {convention.topic}")]
+            if seen.output and choice != RAISES:
+                verdict = Verdict(choices={convention.topic: choice})
+                reason = f"{convention.topic}, which the followed library refuses"
+                verdict.record("accepts", "accepts", checks.accepted(reason, seen.output))
+                return [verdict]
+
+    def readings(convention: Convention) -> list[tuple[str, Outcome]]:
+        choice = choices.get(convention.topic, RAISES)
+        outcome = convention.outcomes.get(choice.lstrip(_FOLLOWED))
+        if outcome is None:
+            return list(convention.outcomes.items())[: None if seen.output else 1]
+        return [(choice, Outcome() if outcome.only_if_followed and choice[0] != _FOLLOWED else outcome)]
+
+    verdicts = []
+    for reading in itertools.product(*map(readings, conventions)):
+        verdict = checks.judge(target, case, seen, [outcome for _, outcome in reading])
+        verdict.choices = {c.topic: label for c, (label, _) in zip(conventions, reading, strict=True)}
+        verdicts.append(verdict)
+
+    def misfit(verdict: Verdict) -> tuple[int, int]:
+        return len(verdict.failures), list(verdict.outcomes.values()).count("unjudged")
+
+    best = min(map(misfit, verdicts))
+    return [verdict for verdict in verdicts if misfit(verdict) == best]
+
+
+class Habits:
+    def __init__(self, target: Target, op: str, followed: Mapping[str, str]) -> None:
+        self._target, self._op = target, op
+        self.choices = {topic: _FOLLOWED + choice for topic, choice in followed.items()}
+        self._votes: dict[str, list[set[str]]] = defaultdict(list)
+        self._refused: set[str] = set()
+        self._returned: set[str] = set()
+        self._voting = True
+
+    def judge(self, case: Case, seen: Observation) -> tuple[Verdict, bool]:
+        """Also says whether the verdict leaned on a convention that is still open."""
+        conventions = applicable(case)
+        still_open = [each for each in conventions if each.topic not in self.choices]
+        verdicts = _judge_all(self._target, case, seen, self.choices, conventions)
+        if self._voting:
+            self._vote(still_open, seen, verdicts)
+        verdict = verdicts[0]
+        if verdict.failures and len(still_open) < len(conventions):
+            self._mention_switch(case, seen, verdict)
+        return verdict, self._voting and bool(still_open)
+
+    def settle(self) -> None:
+        """Only the fixed cases vote, so that the choices do not depend on the seed."""
+        self._voting = False
+        for convention in conventions_of(self._op):
+            topic = convention.topic
+            if topic in self.choices:
+                continue
+            if self._votes[topic]:
+                self.choices[topic] = self._winner(convention)
+            elif topic in self._refused - self._returned:
+                self.choices[topic] = RAISES
+
+    def notes(self) -> list[Note]:
+        notes = []
+        for topic, marked in sorted(self.choices.items()):
+            choice = marked.lstrip(_FOLLOWED)
+            rule = f", required as {self._target.settings.follow}'s choice" if choice != marked else ""
+            text = f"{self._op}, {topic}: {choice}{rule}."
+            notes.append(Note(op=self._op, kind="convention", topic=topic, choice=choice, text=text))
+        return notes
+
+    def _vote(self, still_open: list[Convention], seen: Observation, verdicts: list[Verdict]) -> None:
+        refusable = [each.topic for each in still_open if each.may_raise]
+        if seen.error and seen.stage == "forward" and not seen.unsupported:
+            self._refused.update(refusable)
+        if seen.output is None or seen.unsupported and seen.stage != "backward":
+            return
+        self._returned.update(refusable)
+        for convention in still_open:
+            fitting = {verdict.choices.get(convention.topic, "") for verdict in verdicts}
+            if fitting < set(convention.outcomes) or len(convention.outcomes) == 1:
+                self._votes[convention.topic].append(fitting)
+                if len(self._votes[convention.topic]) == _ENOUGH_VOTES:
+                    self.choices[convention.topic] = self._winner(convention)
+
+    def _winner(self, convention: Convention) -> str:
+        tally = Counter(label for fitting in self._votes[convention.topic] for label in fitting)
+        return max(convention.outcomes, key=tally.__getitem__)
+
+    def _mention_switch(self, case: Case, seen: Observation, verdict: Verdict) -> None:
+        """Says so if the failure is another accepted outcome than the one required."""
+        lenient = judge_under(self._target, case, seen, {})
+        others = {
+            t: c for t, c in verdict.choices.items() if lenient.choices.get(t, RAISES) != c.lstrip(_FOLLOWED)
+        }
+        for index, failure in enumerate(verdict.failures):
+            if others and lenient.failure(failure.aspect) is None:
+                topic, choice = next(iter(others.items()))
+                who = f"{self._target.settings.follow} has" if choice[0] == _FOLLOWED else "elsewhere it has"
+                summary = f"{failure.summary} ({topic}: {who} {choice.lstrip(_FOLLOWED)!r})"
+                verdict.failures[index] = replace(failure, summary=summary)

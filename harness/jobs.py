@@ -1,0 +1,85 @@
+"""Runs units of work in this process or in several."""
+
+import contextlib
+import mmap
+import multiprocessing
+import os
+import signal
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ProcessPoolExecutor, as_completed
+
+from opconform.harness.baseline import Entry
+from opconform.harness.errors import Interrupted
+from opconform.harness.settings import Settings
+from opconform.harness.unit import Checker, UnitResult
+
+Work = tuple[str, Sequence[Entry]]
+Results = Generator[UnitResult, None, None]
+
+
+class StopFlag:
+    """Shared with forked jobs. It has no lock, so a signal handler can set it."""
+
+    def __init__(self) -> None:
+        self._byte = mmap.mmap(-1, 1)
+
+    def set(self) -> None:
+        self._byte[0] = 1
+
+    def is_set(self) -> bool:
+        return bool(self._byte[0])
+
+
+_checker: Checker | None = None  # of a job process
+_stop: StopFlag | None = None
+
+
+def default_jobs() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def in_this_process(settings: Settings, work: Sequence[Work], stop: StopFlag) -> Results:
+    with contextlib.closing(Checker(settings, stop.is_set)) as checker, contextlib.suppress(Interrupted):
+        for name, entries in work:
+            if not stop.is_set():
+                yield checker.check(name, entries)
+
+
+def _start_job(stop: StopFlag) -> None:
+    global _stop
+    _stop = stop
+    for each in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(each, signal.SIG_IGN)  # the parent sets `stop`, and gets the results so far
+
+    def die_with_parent() -> None:
+        parent = multiprocessing.parent_process()
+        assert parent is not None
+        parent.join()
+        os._exit(1)
+
+    threading.Thread(target=die_with_parent, daemon=True).start()
+
+
+def _run_unit(settings: Settings, name: str, entries: Sequence[Entry]) -> UnitResult | None:
+    global _checker
+    assert _stop is not None
+    if _stop.is_set():
+        return None
+    _checker = _checker or Checker(settings, _stop.is_set)
+    try:
+        return _checker.check(name, entries)
+    except Interrupted:
+        return None
+
+
+def in_processes(settings: Settings, work: Sequence[Work], jobs: int, stop: StopFlag) -> Results:
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_job, (stop,)) as pool:
+        futures = [pool.submit(_run_unit, settings, *each) for each in work]
+        try:
+            for future in as_completed(futures):
+                if (result := future.result()) is not None:
+                    yield result
+        except BaseException:
+            stop.set()
+            raise

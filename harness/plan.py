@@ -1,0 +1,76 @@
+"""Which cases an op gets, once it is known which choices the target supports."""
+
+import zlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform.cases import fixed, strategies
+from opconform.cases.op import Op
+from opconform.cases.recipe import Factor, Recipe
+from opconform.cases.steering import Steering
+
+_STEERED_STRUCTURES = 200
+_FILLINGS = 3  # kinds of values for each structure
+_FILLINGS_IF_COMPILED = 10
+
+
+@dataclass(frozen=True)
+class Planned:
+    recipes: list[Recipe]
+    left_out: int = 0  # to spare a compiler
+
+
+def _spread(groups: Sequence[list[Recipe]], most: int | None) -> Planned:
+    """At most `most` of the groups, taken from all over the list but in its order."""
+    kept = range(len(groups))
+    if most is not None and most < len(groups):
+        kept = sorted(np.random.default_rng(0).permutation(len(groups))[:most])  # type: ignore[assignment]
+    recipes = [recipe for index in kept for recipe in groups[index]]
+    return Planned(recipes, sum(map(len, groups)) - len(recipes))
+
+
+class Plan:
+    def __init__(self, op: Op, factors: Sequence[Factor], structures: int | None) -> None:
+        """`structures` limits the new shapes and options, for a target that compiles each."""
+        self._op, self._factors, self._structures = op, factors, structures
+        self._fillings = _FILLINGS if structures is None else _FILLINGS_IF_COMPILED
+        self.steering = Steering(op, factors)
+
+    def fixed(self) -> Planned:
+        """The same for every seed, so that most findings and all conventions are too."""
+        random = np.random.default_rng(zlib.crc32(self._op.name.encode()))
+        count = self._share(0.4) or _STEERED_STRUCTURES
+        parts = [
+            _spread(list(self.steering.groups(random, count, self._fillings)), None),
+            _spread(self._by_structure(fixed.edges(self._op, self._factors)), self._share(0.45)),
+            _spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None),
+        ]
+        spared = max(_STEERED_STRUCTURES * _FILLINGS - count * self._fillings, 0)
+        return Planned([r for part in parts for r in part.recipes], spared + sum(p.left_out for p in parts))
+
+    def random(self, examples: int, seed: int) -> Planned:
+        """Structures from hypothesis, each filled again with the kinds of values that it has not had."""
+        seed = zlib.crc32(f"{seed} {self._op.name}".encode())
+        random = np.random.default_rng(seed)
+        wanted = examples
+        if self._structures is not None:
+            wanted = min(examples, max(1, round(self._structures * 0.15 * examples / 200)) * self._fillings)
+        recipes: list[Recipe] = []
+        # Some draws make no case, and an empty array has just one filling.
+        for recipe in strategies.random_recipes(
+            self._op, self._factors, 2 * -(-wanted // self._fillings), seed
+        ):
+            if len(recipes) < wanted and self._op.build(recipe) is not None:
+                recipes += [recipe, *self.steering.variants(random, recipe, self._fillings - 1)]
+        return Planned(recipes[:wanted], examples - wanted)
+
+    def _share(self, fraction: float) -> int | None:
+        return None if self._structures is None else max(1, round(self._structures * fraction))
+
+    def _by_structure(self, recipes: Iterable[Recipe]) -> list[list[Recipe]]:
+        groups: dict[str, dict[str, Recipe]] = {}
+        for recipe in recipes:
+            groups.setdefault(recipe.structure, {})[recipe.key] = recipe
+        return [list(group.values()) for group in groups.values()]

@@ -1,0 +1,231 @@
+"""A standalone script for a finding, in the framework's own calls."""
+
+import math
+import re
+import textwrap
+from collections.abc import Sequence
+
+import numpy as np
+
+from opconform.cases.case import Case, number_text
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.process import memory_limit
+from opconform.harness.target import Target
+from opconform.harness.verdict import Failure, Verdict
+from opconform.reference.dtypes import FORMATS, Array, carrier
+from opconform.reports.record import Finding
+
+_ATTEMPTS = 30  # for a failure that comes and goes
+
+_LOAD = {
+    "file": "sys.path.insert(0, os.path.dirname({source!r}))\nuser = runpy.run_path({source!r})",
+    "module": "sys.path.extend({path!r})\nuser = vars(importlib.import_module({source!r}))",
+    "pickle": "sys.path.extend({path!r})\nuser = pickle.loads(base64.b64decode({source!r}))",
+}
+
+# The call runs in a child, since it may hang, or end the process with status 0.
+_IN_A_CHILD = """\
+if sys.argv[1:] != ["child"]:
+    print("expected: a result or an error")
+    for attempt in range({attempts}):
+        try:
+            status = subprocess.call([sys.executable, __file__, "child"], timeout={seconds:g})
+        except subprocess.TimeoutExpired:
+            sys.exit("observed: no answer in {seconds:g} s")
+        if status != 42:
+            sys.exit("observed: the process ended with status %d" % status)
+    print("observed: the same")
+    sys.exit(0)
+"""
+
+
+def _number(value: float, dtype: str) -> str:
+    text = number_text(value, dtype)
+    return text.replace("nan", "np.nan").replace("inf", "np.inf")
+
+
+def _array(values: Array, dtype: str) -> str:
+    # bfloat16 travels as float32, so its numbers need all of their digits.
+    numbers = [_number(each, carrier(dtype)) for each in values.ravel().tolist()]
+    name, shape = carrier(dtype), values.shape
+    if values.ndim == 0:
+        return f"np.array({numbers[0]}, {name!r})"
+    if len(set(numbers)) <= 1 and values.size != 1:
+        return f"np.full({shape}, {numbers[0] if numbers else 0}, {name!r})"
+    starts = [i for i, each in enumerate(numbers) if i == 0 or each != numbers[i - 1]]
+    text = f"np.array([{', '.join(numbers)}], {name!r})"
+    if len(numbers) > 12 and 3 * len(starts) < len(numbers):
+        counts = np.diff([*starts, len(numbers)]).tolist()
+        text = f"np.array([{', '.join(numbers[i] for i in starts)}], {name!r}).repeat({counts})"
+    return text if values.ndim == 1 else f"{text}.reshape({shape})"
+
+
+class _Script:
+    def __init__(self, target: Target) -> None:
+        self._target, self._framework = target, target.framework
+
+    def read(self, hook: str, tensor: str) -> str:
+        return str(getattr(self._framework, hook)).format(t=tensor)
+
+    def values(self, tensor: str, case: Case) -> str:
+        array = self.read("to_numpy", tensor)
+        if case.op in ("shape", "numel"):
+            array = f"{tensor} if isinstance({tensor}, (int, tuple, list)) else {array}"
+        return f"np.array({array})"
+
+    def inputs(self, case: Case) -> list[str]:
+        lines = [self._target.call_source(case), ""]
+        for name, tensor in case.tensors.items():
+            lines.append(f"{name} = {self._target.maker(tensor.dtype, _array(tensor.values, tensor.dtype))}")
+            if tensor.layout != "contiguous":
+                lines.append(
+                    f"{name} = {self._framework.views[tensor.layout].format(t=name)}  # {tensor.layout}"
+                )
+        return lines
+
+    def forward(self, case: Case) -> list[str]:
+        return [f"result = call({', '.join(case.tensors)})"]
+
+    def cotangent(self, case: Case, expected_shape: tuple[int, ...], dtype: str) -> list[str]:
+        assert case.cotangent is not None
+        shape = f"tuple({self.read('shape_of', 'result')})"
+        if self._target.may_lack_shapes:
+            shape = f"getattr(result, 'shape', {expected_shape})"
+        pattern = case.cotangent[:1] if len(set(case.cotangent.tolist())) == 1 else case.cotangent
+        return [f"cotangent = {self._target.maker(dtype, f'np.resize({_array(pattern, dtype)}, {shape})')}"]
+
+    def backward(self, case: Case) -> list[str]:
+        names = CATALOGUE[case.op].reference.differentiable
+        function = (
+            "call"
+            if names == tuple(case.tensors)
+            else f"lambda {', '.join(names)}: call({', '.join(case.tensors)})"
+        )
+        gradients = ", ".join(f"grad_{name}" for name in names)
+        return [f"[{gradients}] = vjp({function}, [{', '.join(names)}], [cotangent])"]
+
+    def check(self, case: Case, failure: Failure) -> list[str]:
+        """Sets `observed` and `ok`."""
+        subject = f"grad_{failure.subject}" if failure.subject else "result"
+        quality = failure.aspect.removeprefix("gradient ")
+        if failure.miss is not None:
+            return self._check_numbers(case, failure)
+        if failure.symptom in ("missing", "not a tensor"):
+            ok = f"{subject} is not None and {self.read('is_tensor', subject)}"
+            return [f"observed = type({subject}).__name__", f"ok = {ok}"]
+        if quality == "shape":
+            shape = (
+                f"{self.values(subject, case)}.shape"
+                if failure.observed.endswith("elements")
+                else self.read("shape_of", subject)
+            )
+            if case.op in ("shape", "numel"):
+                shape = f"np.shape(result) if isinstance(result, (int, tuple, list)) else {shape}"
+            return [f"observed = list({shape})", f"ok = observed == {list(failure.shape)}"]
+        if quality == "dtype":
+            return [
+                f"observed = str({self.read('dtype_of', subject)})",
+                f"ok = {failure.expected!r} in re.split('[^a-z0-9]', observed.lower())",
+            ]
+        first = self.read("device_of", next(iter(case.tensors)))
+        return [f"observed = str({self.read('device_of', subject)})", f"ok = observed == str({first})"]
+
+    def _check_numbers(self, case: Case, failure: Failure) -> list[str]:
+        miss = failure.miss
+        assert miss is not None
+        parts = []
+        for name, indices in miss.elements:
+            flat = f"{self.values(f'grad_{name}' if name else 'result', case)}.ravel()"
+            whole_run = list(indices) == list(range(indices[0], indices[-1] + 1))
+            picked = f"{indices[0]}:{indices[-1] + 1}" if whole_run else list(indices)
+            parts.append(
+                f"{flat}[{indices[0]}].item()" if len(indices) == 1 else f"{flat}[{picked}].sum(dtype=float)"
+            )
+        if math.isnan(miss.expected):
+            ok = "np.isnan(observed)"
+        elif math.isinf(miss.expected) or not miss.bound:
+            ok = "observed == expected"
+        else:
+            ok = f"abs(observed - expected) <= {miss.bound:.6g}"
+        return [f"observed = {' + '.join(parts)}", f"ok = {ok}"]
+
+    def body(
+        self, case: Case, failure: Failure, result_shape: tuple[int, ...], result_dtype: str
+    ) -> list[str]:
+        calls = self.forward(case)
+        if failure.backward:
+            calls += self.cotangent(case, result_shape, result_dtype)
+        if failure.check == "mutation":
+            watched = self.values(failure.subject, case)
+            calls.insert(len(calls) if failure.backward else 0, f"expected = {watched}")
+            calls += self.backward(case) if failure.backward else []
+            return [
+                *calls,
+                f"observed = {watched}",
+                "ok = repr(observed.tolist()) == repr(expected.tolist())",
+            ]
+        expected = repr(failure.expected)
+        if failure.miss is not None:
+            wanted = failure.miss.expected
+            expected = str(int(wanted)) if isinstance(wanted, int) else _number(wanted, "float64")
+        calls += self.backward(case) if failure.backward else []
+        if failure.check not in ("accepts", "crash", "timeout") and not failure.aspect.endswith("raises"):
+            return [*calls, f"expected = {expected}", *self.check(case, failure)]
+        # A lazy framework computes, and so raises, only when asked for the numbers.
+        names = CATALOGUE[case.op].reference.differentiable
+        results = [f"grad_{name}" for name in names] if failure.backward else ["result"]
+        calls.append(f"observed = {', '.join(self.values(each, case) for each in results)}")
+        return [
+            f"expected = {expected}",
+            "try:",
+            *(f"    {line}" for line in calls),
+            f"    ok = {failure.check != 'accepts'}",
+            "except MemoryError:\n    raise\nexcept Exception as error:"
+            if failure.check == "crash"
+            else "except Exception as error:",
+            "    observed = repr(error)",
+            f"    ok = {failure.check == 'accepts'}",
+        ]
+
+
+def script(
+    target: Target, finding: Finding, case: Case, failure: Failure, after: Sequence[Case], verdict: Verdict
+) -> str:
+    writer, framework = _Script(target), target.framework
+    dtype = verdict.observed_dtype if verdict.observed_dtype in FORMATS else case.dtype
+    body: list[str] = []
+    needs_vjp = failure.backward
+    for earlier in after:
+        body += [
+            "# An earlier call, without which the fault does not show.",
+            *writer.inputs(earlier),
+            *writer.forward(earlier),
+        ]
+        body += [writer.values("result", earlier)]
+        if earlier.cotangent is not None and framework.vjp:
+            body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
+            needs_vjp = True
+        body.append("")
+    body += [*writer.inputs(case), *writer.body(case, failure, verdict.expected_shape, dtype)]
+    text, guard = "\n".join(body), ""
+    if failure.check in ("crash", "timeout"):
+        seconds = target.settings.timeout + 10  # the import counts too
+        guard = _IN_A_CHILD.format(attempts=_ATTEMPTS // 3 if finding.intermittent else 1, seconds=seconds)
+        if failure.symptom.startswith("out of memory"):
+            guard += f"resource.setrlimit(resource.RLIMIT_DATA, ({memory_limit() + (1 << 30)},) * 2)\n"
+        text += "\nos._exit(42)"
+    else:
+        if finding.intermittent:
+            text = f"for attempt in range({_ATTEMPTS}):\n{textwrap.indent(text, '    ')}\n    if not ok:\n        break"
+        text += '\nprint("expected:", expected)\nprint("observed:", observed)\nsys.exit(0 if ok else 1)'
+    load = _LOAD.get(target.source["kind"], "").format(**target.source)
+    parts = [guard, load, target.setup_source, framework.vjp if needs_vjp else "", text]
+    code = "\n\n".join(part.strip("\n") for part in parts if part)
+    standard = ("base64", "importlib", "os", "pickle", "re", "resource", "runpy", "subprocess", "sys")
+    imports = [f"import {name}" for name in standard if re.search(rf"(?<![\w.]){name}\.\w", code)]
+    versions = ", ".join(f"{name} {version}" for name, version in target.versions.items())
+    header = [f"{finding.op}: {finding.summary}", f"when {finding.when}", f"seen with {versions}"]
+    # As ASCII on one line, so that nothing a target says can end the comment or name an encoding.
+    comments = ["# Found by opconform.", "# Exits non-zero while the fault is there."]
+    comments += ["# " + line.encode("unicode_escape").decode() for line in header]
+    return "\n".join([*comments, *imports, "import numpy as np", code, ""])

@@ -1,0 +1,128 @@
+"""A whole run: from settings to a report."""
+
+import contextlib
+import datetime
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import opconform
+from opconform.harness import baseline as baselines
+from opconform.harness import gate, jobs
+from opconform.harness.cluster import on_cluster
+from opconform.harness.errors import UsageError
+from opconform.harness.settings import Settings
+from opconform.harness.unit import UnitResult, not_run
+from opconform.reports.record import FORMAT, Gate, OpResult, Report, Run
+
+_MOST_SILENT_OPS = 3  # on which every call died or hung, before the run gives up
+
+
+def unjudged_problems(ops: Sequence[OpResult], asked_for: Sequence[str], is_shard: bool = False) -> list[str]:
+    """A run that judged nothing, or not an op that was asked for by name, must not look like a pass."""
+
+    def why(result: OpResult) -> str:
+        if result.status == "not-run":
+            return "it is not defined for the chosen dtypes"
+        return (
+            "the target does not have it" if result.status == "absent" else next(iter(result.unsupported), "")
+        )
+
+    def is_unjudged(result: OpResult) -> bool:
+        return result.status not in ("pass", "fail")
+
+    problems = [f"{r.op} was never judged: {why(r)}." for r in ops if r.op in asked_for and is_unjudged(r)]
+    if not problems and not is_shard and all(map(is_unjudged, ops)):
+        telling = min(ops, key=lambda result: result.status == "absent")
+        problems.append(f"Nothing was judged. {telling.op}, for one: {why(telling)}.")
+    return problems
+
+
+def assemble(
+    settings: Settings, names: Sequence[str], units: Sequence[UnitResult], problems: list[str]
+) -> Report:
+    by_name = {unit.result.op: unit for unit in units}
+    ordered = [by_name[name] for name in names if name in by_name]
+    ops = [by_name[name].result if name in by_name else not_run(name) for name in names]
+    complete = len(ordered) == len(names) and all(unit.complete for unit in ordered)
+    run = Run(
+        target=settings.target,
+        versions=ordered[0].versions if ordered else {},
+        device=settings.device,
+        mode=ordered[0].mode if ordered else settings.mode or "eager",
+        seed=settings.seed,
+        complete=complete,
+        examples=settings.examples,
+        timeout=settings.timeout,
+        follow=settings.follow,
+        python=settings.python,
+        selected_ops=list(settings.ops),
+        selected_dtypes=list(settings.dtypes),
+        shard=settings.shard,
+        opconform=opconform.__version__,
+        problems=problems + (unjudged_problems(ops, settings.ops, bool(settings.shard)) if complete else []),
+    )
+    findings = [finding for unit in ordered for finding in unit.findings]
+    return Report(
+        format=FORMAT, run=run, ops=ops, findings=findings, notes=[n for u in ordered for n in u.notes]
+    )
+
+
+def run(
+    settings: Settings,
+    *,
+    job_count: int = 1,
+    cluster: str | None = None,
+    baseline_path: Path | None = None,
+    update_baseline: bool = False,
+    stop: jobs.StopFlag | None = None,
+    on_result: Callable[[UnitResult], None] = lambda unit: None,
+) -> Report:
+    """Raises UsageError if the run cannot begin. What goes wrong later is in the report's problems."""
+    started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
+    stop = stop or jobs.StopFlag()
+    baseline = gate.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
+    names = settings.shard_ops()
+    work = [(name, [e for e in baseline.findings if e.op == name] if baseline else []) for name in names]
+    job_count = min(job_count, len(work))
+    if cluster is not None:
+        results = on_cluster(settings, work, cluster, stop)
+    elif job_count > 1:
+        results = jobs.in_processes(settings, work, job_count, stop)
+    else:
+        results = jobs.in_this_process(settings, work, stop)
+    units: list[UnitResult] = []
+    problems: list[str] = []
+    try:
+        with contextlib.closing(results):
+            for unit in results:
+                if baseline and baseline_path:
+                    gate.require_same(baseline_path, "mode", baseline.mode, unit.mode)
+                units.append(unit)
+                on_result(unit)
+                tried = [each.never_answered for each in units if each.result.cases]
+                if (
+                    len(tried) == _MOST_SILENT_OPS
+                    and all(tried)
+                    and len(units) < len(work)
+                    and not stop.is_set()
+                ):
+                    problems.append(
+                        f"Every call of the first {len(tried)} ops crashed or hung, so the run gave up."
+                    )
+                    stop.set()
+    except Exception as error:
+        if not units:
+            raise
+        problems.append(str(error) if isinstance(error, UsageError) else f"Internal error: {error!r}")
+    report = assemble(settings, names, units, problems)
+    report.run.started = started.isoformat(timespec="seconds")
+    report.run.seconds = round(time.monotonic() - clock, 1)
+    if baseline_path is not None:
+        fixed = [each for unit in units if unit.complete for each in unit.fixed]
+        report.gate = Gate(baseline=str(baseline_path), fixed=sorted(fixed, key=lambda each: each.id))
+        report.gate.lost = gate.lost_since(baseline, report) if baseline else []
+        if update_baseline and report.run.complete and not report.run.problems:
+            baselines.write(baseline_path, gate.updated(baseline, report))
+            report.gate.updated = True
+    return report

@@ -1,0 +1,101 @@
+"""What a run is asked to do."""
+
+import fnmatch
+import math
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import adapters
+from opconform.harness.errors import UsageError, unknown
+from opconform.reference.dtypes import ALL_DTYPES
+
+_SHORT_DTYPES = {
+    "fp16": "float16",
+    "half": "float16",
+    "bf16": "bfloat16",
+    "fp32": "float32",
+    "fp64": "float64",
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    target: str = "ops"
+    ops: tuple[str, ...] = ()
+    dtypes: tuple[str, ...] = ()
+    device: str = "cpu"
+    mode: str | None = None
+    python: str | None = None
+    examples: int = 200
+    seed: int = 0
+    timeout: float = 20.0
+    follow: str | None = None
+    shard: tuple[int, int] | None = None
+    pickled: str | None = None  # the target's names, for functions that have no file of their own
+
+    def __post_init__(self) -> None:
+        for dtype in self.dtypes:
+            if dtype not in ALL_DTYPES:
+                if dtype.lower() in _SHORT_DTYPES:
+                    raise UsageError(
+                        f"unknown dtype {dtype!r}; did you mean {_SHORT_DTYPES[dtype.lower()]!r}?"
+                    )
+                raise unknown("dtype", dtype, ALL_DTYPES)
+        if self.follow not in (None, "numpy", "torch"):
+            raise unknown("library to follow", str(self.follow), ("numpy", "torch"))
+        if self.examples < 0 or self.seed < 0:
+            raise UsageError("examples and seed cannot be negative")
+        if not 0 < self.timeout < math.inf:
+            raise UsageError("timeout must be a number of seconds above 0")
+        self.selected_ops()
+
+    def selected_ops(self) -> list[str]:
+        """In the catalogue's order, across all shards."""
+        chosen: set[str] = set()
+        for pattern in self.ops or ("*",):
+            matches = fnmatch.filter(CATALOGUE, pattern) or [
+                n for n, op in CATALOGUE.items() if op.family == pattern
+            ]
+            if not matches:
+                raise unknown(
+                    "op", pattern, [*CATALOGUE, *dict.fromkeys(op.family for op in CATALOGUE.values())]
+                )
+            chosen.update(matches)
+        return [name for name in CATALOGUE if name in chosen]
+
+    def shard_ops(self) -> list[str]:
+        index, count = self.shard or (1, 1)
+        return self.selected_ops()[index - 1 :: count]
+
+    def interpreter(self) -> str:
+        if self.python is None:
+            return sys.executable
+        path = Path(self.python).expanduser()
+        found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(self.python))
+        if found is None:
+            raise UsageError(f"--python {self.python}: no interpreter or virtual environment there")
+        return os.path.abspath(found)  # not resolved: a virtual environment's is a symlink
+
+    def load_request(self) -> dict[str, Any]:
+        """Tells a worker where the target is."""
+        path: list[str] = []
+        if self.pickled is not None:
+            kind, source, path = "pickle", self.pickled, [os.path.abspath(each) for each in sys.path]
+        elif adapters.is_builtin(self.target):
+            kind, source = "builtin", self.target
+        elif os.path.isfile(self.target):
+            kind, source = "file", os.path.abspath(self.target)
+        elif all(part.isidentifier() for part in self.target.split(".")) and not self.target.endswith(".py"):
+            kind, source, path = "module", self.target, [os.getcwd()]
+        else:
+            folder = Path(self.target).parent
+            nearby = [str(each) for each in folder.glob("*.py")] if folder.is_dir() else []
+            raise unknown("target", self.target, [*adapters.MODULES, "array-api:MODULE", *nearby[:20]])
+        if self.target.startswith("array-api:"):
+            path = [os.getcwd()]
+        return {"kind": kind, "source": source, "path": path, "modules": adapters.MODULES}

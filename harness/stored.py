@@ -1,0 +1,80 @@
+"""Cases to and from the form that reports and baselines store, and as one line for people."""
+
+from typing import Any
+
+from opconform.cases.case import LAYOUTS, Case, Tensor, values_from_text, values_to_text
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.checks import array_text
+from opconform.harness.explain.features import features_of
+from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reports.record import StoredArray, StoredCase
+
+_LIST_OPTIONS = ("q",)  # JSON has no tuples, and every other sequence is one
+
+
+def _store_array(tensor: Tensor) -> StoredArray:
+    text = values_to_text(tensor.values, tensor.dtype)
+    return StoredArray(tensor.dtype, tensor.values.shape, text, tensor.layout)
+
+
+def store(case: Case) -> StoredCase:
+    cotangents = [] if case.cotangent is None else [_store_array(Tensor(case.cotangent, case.dtype))]
+    arrays = {name: _store_array(tensor) for name, tensor in case.tensors.items()}
+    return StoredCase(case.op, arrays, dict(case.options), cotangents, case.invalid)
+
+
+def _restore_array(stored: StoredArray) -> Tensor:
+    if stored.dtype not in ALL_DTYPES or stored.layout not in LAYOUTS:
+        raise ValueError(f"unknown dtype {stored.dtype!r} or layout {stored.layout!r}")
+    return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
+
+
+def restore(stored: StoredCase) -> Case:
+    """Raises ValueError if the stored case is no call of a catalogue op."""
+    op = CATALOGUE.get(stored.op)
+    if op is None:
+        raise ValueError(f"unknown op {stored.op!r}")
+    parameters = (*op.required, *op.defaults)
+    if sorted([*stored.arrays, *stored.options]) != sorted(parameters) or parameters[0] not in stored.arrays:
+        raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
+    options = {
+        name: tuple(value) if isinstance(value, list) and name not in _LIST_OPTIONS else value
+        for name, value in stored.options.items()
+    }
+    tensors = {name: _restore_array(stored.arrays[name]) for name in parameters if name in stored.arrays}
+    cotangent = _restore_array(stored.cotangents[0]).values if stored.cotangents else None
+    return Case(stored.op, tensors, options, cotangent, stored.invalid)
+
+
+def check(stored: StoredCase, op: str) -> None:
+    """Raises ValueError unless the case can be run and judged as a call of `op`."""
+    if stored.op != op:
+        raise ValueError(f"the case is a call of {stored.op!r}, not of {op!r}")
+    try:
+        case = restore(stored)
+        features_of(case)
+        if not case.invalid:
+            CATALOGUE[op].result_shape(case)
+    except (ArithmeticError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"the case is no valid call of {op} ({error})") from None
+
+
+def call_text(case: Case, with_values: bool = False) -> str:
+    """mean(float32[1, 1], axis=None, keepdims=True)"""
+    op = CATALOGUE[case.op]
+
+    def text(name: str) -> Any:
+        tensor = case.tensors.get(name)
+        if tensor is None:
+            return repr(case.options[name])
+        described = f"{tensor.dtype}{list(tensor.values.shape)}"
+        if tensor.layout != "contiguous":
+            described = f"{tensor.layout} {described}"
+        if not with_values or not tensor.values.size:
+            return described
+        runs = values_to_text(tensor.values, tensor.dtype)
+        constant = " " not in runs
+        return f"{described} of {runs.partition('*')[0] if constant else array_text(tensor.values, tensor.dtype)}"
+
+    shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
+    return f"{case.op}({', '.join([*map(text, op.required), *(f'{name}={text(name)}' for name in shown)])})"

@@ -1,0 +1,148 @@
+"""Runs an op's planned cases and notes every verdict, without stopping at a failure."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+
+from opconform.cases import fixed, values
+from opconform.cases.case import Case
+from opconform.cases.recipe import Factor, Recipe
+from opconform.harness.bench import Bench, Trial
+from opconform.harness.explain.conditions import Evidence
+from opconform.harness.explain.features import features_of
+from opconform.harness.plan import Plan, Planned
+from opconform.reference.conventions import RAISES
+from opconform.reports.condition import Condition, holds
+
+# A hang costs the whole timeout, and a crash a restart. After this much, similar cases are left out;
+# after three times as much, all the rest.
+_DEATH_BUDGET = 60
+_COST_OF = {"hang": 30, "reload": 15, "fork": 1}
+_COMPILED = "each new shape is compiled"
+
+
+class Survey:
+    def __init__(self, bench: Bench, dtypes: tuple[str, ...]) -> None:
+        self._bench, self._op = bench, bench.op
+        self.trials: list[Trial] = []
+        self.named: list[tuple[str, Trial]] = []
+        self.left_out: Counter[str] = Counter()
+        self.options: set[str] = set()
+        self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
+        self.plan: Plan | None = None
+        self._seen: set[int] = set()
+        self._death_cost = 0
+        self._deadly: Condition = []
+        self._wanted: Callable[[Case], bool] = lambda case: True
+
+    @property
+    def never_answered(self) -> bool:
+        """The target died or hung on every call."""
+        answered = any("crash" in trial.verdict.cleared for trial in self.trials)
+        return not answered and self._death_cost > 0
+
+    def run_fixed(self, wanted: Callable[[Case], bool] = lambda case: True) -> None:
+        self._probe()
+        self._wanted = wanted
+        self.plan = Plan(self._op, self.factors, self._bench.target.mode.structures)
+        self._run_all(self.plan.fixed())
+        self._bench.habits.settle()
+        self._judge_again()
+
+    def run_random(self, examples: int, seed: int) -> None:
+        if self.plan is not None and examples:
+            self._run_all(self.plan.random(examples, seed))
+        for trial in self.trials:
+            if self.plan and trial.verdict.judged and isinstance(trial.source, Recipe):
+                self.plan.steering.mark_judged(trial.source)
+
+    def _probe(self) -> None:
+        """Tries each choice alone, and drops from the plan those that the target lacks."""
+        dtype = self.factors[0].levels[0]
+        self.factors[0] = self._supported(self.factors[0], dtype)
+        dtype = self.factors[0].levels[0]
+        for name, recipe in fixed.named(self._op, dtype):
+            if trial := self._run(recipe):
+                self.named.append((name, trial))
+        for index, factor in enumerate(self.factors[1:], 1):
+            if factor.name not in values.FACTOR_NAMES:
+                self.factors[index] = self._supported(factor, dtype)
+
+    def _supported(self, factor: Factor, dtype: str) -> Factor:
+        def lacking(level: object) -> bool:
+            trials = [self._run(fixed.ordinary(self._op, dtype, factor, level))]
+            if trials[0] and "value" in trials[0].verdict.outcomes and not trials[0].verdict.judged:
+                # A kernel may be for one rank only, and say so with NotImplementedError.
+                choices = {"dtype": dtype, factor.name: level}
+                trials += [self._run(self._op.recipe(shape, choices)) for shape in ((3,), (2, 3, 4, 2))]
+            return all(t is not None and t.verdict.outcomes.get("value") == "unsupported" for t in trials)
+
+        levels = tuple(level for level in factor.levels if not lacking(level))
+        return replace(factor, levels=levels or factor.levels)
+
+    def _run_all(self, planned: Planned) -> None:
+        if planned.left_out:
+            self.left_out[_COMPILED] += planned.left_out
+        for recipe in planned.recipes:
+            self._run(recipe, once=True)
+
+    def _run(self, recipe: Recipe, once: bool = False) -> Trial | None:
+        identity = hash(recipe.key)
+        if identity in self._seen:
+            return None if once else next((t for t in self.trials if _key(t) == recipe.key), None)
+        case = self._op.build(recipe)
+        if case is None or not self._wanted(case):
+            return None
+        self._seen.add(identity)
+        if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
+            self.left_out["the target kept crashing or hanging"] += 1
+            return None
+        if self._deadly and holds(self._deadly, features_of(case)):
+            self.left_out["like cases that crashed or hung"] += 1
+            return None
+        trial = self._bench.run(recipe, case)
+        assert trial is not None
+        self.trials.append(trial)
+        if trial.verdict.judged and not case.invalid:
+            self.options.update(self._op.changed_options(case))
+        self._account_for_death(trial)
+        return trial
+
+    def _account_for_death(self, trial: Trial) -> None:
+        death = trial.verdict.failure("crash") or trial.verdict.failure("timeout")
+        if death is None:
+            return
+        restart = "fork" if self._bench.target.restarts_cheaply else "reload"
+        self._death_cost += _COST_OF[restart if death.symptom.startswith("crash") else "hang"]
+        if self._death_cost >= _DEATH_BUDGET and not self.never_answered:
+            dead = [
+                t
+                for t in self.trials
+                if t.verdict.failure(death.aspect) and not holds(self._deadly, t.features)
+            ]
+            evidence = Evidence([t for t in self.trials if death.aspect in t.verdict.cleared], by_dtype=False)
+            terms = evidence.describe(evidence.alike(trial, dead))
+            if terms:
+                self._deadly.append(terms)
+
+    def _judge_again(self) -> None:
+        """The verdicts that leaned on another reading of a convention than the one that won."""
+        settled = self._bench.habits.choices
+        for trial in self._provisional():
+            verdict = trial.verdict
+            if verdict.unsupported.startswith("refuses "):
+                stale = settled.get(verdict.unsupported.removeprefix("refuses "), RAISES) != RAISES
+            else:
+                stale = any(
+                    settled.get(topic, label) not in (label, RAISES)
+                    for topic, label in verdict.choices.items()
+                )
+            if stale and (again := self._bench.run(trial.source)):
+                trial.verdict, trial.history, trial.position = again.verdict, again.history, again.position
+
+    def _provisional(self) -> Iterable[Trial]:
+        return (trial for trial in self.trials if trial.provisional)
+
+
+def _key(trial: Trial) -> str:
+    return trial.source.key if isinstance(trial.source, Recipe) else ""

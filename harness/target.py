@@ -1,0 +1,229 @@
+"""A loaded target: cases go in, and observations come out, whatever the target does meanwhile."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opconform.cases.case import Case, Tensor
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import adapters
+from opconform.harness.adapters import target_file
+from opconform.harness.adapters.framework import Framework, Mode, Unsupported, translate
+from opconform.harness.errors import Interrupted, UsageError, unknown
+from opconform.harness.process import Died, TargetProcess
+from opconform.harness.settings import Settings
+from opconform.reference.dtypes import FORMATS, carrier
+
+_PLAIN_RESULTS = ("shape", "numel")
+_DTYPE_NAME = re.compile(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$")
+
+
+def dtype_name(text: str | None) -> str | None:
+    """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
+    match = _DTYPE_NAME.search((text or "").lower())
+    return match.group(1) if match else None
+
+
+@dataclass
+class Observation:
+    """Outputs and gradients are dicts with shape, dtype, device and values, or with `foreign`."""
+
+    unsupported: Unsupported | None = None
+    stage: str = "input"  # the last one begun: input, forward or backward
+    inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
+    output: dict[str, Any] | None = None
+    changed: list[str] = field(default_factory=list)
+    gradients: dict[str, dict[str, Any]] | None = None
+    changed_by_backward: list[str] = field(default_factory=list)
+    error: dict[str, Any] | None = None
+    death: Died | None = None
+
+
+class Target:
+    def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
+        self.settings, self._stopped = settings, stopped
+        self.source = settings.load_request()
+        self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
+        self._used = False
+
+    def __enter__(self) -> "Target":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._process.close()
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        try:
+            return self._process.description
+        except UsageError as error:
+            name = self.settings.target
+            if self.source["kind"] == "module" and f"No module named {name.partition('.')[0]!r}" in str(
+                error
+            ):
+                raise unknown("target", name, [*adapters.MODULES, "array-api:MODULE", "a .py file"]) from None
+            raise UsageError(f"{name}: {error}") from None
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return dict(self._description["versions"])
+
+    @property
+    def restarts_cheaply(self) -> bool:
+        return bool(self._description["forks"])
+
+    @cached_property
+    def framework(self) -> Framework:
+        description = self._description
+        if self.source["kind"] == "builtin":
+            return adapters.adapter(self.settings.target, description["versions"])
+        try:
+            return target_file.adapter(description)
+        except UsageError as error:
+            raise UsageError(f"{self.settings.target}: {error}") from None
+
+    @cached_property
+    def mode_name(self) -> str:
+        name = self.settings.mode or next(iter(self.framework.modes))
+        if name not in self.framework.modes:
+            raise unknown(f"mode for {self.settings.target}:", name, self.framework.modes)
+        return name
+
+    @property
+    def mode(self) -> Mode:
+        return self.framework.modes[self.mode_name]
+
+    @property
+    def setup_source(self) -> str:
+        return self.framework.setup.replace("{device!r}", repr(self.settings.device))
+
+    @property
+    def may_lack_shapes(self) -> bool:
+        """Only hooks made its tensors known, and none of them is `shape_of`."""
+        return self.framework.shape_of == target_file.SHAPE_IF_ANY
+
+    def check_device(self) -> None:
+        """Refuses a device on which the framework cannot make a tensor, or from which it falls back."""
+        device = self.settings.device
+        if device == "cpu" and self.framework.device_of is None:
+            return
+        problem = f"device {device!r} is not available to {self.settings.target}"
+        if "{device" not in self.framework.from_numpy and self.framework.device_of is None:
+            raise UsageError(f"{problem}: its tensors live on the CPU only")
+        dtype = (self.settings.dtypes or ("float32",))[0] if device == "cpu" else "float32"
+        seen = self._exchange(self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x"))
+        self.restart()
+        if device == "cpu" and not seen.inputs:
+            return  # each case will say what is wrong with making its inputs
+        if seen.death or seen.error:
+            cause = seen.death.how if seen.death else self.gist(seen.error or {})
+            raise UsageError(f"{problem}: {cause}")
+        actual = seen.inputs["x"].get("device")
+        if actual is not None and not actual.lower().startswith(device.lower()):
+            raise UsageError(f"{problem}: its tensors were made on {actual!r} instead")
+        if not seen.inputs["x"]["faithful"] and device != "cpu":
+            raise UsageError(f"{problem}: no values can be read back from it")
+
+    def restart(self) -> None:
+        """The next call is the first of a fresh worker."""
+        if self._used:
+            self._process.stop_worker()
+            self._used = False
+
+    def call_source(self, case: Case) -> str:
+        """Defines `call`, a function of the case's tensors. Raises Unsupported."""
+        expression = translate(self.framework.calls[case.op], CATALOGUE[case.op], case)
+        source = f"def call({', '.join(case.tensors)}):\n    return {expression}"
+        return f"{source}\ncall = {self.mode.wrap}" if self.mode.wrap else source
+
+    def maker(self, dtype: str, array: str) -> str:
+        return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.settings.device)
+
+    def observe(self, case: Case, output_shape: tuple[int, ...] = ()) -> Observation:
+        """`output_shape` shapes the cotangent for a framework whose tensors do not tell theirs."""
+        if self._stopped():
+            raise Interrupted
+        try:
+            request = self._request(dict(case.tensors), self.call_source(case))
+        except Unsupported as reason:
+            return Observation(unsupported=reason)
+        request["plain_allowed"] = case.op in _PLAIN_RESULTS
+        if case.cotangent is not None and self.framework.vjp is not None:
+            request["backward"] = {
+                "inputs": CATALOGUE[case.op].reference.differentiable,
+                "cotangent": case.cotangent,
+                "dtype": case.dtype,
+                "shape": output_shape,
+                "makers": self._cotangent_makers,
+            }
+        seen = self._exchange(request)
+        seen.unsupported = self._why_unsupported(case, seen)
+        return seen
+
+    def gist(self, error: dict[str, Any]) -> str:
+        """An error in one short line."""
+        pattern = self.framework.message
+        match = re.search(pattern, error["message"], re.DOTALL) if pattern else None
+        text = " ".join((match.group(1) if match else error["message"]).split())
+        return f"{error['type']}: {text[:157] + '...' if len(text) > 160 else text}".removesuffix(": ")
+
+    @cached_property
+    def _cotangent_makers(self) -> dict[str, str]:
+        return {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)}  # bfloat16 before float16
+
+    def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
+        inputs = {}
+        for name, tensor in tensors.items():
+            if tensor.dtype not in self.framework.dtypes:
+                raise Unsupported(f"no dtype {tensor.dtype}")
+            view = self.framework.views.get(tensor.layout)
+            if view is None and tensor.layout != "contiguous":
+                raise Unsupported(f"no {tensor.layout} view")
+            array = np.asarray(tensor.values, carrier(tensor.dtype))
+            inputs[name] = {
+                "array": array,
+                "make": self.maker(tensor.dtype, "t"),
+                "view": view and view.format(t="t"),
+            }
+        return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
+
+    def _exchange(self, request: dict[str, Any]) -> Observation:
+        if not self._process.is_running:
+            framework = self.framework
+            names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
+            hooks = {name: (getattr(framework, name) or "").format(t="t") for name in names}
+            self._process.start_worker(
+                {"source": f"{self.setup_source}\n{framework.vjp or ''}", "hooks": hooks}
+            )
+        self._used, seen = True, Observation()
+        try:
+            for reply in self._process.exchange(request, self.settings.timeout):
+                vars(seen).update(reply)
+        except Died as death:
+            seen.death = death
+        return seen
+
+    def _why_unsupported(self, case: Case, seen: Observation) -> Unsupported | None:
+        for name, made in seen.inputs.items():
+            given = case.tensors[name]
+            if dtype_name(made.get("dtype")) not in (None, given.dtype):
+                return Unsupported(f"{given.dtype} inputs become {dtype_name(made['dtype'])}")
+            if made.get("shape") not in (None, list(given.values.shape)):
+                return Unsupported(f"a {given.values.ndim}-D input changes shape as it is made")
+            if not made["faithful"]:
+                return Unsupported(f"a {given.layout} {given.dtype} input changes value as it is made")
+        if seen.error is None:
+            return None
+        if seen.stage == "input":
+            return Unsupported(f"an input cannot be made: {self.gist(seen.error)}")
+        pattern = self.framework.no_kernel
+        if seen.error["not_implemented"] or (pattern and re.search(pattern, seen.error["message"])):
+            return Unsupported(self.gist(seen.error))
+        return None

@@ -1,0 +1,101 @@
+"""The unit of work: one op, from its first case to its findings. It depends on no other unit."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.op import Op
+from opconform.harness import findings, habits, op_result
+from opconform.harness.baseline import Entry
+from opconform.harness.bench import Bench
+from opconform.harness.errors import Interrupted
+from opconform.harness.explain.causes import Triage
+from opconform.harness.known import Known
+from opconform.harness.settings import Settings
+from opconform.harness.survey import Survey
+from opconform.harness.target import Target
+from opconform.reports.record import Finding, Fixed, Note, OpResult
+
+
+@dataclass
+class UnitResult:
+    result: OpResult
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    fixed: list[Fixed] = field(default_factory=list)
+    versions: dict[str, str] = field(default_factory=dict)
+    mode: str = ""
+    complete: bool = True
+    never_answered: bool = False
+
+
+def not_run(name: str, status: str = "not-run") -> OpResult:
+    return OpResult(op=name, family=CATALOGUE[name].family, status=status)
+
+
+class Checker:
+    """Keeps the target loaded from one op to the next."""
+
+    def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
+        self._settings = settings
+        self.target = Target(settings, stopped)
+        self._followed: Target | None = None
+        if settings.follow is not None:
+            self._followed = Target(
+                Settings(target=settings.follow, timeout=max(settings.timeout, 20)), stopped
+            )
+        self._device_checked = False
+
+    def close(self) -> None:
+        self.target.close()
+        if self._followed is not None:
+            self._followed.close()
+
+    def prepare(self) -> None:
+        """Raises UsageError if the target cannot be used as asked."""
+        if not self._device_checked:
+            import torch  # noqa: F401  # while the target loads in its own process
+
+            self.target.mode_name  # noqa: B018
+            self.target.check_device()
+            self._device_checked = True
+
+    def check(self, name: str, entries: Sequence[Entry] = ()) -> UnitResult:
+        self.prepare()
+        op, target = CATALOGUE[name], self.target
+        unit = UnitResult(not_run(name, "absent"), versions=target.versions, mode=target.mode_name)
+        dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
+        if name not in target.framework.calls:
+            return unit
+        if not dtypes:
+            unit.result = not_run(name)
+            return unit
+        bench = Bench(target, op, self._followed_choices(op, dtypes))
+        survey = Survey(bench, dtypes)
+        known = Known(bench, [entry for entry in entries if set(entry.dtypes) & set(dtypes)])
+        triage = Triage(bench, survey.factors, known.covers)
+        try:
+            known.run_stored_cases()
+            survey.run_fixed()
+            if not survey.never_answered:
+                triage.explain(survey.trials)
+            survey.run_random(self._settings.examples, self._settings.seed)
+            if not survey.never_answered:
+                triage.explain(survey.trials)
+        except Interrupted:
+            unit.complete = False
+        triage.sweep_up(survey.trials)
+        unit.findings, unit.fixed = known.conclude(survey.trials)
+        for cause in triage.conclude():
+            taken = {each.id for each in (*unit.findings, *entries)}
+            unit.findings.append(findings.from_cause(target, cause, survey.trials, taken))
+        unit.result = op_result.summarise(name, op.family, survey, bool(unit.findings), unit.complete)
+        return replace(unit, notes=bench.habits.notes(), never_answered=survey.never_answered)
+
+    def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
+        """Asks the installed library itself, since a table of its choices would go stale."""
+        if self._followed is None or op.name not in self._followed.framework.calls:
+            return {}
+        bench = Bench(self._followed, op, {})
+        Survey(bench, dtypes).run_fixed(lambda case: bool(habits.applicable(case)))
+        return bench.habits.choices

@@ -1,0 +1,90 @@
+"""The target's process. It loads the target once, and forks a fresh worker whenever it safely can."""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import faulthandler
+import os
+import resource
+import signal
+import socket
+import sys
+import traceback
+import warnings
+from typing import Any
+
+from opconform.harness.worker import wire
+from opconform.harness.worker.execute import Executor, describe_error
+from opconform.harness.worker.loading import load
+
+
+def _can_fork() -> bool:
+    """Threads, such as those of an open GPU or of JAX's backend, do not survive a fork."""
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+
+
+def _serve(channel: socket.socket, user_names: dict[str, Any]) -> None:
+    setup = wire.receive(channel)
+    try:
+        executor = Executor(user_names, setup)
+    except Exception as error:
+        wire.send(channel, {"error": describe_error(error)})
+        return
+    wire.send(channel, {})
+    while True:
+        for reply in executor.run(wire.receive(channel)):
+            wire.send(channel, reply)
+
+
+def _serve_and_exit(channel: socket.socket, user_names: dict[str, Any]) -> None:
+    status = 1
+    try:
+        _serve(channel, user_names)
+    except SystemExit as request:
+        print(f"sys.exit({request.code!r})", file=sys.stderr)
+        status = request.code if isinstance(request.code, int) else int(request.code is not None)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        with contextlib.suppress(Exception):
+            sys.stderr.flush()
+        os._exit(status & 255)  # a framework's exit handlers may hang
+
+
+def _receive_channel(control: socket.socket) -> socket.socket:
+    descriptors = array.array("i")
+    _, attached, _, _ = control.recvmsg(1, socket.CMSG_LEN(descriptors.itemsize))
+    if not attached:
+        os._exit(0)
+    descriptors.frombytes(attached[0][2])
+    os.set_inheritable(descriptors[0], False)
+    return socket.socket(fileno=descriptors[0])
+
+
+def main(control_descriptor: int) -> None:
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    faulthandler.enable(all_threads=False)
+    warnings.simplefilter("ignore")
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an ignored signal is inherited
+    control = socket.socket(fileno=control_descriptor)
+    control.set_inheritable(False)
+    try:
+        user_names, description = load(wire.receive(control))
+    except BaseException as error:
+        wire.send(control, {"error": describe_error(error)})
+        os._exit(1)
+    forks = _can_fork()
+    wire.send(control, {**description, "forks": forks})
+    while True:
+        channel = _receive_channel(control)
+        pid = os.fork() if forks else 0
+        if pid == 0:
+            control.close()
+            _serve_and_exit(channel, user_names)
+        channel.close()
+        wire.send(control, {"pid": pid})
+        _, status = os.waitpid(pid, 0)
+        wire.send(
+            control, {"status": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status)}
+        )

@@ -1,0 +1,105 @@
+"""Comparing numbers under a bound that is worked out only as far as it is needed."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from opconform.reference.dtypes import Array, FloatFormat
+
+SAMPLES = 32  # of coarse rounding, before a result is called wrong
+_COMFORTABLE = 0.5  # of the bound so far; more samples could only lower the ratio
+
+
+@dataclass(frozen=True)
+class Miss:
+    """The worst element. At a tie it is the sum of several, since only that is determined."""
+
+    symptom: str
+    elements: tuple[tuple[str, tuple[int, ...]], ...]  # (array, flat indices); the output is named ""
+    expected: float
+    observed: float
+    bound: float
+
+
+@dataclass(frozen=True)
+class Grade:
+    status: Literal["pass", "fail", "unjudged"]
+    miss: Miss | None = None
+    nearest: tuple[float, float] | None = None  # error and bound where their ratio is highest
+    expected: Mapping[str, Array] = field(default_factory=dict)
+
+
+UNJUDGED = Grade("unjudged")
+
+
+def distance(observed: Array, expected: Array, precision: FloatFormat) -> Array:
+    """NaN and infinities match by position. An overflow is as far off as the largest number would be."""
+    gap: Array = np.abs(observed - expected)
+    if np.isfinite(gap).all():
+        return gap
+    overflow = np.maximum(precision.largest - np.sign(observed) * expected, 0)
+    gap = np.where(np.isinf(observed) & np.isfinite(expected), overflow, gap)
+    same = (observed == expected) | (np.isnan(observed) & np.isnan(expected))
+    return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def last_place(expected: Array, precision: FloatFormat) -> Array:
+    """What the final roundings and a library's exp or log may cost, whatever the conditioning."""
+    size = np.where(np.isfinite(expected), np.abs(expected), 0)
+    return np.asarray((2 if precision.is_half else 8) * precision.eps * size + 4 * precision.underflow)
+
+
+def symptom_of(observed: float, expected: float) -> str:
+    if np.isnan(observed):
+        return "nan"
+    if not np.isfinite(expected):
+        return "lost nan or inf"
+    return "inf" if np.isinf(observed) else "wrong"
+
+
+def compare(
+    name: str,
+    observed: Array,
+    expected: Array,
+    floor: Array,
+    precision: FloatFormat,
+    movement: Callable[[int], Array] | None,
+) -> Grade:
+    """Flat arrays. `movement(k)` is how far rounding moved each element in the k-th sample."""
+    if expected.size == 0:
+        return Grade("pass")
+    error, bound = distance(observed, expected, precision), floor
+    for sample in range(SAMPLES if movement else 0):
+        if movement is None or np.all(error <= _COMFORTABLE * bound):
+            break
+        bound = np.maximum(bound, floor + movement(sample))
+    ratio = np.where(np.isinf(bound), 0, error / bound)
+    worst = int(np.argmax(ratio))
+    finite = np.isfinite(error[worst]) and np.isfinite(bound[worst])
+    nearest = (float(error[worst]), float(bound[worst])) if finite else None
+    if ratio[worst] > 1:
+        got, wanted = float(observed[worst]), float(expected[worst])
+        miss = Miss(symptom_of(got, wanted), ((name, (worst,)),), wanted, got, float(bound[worst]))
+        return Grade("fail", miss, nearest)
+    answer = np.max(np.abs(expected), where=np.isfinite(expected), initial=0)
+    if np.any((error > floor) & (bound >= answer)):
+        return UNJUDGED
+    return Grade("pass", nearest=nearest)
+
+
+def compare_exactly(observed: Array, expected: Array) -> Grade:
+    differs = np.flatnonzero(observed != expected)
+    if not differs.size:
+        return Grade("pass")
+    first = int(differs[0])
+    return Grade("fail", Miss("wrong", (("", (first,)),), expected[first].item(), observed[first].item(), 0))
+
+
+def worst_of(grades: list[Grade]) -> Grade:
+    def severity(grade: Grade) -> tuple[int, float]:
+        ratio = grade.nearest[0] / grade.nearest[1] if grade.nearest else 0.0
+        return ("pass", "unjudged", "fail").index(grade.status), 0.0 if grade.miss else ratio
+
+    return max(grades, key=severity)

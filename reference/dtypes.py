@@ -1,0 +1,57 @@
+"""The dtypes under test. Floats of any width are held as float64 values that the dtype represents."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+FLOATS = ("float32", "float64", "float16", "bfloat16")
+INTEGERS = ("int64", "int32", "int16", "int8", "uint8")
+ALL_DTYPES = (*FLOATS, *INTEGERS, "bool")
+
+
+@dataclass(frozen=True)
+class FloatFormat:
+    storage: type
+    bits: int  # of the significand
+    largest: float
+    underflow: float  # the absolute error that a tiny result may have
+
+    @property
+    def eps(self) -> float:
+        return 2.0 ** (1 - self.bits)
+
+    @property
+    def is_half(self) -> bool:
+        return self.bits < 24
+
+    @property
+    def accumulator_eps(self) -> float:
+        """Long sums of halves are expected to run in float32."""
+        return min(self.eps, 2.0**-23)
+
+
+# Hardware may flush subnormals, except in float16, where they begin at 6e-5 and everyone keeps them.
+FORMATS = {
+    "float64": FloatFormat(np.float64, 53, float(np.finfo(np.float64).max), 2.0**-1022),
+    "float32": FloatFormat(np.float32, 24, float(np.finfo(np.float32).max), 2.0**-126),
+    "float16": FloatFormat(np.float16, 11, 65504.0, 2.0**-24),
+    "bfloat16": FloatFormat(ml_dtypes.bfloat16, 8, (2 - 2.0**-7) * 2.0**127, 2.0**-126),
+}
+
+
+def represent(values: Any, dtype: str) -> Array:
+    """The nearest values of `dtype`: float64 for the floats, the dtype itself otherwise."""
+    with np.errstate(all="ignore"):
+        if dtype in FORMATS:
+            return np.asarray(values).astype(FORMATS[dtype].storage).astype(np.float64)
+        return np.asarray(values).astype(dtype)
+
+
+def carrier(dtype: str) -> str:
+    """The NumPy dtype in which a target receives `dtype`."""
+    return "float32" if dtype == "bfloat16" else dtype

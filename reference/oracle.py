@@ -1,0 +1,193 @@
+"""What one call should return, and how a returned value or gradient measures up."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opconform.reference import differences, subgradients
+from opconform.reference.comparison import (
+    UNJUDGED,
+    Grade,
+    compare,
+    compare_exactly,
+    distance,
+    last_place,
+    worst_of,
+)
+from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.lazy import torch
+from opconform.reference.record import Arguments, Reference
+
+_OUTPUT = ""
+
+
+class Oracle:
+    """Use under `np.errstate(all="ignore")`: NaN and overflow are ordinary here."""
+
+    def __init__(
+        self,
+        reference: Reference,
+        arguments: Arguments,
+        dtype: str,
+        result_dtype: str,
+        cotangent: Array | None,
+    ) -> None:
+        self._reference, self._arguments, self._result_dtype = reference, arguments, result_dtype
+        self._precision = FORMATS.get(dtype) or FORMATS.get(result_dtype, FORMATS["float64"])
+        self.value: Array = np.asarray(reference.numpy(**arguments))
+        self._inputs = {} if cotangent is None else {n: arguments[n] for n in reference.differentiable}
+        self._cotangent = np.resize(0.0 if cotangent is None else cotangent, self.value.shape)
+        self._samples: dict[int, dict[str, Array]] = {}
+
+    def grade_value(self, observed: Array) -> Grade:
+        expected, second = self.value.ravel(), self._exact[_OUTPUT].ravel()
+        if expected.dtype.kind != "f":
+            if not np.array_equal(second, expected):
+                return UNJUDGED
+            expected = expected.astype(self._result_dtype)  # a narrow integer result wraps
+            grade = compare_exactly(observed.ravel(), expected)
+            return replace(grade, expected={_OUTPUT: expected.reshape(self.value.shape)})
+        floor = last_place(expected, self._precision)
+        if self._result_dtype not in FORMATS:
+            floor = floor + (expected != np.rint(expected))  # a fraction may be cut off either way
+        if self._compare(_OUTPUT, second, expected, floor).status == "fail":
+            return UNJUDGED
+        grade = self._compare(_OUTPUT, observed.astype(np.float64).ravel(), expected, floor)
+        return replace(grade, expected={_OUTPUT: self.value})
+
+    def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
+        if not self._differentiable_here() or not self._gradients_confirmed():
+            return UNJUDGED
+        flat = {name: each.astype(np.float64).ravel() for name, each in observed.items()}
+        grade = worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
+        if grade.status == "pass" and self._reference.kinks and len(flat) > 1:
+            grade = worst_of([grade, self._grade_jointly(flat)])
+        return replace(grade, expected={name: self._exact[name] for name in observed})
+
+    def _grade_gradient(self, name: str, observed: Array) -> Grade:
+        expected = self._exact[name].ravel()
+        defined = np.isfinite(expected)
+        if not defined.any():
+            return UNJUDGED if expected.size else Grade("pass")
+        x, axis = self._inputs[name], self._arguments.get("axis")
+        if self._reference.selects and self._arguments.get("ties") is None:
+            # Several results may draw on one element, and their cotangents may cancel.
+            reach = np.where(expected != 0, 2 * np.abs(self._cotangent).max(initial=0), 0)
+            tolerance = last_place(reach, self._precision)
+            tolerance += 2.0**-46 * np.abs(self._cotangent).max(initial=0)  # the sums are made in float64
+            return subgradients.check_ties(name, x, axis, observed, expected, tolerance)
+        graded, wanted = np.where(defined, observed, 0), np.where(defined, expected, 0)
+        floor = last_place(wanted, self._precision)
+        grade = self._compare(name, graded, wanted, floor)
+        if grade.status != "pass" and self._reference.kinks:
+            nearby = [each[name].ravel() for each in self._gradients_nearby]
+            low, high = np.min(nearby, 0), np.max(nearby, 0)
+            floor = last_place(np.maximum(-low, high), self._precision) + (high - low) / 2
+            grade = self._compare(name, graded, (low + high) / 2, floor, slack=(high - low))
+        if grade.status == "unjudged" and self._reference.conserves:
+            return subgradients.check_sums(name, x, axis, observed, expected, self._cotangent)
+        return grade
+
+    def _grade_jointly(self, observed: Mapping[str, Array]) -> Grade:
+        """At a kink each input has a range, but the inputs must pick the same point of it."""
+        names = list(observed)
+        if len({self._inputs[name].shape for name in names}) > 1:
+            return Grade("pass")
+        total, size = np.sum([*observed.values()], 0), np.sum(np.abs([*observed.values()]), 0)
+        floor = 8 * last_place(size, self._precision)
+        if np.all(np.abs(total - sum(self._exact[name].ravel() for name in names)) <= floor):
+            return Grade("pass")
+        totals = [sum(each[name].ravel() for name in names) for each in self._gradients_nearby]
+        low, high = np.min(totals, 0), np.max(totals, 0)
+        grade = compare("", total, (low + high) / 2, floor + (high - low) / 2, self._precision, None)
+        if grade.miss is None:
+            return Grade("pass")
+        elements = tuple((name, grade.miss.elements[0][1]) for name in names)
+        return replace(grade, miss=replace(grade.miss, elements=elements))
+
+    def _compare(self, name: str, observed: Array, expected: Array, floor: Array, slack: Any = 0) -> Grade:
+        def movement(sample: int) -> Array:
+            from opconform.reference.rounding import margin
+
+            if not self._in_range:
+                return np.full(expected.shape, np.inf)
+            moved = distance(self._rounded(sample)[name].ravel(), self._exact[name].ravel(), self._precision)
+            return np.asarray(margin(self._precision) * np.maximum(moved - slack, 0))
+
+        return compare(name, observed, expected, floor, self._precision, movement)
+
+    def _differentiable_here(self) -> bool:
+        masks = self._reference.masks
+        for value in self._arguments.values():
+            if isinstance(value, np.ndarray) and not np.all(np.isfinite(value) | masks & (value == -np.inf)):
+                return False
+        representable = np.abs(self.value) <= self._precision.largest
+        return bool(np.all(representable | masks & (self._cotangent == 0)))
+
+    def _gradients_confirmed(self) -> bool:
+        def function(inputs: Mapping[str, Array]) -> Array:
+            return np.asarray(self._reference.numpy(**{**self._arguments, **inputs}))
+
+        if self._arguments.get("ties") != "full" and differences.confirms(
+            function, self._inputs, self._cotangent, self._exact
+        ):
+            return True
+        if not (self._reference.kinks or self._reference.selects):
+            return False
+        # A difference across a kink proves nothing, so the witnesses meet a little way off.
+        random = np.random.default_rng(0)
+        point = {
+            name: np.asarray(x + random.uniform(-0.01, 0.01, x.shape) * np.maximum(np.abs(x), 1))
+            for name, x in self._inputs.items()
+        }
+        return differences.confirms(function, point, self._cotangent, self._run_torch(point, self._cotangent))
+
+    @cached_property
+    def _in_range(self) -> bool:
+        in_range = self._reference.in_range
+        return in_range is None or in_range(self._arguments, self._precision)
+
+    @cached_property
+    def _exact(self) -> dict[str, Array]:
+        return self._run_torch({}, self._cotangent)
+
+    @cached_property
+    def _gradients_nearby(self) -> list[dict[str, Array]]:
+        points = subgradients.points_nearby(self._inputs, self._precision.eps)
+        return [self._exact, *(self._run_torch(point, self._cotangent) for point in points)]
+
+    def _rounded(self, sample: int) -> dict[str, Array]:
+        from opconform.reference.rounding import CoarseRounding
+
+        if sample not in self._samples:
+            keep_ties = self._reference.kinks or self._reference.selects or sample % 2 == 1
+            rounding = CoarseRounding(self._precision, sample, keep_ties)
+            moved = {
+                name: rounding.perturb(value)
+                for name, value in self._arguments.items()
+                if isinstance(value, np.ndarray) and value.dtype.kind == "f"
+            }
+            cotangent = rounding.perturb(self._cotangent)
+            with rounding:
+                self._samples[sample] = self._run_torch(moved, cotangent)
+        return self._samples[sample]
+
+    def _run_torch(self, changed: Mapping[str, Array], cotangent: Array) -> dict[str, Array]:
+        """The output, and the gradient of each differentiable input under that input's name."""
+        arguments = {
+            name: torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
+            for name, value in {**self._arguments, **changed}.items()
+        }
+        leaves = [arguments[name].requires_grad_() for name in self._inputs]
+        with torch.enable_grad():
+            output = self._reference.torch(**arguments)
+        results = {_OUTPUT: output.detach().numpy()}
+        if leaves and output.requires_grad:
+            gradients = torch.autograd.grad(
+                output, leaves, torch.from_numpy(cotangent), materialize_grads=True
+            )
+            return results | {name: each.numpy() for name, each in zip(self._inputs, gradients, strict=True)}
+        return results | {name: np.full(x.shape, np.nan) for name, x in self._inputs.items()}

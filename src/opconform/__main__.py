@@ -1,0 +1,3 @@
+from opconform.harness.cli import main
+
+main()
