@@ -67,7 +67,7 @@ class Op:
 
     def result_shape(self, case: Case) -> Shape:
         with np.errstate(all="ignore"):
-            return np.shape(self.reference.numpy(**case.arguments))
+            return tuple(np.shape(self.reference.numpy(**case.arguments)))
 
     def recipe(self, shape: Shape, choices: dict[str, Any], seed: int = 0, invalid: str = "") -> Recipe:
         """Takes the simplest level for each choice that is missing or does not fit."""

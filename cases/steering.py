@@ -124,7 +124,7 @@ class Steering:
             self._judged[self._row(recipe) @ self._strides + self._offsets] = True
 
     def coverage(self) -> tuple[int, int, int, int]:
-        """Pairs judged and possible, then triples. Some possible ones, such as "empty and odd", never occur."""
+        """Pairs judged and possible, then triples. A few, such as "empty and odd", never occur."""
         counts = {2: [0, 0], 3: [0, 0]}
         allowed = [np.asarray(fits, float) for fits in self._fits]
         allowed[0] = allowed[0] * np.eye(len(allowed[0]))[:, None, :]

@@ -72,9 +72,7 @@ class Bench:
         trial.provisional = provisional
         self._history.append(trial)
         self._charge(case, seen)
-        if seen.death:
-            self.fresh()
-        elif seen.error and heal and self._is_broken(seen):
+        if seen.death or (seen.error and heal and self._is_broken(seen)):
             self.fresh()
         elif seen.output and not seen.error and 0 < case.first.values.size < 100:
             if self._canary is None or (self._canary.cotangent is None and seen.gradients):

@@ -48,6 +48,8 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
     op = CATALOGUE[case.op]
     arguments = case.arguments
     dtype = op.reference.result_dtype(case.dtype, arguments)
+    if op.family == "search" and dtype == "int64":
+        dtype = target.framework.index_dtype
     for outcome in outcomes:
         arguments, dtype = arguments | dict(outcome.arguments), outcome.dtype or dtype
     with np.errstate(all="ignore"):

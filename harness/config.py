@@ -1,13 +1,16 @@
 """Settings from `[tool.opconform]` in the nearest pyproject.toml."""
 
+import dataclasses
 import os
 import tomllib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from opconform.harness.errors import UsageError, unknown
+from opconform.harness.settings import Settings
 
 _MOST_BYTES = 1 << 20
 
@@ -33,7 +36,7 @@ class Config(msgspec.Struct):
 def _table(path: Path) -> Any:
     try:
         if path.stat().st_size > _MOST_BYTES:
-            raise UsageError(f"{path}: larger than {_MOST_BYTES >> 20} MiB")
+            raise ValueError(f"larger than {_MOST_BYTES >> 20} MiB")
         tool = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
@@ -69,6 +72,12 @@ def read(folder: Path) -> dict[str, Any]:
         ):
             settings[key] = os.path.relpath(path.parent / os.path.expanduser(value), folder)
     return settings
+
+
+def settings_from(given: Mapping[str, Any]) -> Settings:
+    """From flags and keys, less those that say where to run and write rather than what to check."""
+    named = {field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}
+    return Settings(ops=tuple(given.get("op", ())), dtypes=tuple(given.get("dtype", ())), **named)
 
 
 def _is_path(value: str, base: Path, key: str) -> bool:

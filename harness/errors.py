@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Iterable
 
 
-class UsageError(Exception):
+class UsageError(ValueError):
     """The job cannot be done as asked: a bad setting, a target that will not load, a missing device."""
 
 

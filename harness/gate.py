@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from opconform.harness import baseline as baselines
-from opconform.harness.baseline import Baseline, Judged
+from opconform.harness.baseline import Baseline, Entry, Judged
 from opconform.harness.errors import UsageError
 from opconform.harness.settings import Settings
 from opconform.reference.dtypes import ALL_DTYPES
@@ -30,6 +30,10 @@ def open_baseline(path: Path, settings: Settings, updating: bool) -> Baseline | 
     for setting, value in (wanted | {"mode": settings.mode or baseline.mode}).items():
         require_same(path, setting, getattr(baseline, setting), value)
     return baseline
+
+
+def entries_of(baseline: Baseline | None, op: str) -> list[Entry]:
+    return [entry for entry in baseline.findings if entry.op == op] if baseline else []
 
 
 def require_same(path: Path, setting: str, recorded: str | None, actual: str | None) -> None:

@@ -107,7 +107,7 @@ class Habits:
         refusable = [each.topic for each in still_open if each.may_raise]
         if seen.error and seen.stage == "forward" and not seen.unsupported:
             self._refused.update(refusable)
-        if seen.output is None or seen.unsupported and seen.stage != "backward":
+        if seen.output is None or (seen.unsupported and seen.stage != "backward"):
             return
         self._returned.update(refusable)
         for convention in still_open:

@@ -216,7 +216,9 @@ def script(
         text += "\nos._exit(42)"
     else:
         if finding.intermittent:
-            text = f"for attempt in range({_ATTEMPTS}):\n{textwrap.indent(text, '    ')}\n    if not ok:\n        break"
+            text = f"for attempt in range({_ATTEMPTS}):\n" + textwrap.indent(
+                f"{text}\nif not ok:\n    break", "    "
+            )
         text += '\nprint("expected:", expected)\nprint("observed:", observed)\nsys.exit(0 if ok else 1)'
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
     parts = [guard, load, target.setup_source, framework.vjp if needs_vjp else "", text]

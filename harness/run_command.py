@@ -15,7 +15,6 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from opconform.harness import config, jobs, runner
 from opconform.harness.errors import UsageError
-from opconform.harness.settings import Settings
 from opconform.harness.unit import UnitResult
 from opconform.reports import github
 from opconform.reports.files import write_reports
@@ -85,11 +84,10 @@ def run_command(flags: dict[str, Any]) -> int:
     given = config.read(Path.cwd()) | {
         name: value for name, value in flags.items() if value not in (None, [])
     }
-    out, job_count = Path(given.pop("out", "opconform-report")), given.pop("jobs", jobs.default_jobs())
-    baseline = Path(given.pop("baseline")) if "baseline" in given else None
-    update, cluster = given.pop("update_baseline"), given.pop("cluster", None)
-    selection = {"ops": tuple(given.pop("op", ())), "dtypes": tuple(given.pop("dtype", ()))}
-    settings = Settings(shard=_shard(given.pop("shard", None)), **selection, **given)  # type: ignore[arg-type]
+    out, job_count = Path(given.get("out", "opconform-report")), given.get("jobs", jobs.default_jobs())
+    baseline = Path(given["baseline"]) if "baseline" in given else None
+    update, cluster = given["update_baseline"], given.get("cluster")
+    settings = config.settings_from(given | {"shard": _shard(given.get("shard"))})
     if job_count < 1:
         raise UsageError("jobs must be at least 1")
     if update and baseline is None:

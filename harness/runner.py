@@ -83,7 +83,7 @@ def run(
     stop = stop or jobs.StopFlag()
     baseline = gate.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
     names = settings.shard_ops()
-    work = [(name, [e for e in baseline.findings if e.op == name] if baseline else []) for name in names]
+    work = [(name, gate.entries_of(baseline, name)) for name in names]
     job_count = min(job_count, len(work))
     if cluster is not None:
         results = on_cluster(settings, work, cluster, stop)

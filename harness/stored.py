@@ -73,8 +73,8 @@ def call_text(case: Case, with_values: bool = False) -> str:
         if not with_values or not tensor.values.size:
             return described
         runs = values_to_text(tensor.values, tensor.dtype)
-        constant = " " not in runs
-        return f"{described} of {runs.partition('*')[0] if constant else array_text(tensor.values, tensor.dtype)}"
+        shown = array_text(tensor.values, tensor.dtype) if " " in runs else runs.partition("*")[0]
+        return f"{described} of {shown}"
 
     shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
     return f"{case.op}({', '.join([*map(text, op.required), *(f'{name}={text(name)}' for name in shown)])})"

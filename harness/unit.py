@@ -87,7 +87,7 @@ class Checker:
         triage.sweep_up(survey.trials)
         unit.findings, unit.fixed = known.conclude(survey.trials)
         for cause in triage.conclude():
-            taken = {each.id for each in (*unit.findings, *entries)}
+            taken = [each.id for each in unit.findings] + [each.id for each in entries]
             unit.findings.append(findings.from_cause(target, cause, survey.trials, taken))
         unit.result = op_result.summarise(name, op.family, survey, bool(unit.findings), unit.complete)
         return replace(unit, notes=bench.habits.notes(), never_answered=survey.never_answered)

@@ -9,6 +9,7 @@ import numpy as np
 from opconform.reference.dtypes import Array, FloatFormat
 
 SAMPLES = 32  # of coarse rounding, before a result is called wrong
+_FEW_SAMPLES, _HOPELESS = 8, 100  # further samples will not raise the bound a hundredfold
 _COMFORTABLE = 0.5  # of the bound so far; more samples could only lower the ratio
 
 
@@ -73,6 +74,8 @@ def compare(
     error, bound = distance(observed, expected, precision), floor
     for sample in range(SAMPLES if movement else 0):
         if movement is None or np.all(error <= _COMFORTABLE * bound):
+            break
+        if sample >= _FEW_SAMPLES and np.any(error > _HOPELESS * bound):
             break
         bound = np.maximum(bound, floor + movement(sample))
     ratio = np.where(np.isinf(bound), 0, error / bound)

@@ -94,7 +94,7 @@ def _result_dtypes(
 
 def _tie_gradients(where: str, axis_type: type, ops: tuple[str, ...], **further: Outcome) -> Convention:
     def applies(arguments: Arguments, dtype: str) -> bool:
-        if dtype not in FORMATS or not isinstance(arguments["axis"], axis_type):
+        if dtype not in FORMATS or type(arguments["axis"]) is not axis_type:
             return False
         rows = as_rows(arguments["x"], arguments["axis"])
         if rows.size == 0:
@@ -182,7 +182,9 @@ CONVENTIONS = (
     Convention(
         "mean with no label counted",
         ("nll_loss", "cross_entropy"),
-        lambda given, _: given["reduction"] == "mean" and np.all(given["target"] == given["ignore_index"]),
+        lambda given, _: (
+            given["reduction"] == "mean" and not (given["target"] != given["ignore_index"]).any()
+        ),
         {"nan": _AS_IS, "0": Outcome({"mean_of_nothing": 0.0})},
     ),
     Convention(

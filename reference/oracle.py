@@ -100,7 +100,7 @@ class Oracle:
         floor = 8 * last_place(size, self._precision)
         if np.all(np.abs(total - sum(self._exact[name].ravel() for name in names)) <= floor):
             return Grade("pass")
-        totals = [sum(each[name].ravel() for name in names) for each in self._gradients_nearby]
+        totals = [np.sum([each[name].ravel() for name in names], 0) for each in self._gradients_nearby]
         low, high = np.min(totals, 0), np.max(totals, 0)
         grade = compare("", total, (low + high) / 2, floor + (high - low) / 2, self._precision, None)
         if grade.miss is None:

@@ -44,10 +44,13 @@ class CoarseRounding(TorchDispatchMode):
 
     def round(self, values: Array) -> Array:
         if not self._keep_ties:
-            values = values * (1 + self._random.uniform(-1, 1, values.shape) * 2.0**-self._bits)
-        fraction, exponent = np.frexp(values * self._shift)
-        rounded = np.ldexp(np.rint(fraction * 2.0**self._bits), exponent - self._bits) / self._shift
+            rounded = values * (1 + (self._random.random(values.shape) - 0.5) * 2.0 ** (1 - self._bits))
+        else:
+            fraction, exponent = np.frexp(values * self._shift)
+            rounded = np.ldexp(np.rint(fraction * 2.0**self._bits), exponent - self._bits) / self._shift
         step = 4 * self._precision.underflow / self._shift
+        if np.abs(values).min(initial=np.inf) > step * 2.0**self._bits:
+            return rounded
         return np.where(np.abs(values) < step, 0.0, rounded + np.sign(values) * step * (self._shift - 0.75))
 
     def perturb(self, values: Array) -> Array:

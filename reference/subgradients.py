@@ -1,5 +1,7 @@
 """Which gradients are valid where a function has no derivative, and sums that every gradient must keep."""
 
+from typing import Any
+
 import numpy as np
 
 from opconform.reference.axes import Axis, as_rows
@@ -63,7 +65,9 @@ def check_sums(name: str, x: Array, axis: Axis, observed: Array, expected: Array
 def points_nearby(inputs: dict[str, Array], eps: float) -> list[dict[str, Array]]:
     """Points on every side of any kink that lies within a rounding of the inputs."""
     random = np.random.default_rng(0)
-    moves = [{name: 1.0 if name == moved else 0.0 for name in inputs} for moved in inputs]
+    moves: list[dict[str, Any]] = [
+        {name: 1.0 if name == moved else 0.0 for name in inputs} for moved in inputs
+    ]
     scattered = [{name: random.uniform(-1, 1, x.shape) for name, x in inputs.items()} for _ in range(2)]
     reach = {name: 4 * eps * np.maximum(np.abs(x), eps) for name, x in inputs.items()}
     return [

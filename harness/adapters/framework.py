@@ -61,6 +61,7 @@ class Framework:
     views: Mapping[str, str] = field(default_factory=dict)  # by layout: equal values, other strides
     vjp: str | None = None  # defines vjp(function, inputs, cotangents)
     dtypes: tuple[str, ...] = ALL_DTYPES
+    index_dtype: str = "int64"  # of argmin and argmax, where they have no option for it
     no_kernel: str | None = None  # a narrow pattern for the errors that mean unsupported
     message: str | None = None  # a pattern whose first group is the gist of a long error
     modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default

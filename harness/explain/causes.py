@@ -97,7 +97,7 @@ class Triage:
             cause.dtype_matters = any(
                 evidence.dtype_matters(each.terms, cause.failing) for each in cause.regions
             )
-        separate = []
+        separate: list[Cause] = []
         for cause in self.causes:
             root = self._root_of(cause)
             (separate if root is None else root.consequences).append(cause)
@@ -206,7 +206,7 @@ class Triage:
         )
         limit, dependent = bench.spent + 1500, []
         for trial in failing:  # the others may have a steady cause of their own
-            if trial is start and not dropped or bench.spent > limit and not dropped:
+            if (trial is start and not dropped) or (bench.spent > limit and not dropped):
                 dependent.append(trial)
                 continue
             again = confirm.run_fresh(bench, trial)
@@ -287,7 +287,7 @@ def _one_cause(
 
     numeric = aspect in NUMERIC_ASPECTS
     if not same_kind:
-        if aspect == "accepts" or _kind(new.failing[0], aspect)[1] and old.terms != new.terms:
+        if aspect == "accepts" or (_kind(new.failing[0], aspect)[1] and old.terms != new.terms):
             return False
         non_finite = numeric and not new.failing[0].features["finite"]
         if not (non_finite or directions(old) & directions(new) or old.terms == new.terms):

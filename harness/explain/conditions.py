@@ -39,7 +39,7 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
                     for each in sorted(others.get(feature, set()) - set(found), key=str)
                 ]
             continue
-        low, high = float(min(levels)), float(max(levels))  # type: ignore[type-var]
+        low, high = float(min(levels)), float(max(levels))
         if feature not in MEASURES:
             low, high = int(low), int(high)
             terms += [Term(feature, "==", low)] * (low == high <= 8)

@@ -125,7 +125,7 @@ def _operand_features(case: Case) -> Features:
             "batches broadcast": first.shape[:-2] != second.shape[:-2],
             "columns of y": columns,
         }
-    if 0 <= second.min(initial=0) and second.max(initial=0) <= 1:
+    if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
         features["soft targets"] = bool((second % 1 != 0).any())
     features["zero or one"] = bool(((first == 0) | (first == 1)).any())
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
@@ -177,8 +177,8 @@ def _phrase(term: Term) -> str:
         return _PHRASES[feature][bool(value) != (relation == "==")]
     if feature.endswith("="):
         if value in ("None", "given", "a list"):
-            absent = (value == "None") == (relation == "==")
-            return f"{feature[:-1]} is {'not ' * (absent or relation == '!=' and value != 'None')}{'given' if value == 'None' else value}"
+            negated = (value == "None") == (relation == "==")
+            return f"{feature[:-1]} is {'not ' * negated}{'given' if value == 'None' else value}"
         return f"{feature[:-1]}{'=' if relation == '==' else ' != '}{value}"
     if isinstance(value, str):
         return f"{feature} is {'not ' * (relation == '!=')}{value}"

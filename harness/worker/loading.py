@@ -58,7 +58,7 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     elif request["kind"] == "pickle":
         names = pickle.loads(base64.b64decode(request["source"]))
     framework = request["source"] if request["kind"] == "builtin" else names.get("framework")
-    modules = []
+    modules: list[str] = []
     if isinstance(framework, str):
         family, _, module = framework.partition(":")
         modules = [module] if family == "array-api" else request["modules"].get(framework, [])

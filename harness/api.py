@@ -1,0 +1,84 @@
+"""One call that checks a function from an ordinary test."""
+
+import base64
+import functools
+import inspect
+import pickle
+import sysconfig
+import warnings
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import cloudpickle
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import runner
+from opconform.harness.errors import UsageError, unknown
+from opconform.harness.settings import Settings
+from opconform.reports.record import Report
+from opconform.reports.terminal import describe_finding
+from opconform.reports.text import log_line
+
+
+def _pickled(names: dict[str, Any], function: Callable[..., Any]) -> str:
+    """A test module travels by value: the worker may not find it, and would miss what fixtures changed."""
+    module = inspect.getmodule(function.func if isinstance(function, functools.partial) else function)
+    libraries = tuple(sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib"))
+    local = not (getattr(module, "__file__", None) or libraries[0]).startswith(libraries)
+    problem = None
+    for by_value in dict.fromkeys((local, False)):  # a compiled kernel may only travel by name
+        if by_value:
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            return base64.b64encode(cloudpickle.dumps(names)).decode()
+        except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
+            problem = error
+        finally:
+            if by_value:
+                cloudpickle.unregister_pickle_by_value(module)
+    raise UsageError(f"the function cannot be sent to a worker process ({problem}); use a target file")
+
+
+def failure_message(report: Report) -> str:
+    """Everything that fails the run; empty if it passes."""
+    sentences = [*report.run.problems, *(report.gate.lost if report.gate else [])]
+    findings = [describe_finding(finding) for finding in report.findings if not finding.known]
+    return "\n\n".join([*map(log_line, sentences), *findings])
+
+
+def assert_conforms(
+    function: Callable[..., Any],
+    op: str,
+    *,
+    framework: str = "torch",
+    dtypes: Sequence[str] = (),
+    device: str = "cpu",
+    examples: int = Settings.examples,
+    seed: int = 0,
+    timeout: float = Settings.timeout,
+    follow: str | None = None,
+) -> None:
+    """Checks `function` as the catalogue's `op`, in a worker process.
+
+    Raises AssertionError, with the smallest case and the condition of each finding, if it does not
+    conform or if no case could be judged. Raises ValueError for a bad argument.
+    """
+    __tracebackhide__ = True
+    if op not in CATALOGUE:
+        raise unknown("op", op, CATALOGUE)
+    settings = Settings(
+        target=getattr(function, "__name__", type(function).__name__),
+        ops=(op,),
+        dtypes=(dtypes,) if isinstance(dtypes, str) else tuple(dtypes),
+        device=device,
+        examples=examples,
+        seed=seed,
+        timeout=timeout,
+        follow=follow,
+        pickled=_pickled({"framework": framework, "operators": {op: function}}, function),
+    )
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the references' own, which a suite may turn into errors
+        report = runner.run(settings)
+    if message := failure_message(report):
+        raise AssertionError(f"{settings.target} does not conform as {op}:\n\n{message}")

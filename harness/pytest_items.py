@@ -1,0 +1,70 @@
+"""A target as pytest items, one for each op. Settings come from `[tool.opconform]`."""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from opconform.harness import config, gate, runner
+from opconform.harness.api import failure_message
+from opconform.harness.errors import UsageError
+from opconform.harness.unit import Checker
+from opconform.reports.files import FileError
+from opconform.reports.record import Gate, Report
+
+
+class TargetCollector(pytest.Collector):
+    def collect(self) -> Iterator["OpItem"]:
+        try:
+            given = config.read(Path.cwd()) | {"target": self.config.getoption("opconform")}
+            self._settings = config.settings_from(given)
+            self._path = self.config.getoption("opconform_baseline") or given.get("baseline") or ""
+            self._baseline = self._path and gate.open_baseline(
+                Path(self._path), self._settings, updating=False
+            )
+            self._checker = Checker(self._settings)
+            self.config.add_cleanup(self._checker.close)
+            target = self._checker.target
+            if self._baseline:
+                gate.require_same(Path(self._path), "mode", self._baseline.mode, target.mode_name)
+            # An op that has gone since the baseline must fail, not vanish.
+            offered = {*target.framework.calls, *(self._baseline.judged if self._baseline else ())}
+            names = [name for name in self._settings.selected_ops() if name in offered]
+            if not names:
+                raise UsageError(f"{self._settings.target} has none of the selected ops")
+        except (UsageError, FileError) as error:
+            raise self.CollectError(f"opconform: {error}") from None
+        for name in names:
+            yield OpItem.from_parent(self, name=name)
+
+    def check(self, op: str) -> Report:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            unit = self._checker.check(op, gate.entries_of(self._baseline or None, op))
+        report = runner.assemble(replace(self._settings, ops=(op,)), [op], [unit], [])
+        if self._baseline:
+            report.gate = Gate(baseline=str(self._path), lost=gate.lost_since(self._baseline, report))
+        return report
+
+    @property
+    def is_builtin(self) -> bool:
+        return bool(self._checker.target.source["kind"] == "builtin")
+
+
+class OpItem(pytest.Item):
+    def runtest(self) -> None:
+        assert isinstance(self.parent, TargetCollector)
+        try:
+            report = self.parent.check(self.name)
+        except UsageError as error:
+            raise pytest.fail.Exception(f"opconform: {error}", pytrace=False) from None
+        # A framework may lack a kernel; a user who lists an op expects it to be checked.
+        if report.run.problems and self.parent.is_builtin and not (report.gate and report.gate.lost):
+            pytest.skip(report.run.problems[0])
+        if message := failure_message(report):
+            pytest.fail(message, pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.nodeid
