@@ -10,7 +10,7 @@ import numpy as np
 from opconform.cases.case import Case, number_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import error_text
-from opconform.harness.target import Observation, Target, dtype_name
+from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_name
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions import Outcome
@@ -61,7 +61,7 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
             return verdict
         verdict.record("raises", "raises")
         _check_mutation(verdict, seen.changed, backward=False)
-        device = next(iter(seen.inputs.values())).get("device")
+        device = None if case.op in PLAIN_RESULTS else next(iter(seen.inputs.values())).get("device")
         values = _check_tensor(verdict, seen.output, "", oracle.value.shape, dtype, device)
         if values is not None:
             _check_numbers(verdict, "value", oracle.grade_value(values), {"": values}, dtype)

@@ -1,6 +1,7 @@
 """Runs units of work in this process or in several."""
 
 import contextlib
+import gc
 import mmap
 import multiprocessing
 import os
@@ -66,8 +67,11 @@ def _run_unit(settings: Settings, name: str, entries: Sequence[Entry]) -> UnitRe
     assert _stop is not None
     if _stop.is_set():
         return None
-    _checker = _checker or Checker(settings, _stop.is_set)
     try:
+        if _checker is None:
+            _checker = Checker(settings, _stop.is_set)
+            _checker.prepare()
+            gc.freeze()  # spares the collector all that torch imported
         return _checker.check(name, entries)
     except Interrupted:
         return None

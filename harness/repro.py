@@ -10,7 +10,7 @@ import numpy as np
 from opconform.cases.case import Case, number_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import memory_limit
-from opconform.harness.target import Target
+from opconform.harness.target import PLAIN_RESULTS, Target
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.dtypes import FORMATS, Array, carrier
 from opconform.reports.record import Finding
@@ -69,7 +69,7 @@ class _Script:
 
     def values(self, tensor: str, case: Case) -> str:
         array = self.read("to_numpy", tensor)
-        if case.op in ("shape", "numel"):
+        if case.op in PLAIN_RESULTS:
             array = f"{tensor} if isinstance({tensor}, (int, tuple, list)) else {array}"
         return f"np.array({array})"
 
@@ -119,7 +119,7 @@ class _Script:
                 if failure.observed.endswith("elements")
                 else self.read("shape_of", subject)
             )
-            if case.op in ("shape", "numel"):
+            if case.op in PLAIN_RESULTS:
                 shape = f"np.shape(result) if isinstance(result, (int, tuple, list)) else {shape}"
             return [f"observed = list({shape})", f"ok = observed == {list(failure.shape)}"]
         if quality == "dtype":

@@ -18,7 +18,7 @@ from opconform.harness.process import Died, TargetProcess
 from opconform.harness.settings import Settings
 from opconform.reference.dtypes import FORMATS, carrier
 
-_PLAIN_RESULTS = ("shape", "numel")
+PLAIN_RESULTS = ("shape", "numel")  # metadata: Python values will do, and so will any device
 _DTYPE_NAME = re.compile(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$")
 
 
@@ -154,7 +154,7 @@ class Target:
             request = self._request(dict(case.tensors), self.call_source(case))
         except Unsupported as reason:
             return Observation(unsupported=reason)
-        request["plain_allowed"] = case.op in _PLAIN_RESULTS
+        request["plain_allowed"] = case.op in PLAIN_RESULTS
         if case.cotangent is not None and self.framework.vjp is not None:
             request["backward"] = {
                 "inputs": CATALOGUE[case.op].reference.differentiable,

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 
 from opconform.harness.adapters.framework import Framework
 
-# What each built-in target imports; their versions go into the report.
+# The first backward pass imports the second of these, which would take a second in every fresh worker.
+_TORCH = ["torch", "torch.fx.experimental.symbolic_shapes"]
+
+# What each built-in target imports before workers are forked. The first one's version is reported.
 MODULES = {
-    "ops": ["torch"],
-    "torch": ["torch"],
+    "ops": _TORCH,
+    "torch": _TORCH,
     "numpy": ["numpy"],
     "jax": ["jax"],
     "paddle": ["paddle"],

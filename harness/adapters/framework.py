@@ -31,6 +31,7 @@ class Given:
 
     def __init__(self, case: Case) -> None:
         self._arguments = case.arguments
+        self.input_dtype = case.dtype
         self.read: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:

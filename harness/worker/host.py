@@ -5,6 +5,7 @@ from __future__ import annotations
 import array
 import contextlib
 import faulthandler
+import gc
 import os
 import resource
 import signal
@@ -21,7 +22,9 @@ from opconform.harness.worker.loading import load
 
 def _can_fork() -> bool:
     """Threads, such as those of an open GPU or of JAX's backend, do not survive a fork."""
-    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) == 1
+    # Paddle 2 starts one as it loads, which only samples statistics; its own data loader forks too.
+    idle = str(getattr(sys.modules.get("paddle"), "__version__", "")).startswith("2.")
+    return sys.platform == "linux" and len(os.listdir("/proc/self/task")) <= 1 + idle
 
 
 def _serve(channel: socket.socket, user_names: dict[str, Any]) -> None:
@@ -75,6 +78,7 @@ def main(control_descriptor: int) -> None:
         wire.send(control, {"error": describe_error(error)})
         os._exit(1)
     forks = _can_fork()
+    gc.freeze()  # or each worker's first collection would copy the whole heap
     wire.send(control, {**description, "forks": forks})
     while True:
         channel = _receive_channel(control)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import contextlib
 import importlib
 import importlib.util
 import inspect
@@ -62,7 +63,10 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     if isinstance(framework, str):
         family, _, module = framework.partition(":")
         modules = [module] if family == "array-api" else request["modules"].get(framework, [])
-    versions = {name.split(".")[0]: _version(name) for name in [*modules, "numpy"]}
+    versions = {name.split(".")[0]: _version(name) for name in [*modules[:1], "numpy"]}
+    for name in modules[1:]:
+        with contextlib.suppress(ImportError):  # only a head start, and not every release has them
+            importlib.import_module(name)
     operators = names.get("operators")
     return names, {
         "framework": framework if framework is None else str(framework),
