@@ -14,6 +14,7 @@ from opconform.reports.condition import Features
 
 # What a call costs, in ordinary calls. Budgets count these rather than seconds, so that runs repeat.
 _COMPILE, _FORK, _RELOAD, _TIMEOUT = 12, 4, 50, 250
+_ELEMENTS_PER_CALL = 3000
 _MOST_BLIND_RESTARTS = 20
 
 
@@ -85,6 +86,7 @@ class Bench:
 
     def _charge(self, case: Case, seen: Observation) -> None:
         self.spent += _TIMEOUT if seen.death and seen.death.symptom != "crash" else 1
+        self.spent += case.first.values.size // _ELEMENTS_PER_CALL
         if self.target.mode.structures is not None and seen.inputs:
             structure = repr(
                 ([(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()], case.options)

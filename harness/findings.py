@@ -3,6 +3,7 @@
 import hashlib
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -158,7 +159,7 @@ def from_cause(target: Target, cause: Cause, surveyed: Sequence[Trial], taken: I
         _identifier(cause, taken),
         cause.smallest.case,
         cause.smallest.verdict,
-        cause.failure,
+        replace(cause.failure, summary=cause.failure.summary + cause.remark),
         dtypes=dtypes,
         when=_when(cause, dtypes),
         condition=condition,

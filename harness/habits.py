@@ -3,7 +3,6 @@
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from dataclasses import replace
 
 from opconform.cases.case import Case
 from opconform.harness import checks
@@ -77,10 +76,7 @@ class Habits:
         verdicts = _judge_all(self._target, case, seen, self.choices, conventions)
         if self._voting:
             self._vote(still_open, seen, verdicts)
-        verdict = verdicts[0]
-        if verdict.failures and len(still_open) < len(conventions):
-            self._mention_switch(case, seen, verdict)
-        return verdict, self._voting and bool(still_open)
+        return verdicts[0], self._voting and bool(still_open)
 
     def settle(self) -> None:
         """Only the fixed cases vote, so that the choices do not depend on the seed."""
@@ -121,15 +117,15 @@ class Habits:
         tally = Counter(label for fitting in self._votes[convention.topic] for label in fitting)
         return max(convention.outcomes, key=tally.__getitem__)
 
-    def _mention_switch(self, case: Case, seen: Observation, verdict: Verdict) -> None:
-        """Says so if the failure is another accepted outcome than the one required."""
-        lenient = judge_under(self._target, case, seen, {})
-        others = {
-            t: c for t, c in verdict.choices.items() if lenient.choices.get(t, RAISES) != c.lstrip(_FOLLOWED)
-        }
-        for index, failure in enumerate(verdict.failures):
-            if others and lenient.failure(failure.aspect) is None:
-                topic, choice = next(iter(others.items()))
-                who = f"{self._target.settings.follow} has" if choice[0] == _FOLLOWED else "elsewhere it has"
-                summary = f"{failure.summary} ({topic}: {who} {choice.lstrip(_FOLLOWED)!r})"
-                verdict.failures[index] = replace(failure, summary=summary)
+
+def switch_remark(target: Target, case: Case, choices: Mapping[str, str]) -> str:
+    """Words for a failure that is just another accepted outcome than the one required; else nothing."""
+    if not choices:
+        return ""
+    lenient = judge_under(target, case, target.observe(case), {})
+    for topic, marked in choices.items():
+        choice = marked.lstrip(_FOLLOWED)
+        if not lenient.failures and lenient.choices.get(topic, RAISES) != choice:
+            who = "elsewhere it has" if choice == marked else f"{target.settings.follow} has"
+            return f" ({topic}: {who} {choice!r})"
+    return ""

@@ -225,6 +225,7 @@ def script(
     code = "\n\n".join(part.strip("\n") for part in parts if part)
     standard = ("base64", "importlib", "os", "pickle", "re", "resource", "runpy", "subprocess", "sys")
     imports = [f"import {name}" for name in standard if re.search(rf"(?<![\w.]){name}\.\w", code)]
+    imports = [line for line in imports if line not in code.splitlines()]
     versions = ", ".join(f"{name} {version}" for name, version in target.versions.items())
     header = [f"{finding.op}: {finding.summary}", f"when {finding.when}", f"seen with {versions}"]
     # As ASCII on one line, so that nothing a target says can end the comment or name an encoding.

@@ -9,7 +9,7 @@ from opconform.harness import findings, habits, op_result
 from opconform.harness.baseline import Entry
 from opconform.harness.bench import Bench
 from opconform.harness.errors import Interrupted
-from opconform.harness.explain.causes import Triage
+from opconform.harness.explain.triage import Triage
 from opconform.harness.known import Known
 from opconform.harness.settings import Settings
 from opconform.harness.survey import Survey

@@ -1,11 +1,13 @@
 """Axis arithmetic shared by the references."""
 
+import functools
 import math
 from typing import Any
 
 Axis = int | tuple[int, ...] | None
 
 
+@functools.cache
 def reduced_axes(axis: Axis, rank: int) -> tuple[int, ...]:
     """Non-negative axes. A 0-D array takes axis 0 or -1 and has nothing to reduce."""
     if axis is None:
@@ -29,6 +31,7 @@ def reduced_shape(shape: tuple[int, ...], axis: Axis, keepdims: bool) -> tuple[i
 def as_rows(x: Any, axis: Axis) -> Any:
     """An array or tensor as a matrix with one row for each result."""
     axes = reduced_axes(axis, x.ndim)
-    kept = tuple(i for i in range(x.ndim) if i not in axes)
-    permute = x.permute if hasattr(x, "permute") else x.transpose
-    return permute(kept + axes).reshape(math.prod(x.shape[i] for i in kept), reduced_length(x.shape, axis))
+    shape, kept = x.shape, tuple(i for i in range(x.ndim) if i not in axes)
+    if kept and axes and kept[-1] > axes[0]:
+        x = x.permute(kept + axes) if hasattr(x, "permute") else x.transpose(kept + axes)
+    return x.reshape(math.prod(shape[i] for i in kept), math.prod(shape[i] for i in axes))

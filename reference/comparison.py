@@ -8,8 +8,9 @@ import numpy as np
 
 from opconform.reference.dtypes import Array, FloatFormat
 
-SAMPLES = 32  # of coarse rounding, before a result is called wrong
-_FEW_SAMPLES, _HOPELESS = 8, 100  # further samples will not raise the bound a hundredfold
+# Samples of coarse rounding before a result is called wrong. The halves' bound has less margin.
+_SAMPLES, _SAMPLES_FOR_HALVES = 10, 20
+_FEW_SAMPLES, _HOPELESS = 4, 200  # further samples will not raise the bound that much
 _COMFORTABLE = 0.5  # of the bound so far; more samples could only lower the ratio
 
 
@@ -72,7 +73,7 @@ def compare(
     if expected.size == 0:
         return Grade("pass")
     error, bound = distance(observed, expected, precision), floor
-    for sample in range(SAMPLES if movement else 0):
+    for sample in range(_SAMPLES_FOR_HALVES if precision.is_half else _SAMPLES):
         if movement is None or np.all(error <= _COMFORTABLE * bound):
             break
         if sample >= _FEW_SAMPLES and np.any(error > _HOPELESS * bound):

@@ -52,6 +52,8 @@ class Oracle:
             return replace(grade, expected={_OUTPUT: expected.reshape(self.value.shape)})
         floor = last_place(expected, self._precision)
         if self._result_dtype not in FORMATS:
+            if not np.isfinite(expected).all():
+                return UNJUDGED  # no integer is right
             floor = floor + (expected != np.rint(expected))  # a fraction may be cut off either way
         if self._compare(_OUTPUT, second, expected, floor).status == "fail":
             return UNJUDGED

@@ -65,7 +65,8 @@ def _std(
 
 def _torch_var(rows: Any, correction: float, no_freedom: Any = None) -> Any:
     rows, length = rows.double(), rows.shape[1]
-    centred = rows - rows.sum(1, keepdim=True) / length
+    # Detached, as in a hand-written backward; autograd would cancel the mean's rounding error.
+    centred = rows - rows.detach().sum(1, keepdim=True) / length
     squares = (centred * centred).sum(1)
     if no_freedom is not None:
         return torch.full_like(squares, no_freedom)

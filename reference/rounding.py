@@ -4,6 +4,7 @@ How far a result moves from one such system to the next is how far rounding may 
 kernel, element by element, in the forward and the backward pass alike.
 """
 
+import functools
 import math
 from typing import Any
 
@@ -22,6 +23,12 @@ _EXACT = frozenset(
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _SCANS = frozenset({"cumsum", "logcumsumexp"})
 _ACCUMULATING = _PRODUCTS | _SCANS | {"sum", "mean"}
+
+
+@functools.cache
+def _rounding_name(func: Any) -> str | None:
+    name: str = func.overloadpacket.__name__
+    return None if func.is_view or name in _EXACT else name
 
 
 def margin(precision: FloatFormat) -> float:
@@ -60,8 +67,8 @@ class CoarseRounding(TorchDispatchMode):
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
-        name = func.overloadpacket.__name__
-        if func.is_view or name in _EXACT:
+        name = _rounding_name(func)
+        if name is None:
             return result
         for output in result if isinstance(result, tuple | list) else (result,):
             if isinstance(output, torch.Tensor) and output.dtype == torch.float64 and output.numel():
@@ -69,8 +76,8 @@ class CoarseRounding(TorchDispatchMode):
                 if name in _ACCUMULATING:
                     values[...] = self.round(values + self._drift(name, func, args, kwargs or {}, values))
                 else:
-                    rounded = self.round(values)
-                    values[...] = np.where(abs(rounded) > self._precision.largest, rounded * np.inf, rounded)
+                    values[...] = self.round(values)
+                    values[np.abs(values) > self._precision.largest] *= np.inf
         return result
 
     def _drift(self, name: str, func: Any, args: Any, kwargs: Any, total: Array) -> Any:
@@ -83,5 +90,5 @@ class CoarseRounding(TorchDispatchMode):
         magnitudes = [each.detach().abs() if isinstance(each, torch.Tensor) else each for each in args]
         size = 1.0 if name == "logcumsumexp" else func(*magnitudes, **kwargs).numpy()
         reach = self._precision.accumulator_eps * (math.sqrt(terms) * size + terms / 4 * np.abs(total))
-        signs = self._random.integers(0, 2, total.shape) * 2 - 1
+        signs = np.sign(self._random.random(total.shape) - 0.5)
         return np.where(np.isfinite(reach), reach * signs / margin(self._precision), 0)

@@ -15,8 +15,8 @@ MODULES = {
     "numpy": ["numpy"],
     "jax": ["jax"],
     "paddle": ["paddle"],
-    "mlx": ["mlx.core"],
-    "tinygrad": ["tinygrad"],
+    "mlx": ["mlx.core", "mlx.nn"],
+    "tinygrad": ["tinygrad", "tinygrad.runtime.ops_cpu", "tinygrad.mixin.gradient"],
 }
 
 

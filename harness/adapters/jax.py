@@ -45,6 +45,6 @@ JAX = Framework(
 def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
-    modes={"jit": Mode(wrap="jax.jit(call)", structures=50), "eager": Mode(structures=20)},
+    modes={"jit": Mode(wrap="jax.jit(call)", structures=40), "eager": Mode(structures=20)},
     calls=_CALLS,
 )

@@ -68,7 +68,7 @@ TINYGRAD = Framework(
 def vjp(function, inputs, cotangents):
     return function(*inputs).gradient(*inputs, gradient=cotangents[0])
 """,
-    modes={"eager": Mode(structures=40)},
+    modes={"eager": Mode(structures=30)},
     index_dtype="int32",
     calls=_CALLS,
 )

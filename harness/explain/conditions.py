@@ -50,10 +50,14 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
     return terms
 
 
+def is_vague(term: Term) -> bool:
+    """Says only that the numbers were ordinary."""
+    return term.feature in OF_VALUES and (term.value is (term.feature == "finite") or term.relation == "<=")
+
+
 def _weight(term: Term) -> float:
     """Where two terms explain as much, prefer structure to values, and the positive form."""
-    vague = term.feature in OF_VALUES and (term.value is False or term.relation == "<=")
-    return 0.6 if vague else 0.9 if term.feature in (*MEASURES, "size") else 1.0
+    return 0.6 if is_vague(term) else 0.9 if term.feature in (*MEASURES, "size") else 1.0
 
 
 class Evidence:

@@ -175,6 +175,8 @@ def _phrase(term: Term) -> str:
     feature, relation, value = term.feature, term.relation, term.value
     if feature in _PHRASES:
         return _PHRASES[feature][bool(value) != (relation == "==")]
+    if feature == "invalid":
+        return str(value)
     if feature.endswith("="):
         if value in ("None", "given", "a list"):
             negated = (value == "None") == (relation == "==")
@@ -188,4 +190,8 @@ def _phrase(term: Term) -> str:
 
 
 def in_words(terms: Sequence[Term]) -> str:
+    excluded = [term.value for term in terms if (term.feature, term.relation) == ("axis", "!=")]
+    if len(excluded) > 1:
+        left = " or ".join(form for form in ("None", "an int", "a tuple", "()") if form not in excluded)
+        terms = [Term("axis", "==", left), *(term for term in terms if term.feature != "axis")]
     return ", ".join(_phrase(term) for term in terms)

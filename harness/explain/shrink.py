@@ -13,7 +13,7 @@ from opconform.cases.steering import MAX_RANK, MOST_ELEMENTS
 from opconform.harness.bench import Bench, Trial
 from opconform.reference.dtypes import FORMATS, Array
 
-_BUDGET = 300  # for each of the three steps, in ordinary calls
+_BUDGET = 240  # for each of the three steps, in ordinary calls
 _OTHER_SHAPES = ((), (1,), (3,), (2, 3), (1, 1), (2, 3, 4), (0,), (2, 33))
 
 

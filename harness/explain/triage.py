@@ -1,0 +1,242 @@
+"""Sorts an op's failures by cause."""
+
+from collections.abc import Callable, Sequence
+
+from opconform.cases.recipe import Factor, Recipe
+from opconform.harness.bench import Bench, Trial
+from opconform.harness.checks import NUMERIC_ASPECTS
+from opconform.harness.explain import confirm
+from opconform.harness.explain.causes import Cause, Region, kind_of, one_cause, region_around, simplest
+from opconform.harness.explain.conditions import Evidence
+from opconform.harness.explain.shrink import Experiments
+from opconform.harness.habits import switch_remark
+from opconform.harness.verdict import Failure
+
+_MOST_CAUSES = 5  # for one aspect; further failures join the last
+_MOST_ROUNDS = 8
+_MOST_EVIDENCE = 4000
+
+
+class Triage:
+    def __init__(
+        self, bench: Bench, factors: Sequence[Factor], is_known: Callable[[Trial, Failure], bool]
+    ) -> None:
+        self._bench, self._factors, self._is_known = bench, factors, is_known
+        self.causes: list[Cause] = []
+        self._experiments: list[Trial] = []
+        self._explained: set[tuple[int, str]] = set()
+        self._surveyed: Sequence[Trial] = ()
+
+    def explain(self, trials: Sequence[Trial]) -> None:
+        """Can be called again as `trials` grows."""
+        self._surveyed = trials
+        for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
+            for _ in range(_MOST_ROUNDS):
+                unexplained = self._absorb(aspect)
+                if not unexplained:
+                    break
+                self._investigate(aspect, unexplained)
+            self._sweep_up(aspect)
+
+    def sweep_up(self, trials: Sequence[Trial]) -> None:
+        """Makes causes of whatever is unexplained, without running anything."""
+        self._surveyed = trials
+        for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
+            self._sweep_up(aspect)
+
+    def conclude(self) -> list[Cause]:
+        """A wrong value makes for a wrong gradient: where they only fail together, they are one finding."""
+        for cause in self.causes:
+            evidence = self._evidence(cause.aspect)
+            cause.dtype_matters = any(
+                evidence.dtype_matters(each.terms, cause.failing) for each in cause.regions
+            )
+        separate: list[Cause] = []
+        for cause in self.causes:
+            root = self._root_of(cause)
+            (separate if root is None else root.consequences).append(cause)
+        return separate
+
+    def _root_of(self, cause: Cause) -> Cause | None:
+        if cause.aspect != "gradient value":
+            return None
+        for root in (each for each in self.causes if each.aspect == "value"):
+            inside = [t for t in cause.failing if any(region.covers(t) for region in root.regions)]
+            together = [trial for trial in inside if trial.verdict.failure("value")]
+            if len(inside) >= 0.9 * len(cause.failing) and len(together) >= 0.7 * len(cause.failing):
+                # It must be as common as the wrong value, or it is a narrower fault of its own.
+                graded = [t for t in root.failing if "gradient value" in t.verdict.cleared]
+                if len(graded) <= len(together):
+                    return root
+        return None
+
+    def _open(self, trial: Trial, aspect: str) -> bool:
+        failure = trial.verdict.failure(aspect)
+        return not (
+            failure is None or (id(trial), aspect) in self._explained or self._is_known(trial, failure)
+        )
+
+    def _home(self, trial: Trial, aspect: str) -> Region | None:
+        for cause in self.causes:
+            if cause.aspect == aspect and not cause.after and not cause.intermittent:
+                for region in (each for each in cause.regions if each.covers(trial)):
+                    same_dtype = any(each.dtype == trial.dtype for each in region.failing)
+                    # Next to NaN or infinity, any fault can show as any symptom.
+                    any_symptom = aspect in NUMERIC_ASPECTS and not trial.features["finite"]
+                    if same_dtype and (any_symptom or kind_of(trial, aspect) in cause.kinds):
+                        return region
+        return None
+
+    def _unexplained(self, aspect: str) -> list[Trial]:
+        unexplained = []
+        for trial in (*self._surveyed, *self._experiments):
+            if self._open(trial, aspect):
+                home = self._home(trial, aspect)
+                if home is None:
+                    unexplained.append(trial)
+                else:
+                    home.failing.append(trial)
+                    self._explained.add((id(trial), aspect))
+        return unexplained
+
+    def _absorb(self, aspect: str) -> list[Trial]:
+        """Widens the causes so far wherever that needs no experiment. Gives the survey's other failures."""
+        evidence, refused = self._evidence(aspect), set()
+        for _ in range(_MOST_ROUNDS * any(cause.aspect == aspect for cause in self.causes)):
+            unexplained = [trial for trial in self._unexplained(aspect) if trial not in refused]
+            if not unexplained:
+                break
+            region = region_around(simplest(unexplained), aspect, unexplained, evidence)
+            if self._join(aspect, region, evidence):
+                self._explained |= {(id(trial), aspect) for trial in region.failing}
+            else:
+                refused.update(region.failing)
+        surveyed = set(self._surveyed)
+        return [trial for trial in self._unexplained(aspect) if trial in surveyed]
+
+    def _evidence(self, aspect: str) -> Evidence:
+        trials = (*self._surveyed[:_MOST_EVIDENCE], *self._experiments)
+        return Evidence([trial for trial in trials if aspect in trial.verdict.cleared])
+
+    def _investigate(self, aspect: str, unexplained: list[Trial]) -> None:
+        start = simplest(unexplained)
+        kind = kind_of(start, aspect)
+
+        def recurs(trial: Trial) -> bool:
+            return trial.verdict.failure(aspect) is not None
+
+        def fails(trial: Trial) -> bool:
+            return (
+                self._open(trial, aspect) and kind_of(trial, aspect) == kind and not self._home(trial, aspect)
+            )
+
+        if not recurs(confirm.run_fresh(self._bench, start)):
+            self._investigate_history(aspect, start, unexplained, recurs)
+            return
+        experiments = Experiments(self._bench, self._factors, fails, lucky=aspect in NUMERIC_ASPECTS)
+        smallest = experiments.shrink(start)
+        experiments.vary(smallest)
+        self._experiments += experiments.trials
+        dtypes = {trial.dtype for trial in (smallest, *experiments.trials) if fails(trial)}
+        similar = [t for t in self._unexplained(aspect) if t.dtype in dtypes and kind_of(t, aspect) == kind]
+        evidence = self._evidence(aspect)
+        failing = evidence.alike(smallest, similar)
+        failing += [start] * (start not in failing and len(failing) < 3)
+        region = Region(failing, evidence.describe(failing))
+        if not self._join(aspect, region, evidence):
+            cause = Cause(aspect, start, _recipe(smallest), [region])
+            for candidate in (experiments.simplify_values(smallest), smallest, start):
+                repeated = confirm.repeats(self._bench, candidate, recurs)
+                if any(repeated) or candidate is start:
+                    cause.smallest, cause.intermittent = candidate, not all(repeated)
+                    break
+            if cause.smallest not in failing:
+                failing.append(cause.smallest)
+                region.terms = evidence.describe(failing)
+            if not cause.intermittent and aspect not in ("crash", "timeout", "accepts"):
+                cause.remark = switch_remark(
+                    self._bench.target, cause.smallest.case, cause.smallest.verdict.choices
+                )
+            self._add(cause)
+        self._explained |= {(id(trial), aspect) for trial in failing}
+
+    def _investigate_history(
+        self, aspect: str, start: Trial, failing: list[Trial], recurs: confirm.Fails
+    ) -> None:
+        """For a failure that a fresh worker does not show."""
+        bench, after = self._bench, None
+        flaky = aspect != "timeout" and any(confirm.repeats(bench, start, recurs))
+        if aspect != "timeout" and not flaky:
+            after = confirm.needed_history(bench, start, recurs, with_errors=False)
+            flaky = after is not None and not all(confirm.repeats(bench, start, recurs, after))
+        dropped = aspect == "timeout" or (
+            after is None
+            and not flaky
+            and confirm.needed_history(bench, start, recurs, with_errors=True) is not None
+        )
+        limit, dependent = bench.spent + 1500, []
+        for trial in failing:  # the others may have a steady cause of their own
+            if (trial is start and not dropped) or (bench.spent > limit and not dropped):
+                dependent.append(trial)
+                continue
+            again = confirm.run_fresh(bench, trial)
+            if dropped:
+                trial.verdict, trial.history, trial.position = again.verdict, again.history, again.position
+            elif flaky or not recurs(again):
+                dependent.append(trial)
+        if dependent:
+            region = Region(dependent, self._evidence(aspect).describe(dependent))
+            steady = after is not None and not flaky
+            self._add(
+                Cause(aspect, start, _recipe(start), [region], after or [] if steady else [], not steady)
+            )
+            self._explained |= {(id(trial), aspect) for trial in dependent}
+
+    def _add(self, cause: Cause) -> None:
+        peers = [each for each in self.causes if each.aspect == cause.aspect]
+        unsteady = [
+            each
+            for each in peers
+            if (bool(each.after), each.intermittent) == (bool(cause.after), cause.intermittent)
+        ]
+        if unsteady and (cause.after or cause.intermittent):
+            merged = unsteady[0].failing + cause.failing
+            unsteady[0].regions = [Region(merged, self._evidence(cause.aspect).describe(merged))]
+        elif len(peers) >= _MOST_CAUSES:
+            peers[-1].regions += cause.regions
+        else:
+            self.causes.append(cause)
+
+    def _join(self, aspect: str, new: Region, evidence: Evidence) -> bool:
+        """Adds `new` to an earlier cause, if it is more of the same."""
+        kind = kind_of(new.failing[0], aspect)
+        peers = [c for c in self.causes if c.aspect == aspect and not c.after and not c.intermittent]
+        for cause in peers:
+            for old in cause.regions:
+                terms = evidence.describe(old.failing + new.failing)
+                if one_cause(aspect, old, new, terms, evidence, kind in cause.kinds):
+                    old.failing, old.terms = old.failing + new.failing, terms
+                    return True
+        for cause in peers:  # the same error, or the same invalid call, is one cause wherever it appears
+            if kind in cause.kinds and (kind[1] or aspect == "accepts"):
+                cause.regions.append(new)
+                return True
+        return False
+
+    def _sweep_up(self, aspect: str) -> None:
+        surveyed = set(self._surveyed)
+        failing = [trial for trial in self._unexplained(aspect) if trial in surveyed]
+        if not failing:
+            return
+        region = Region(failing, self._evidence(aspect).describe(failing))
+        self._explained |= {(id(trial), aspect) for trial in failing}
+        peers = [cause for cause in self.causes if cause.aspect == aspect]
+        if peers:
+            peers[-1].regions.append(region)
+        else:
+            start = min(failing, key=lambda trial: trial.features["size"])
+            self.causes.append(Cause(aspect, start, _recipe(start), [region]))
+
+
+def _recipe(trial: Trial) -> Recipe | None:
+    return trial.source if isinstance(trial.source, Recipe) else None
