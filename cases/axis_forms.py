@@ -18,6 +18,8 @@ _AXES: dict[str, tuple[int, Callable[[int], Axis]]] = {
     "first, negative": (2, lambda rank: -rank),
     "middle": (3, lambda rank: rank // 2),
     "middle, negative": (3, lambda rank: -2),
+    "1": (4, lambda rank: 1),
+    "2": (6, lambda rank: 2),
     "(-1,)": (1, lambda rank: (-1,)),
     "every axis": (2, lambda rank: tuple(range(rank))),
     "first and last": (2, lambda rank: (0, -1)),
@@ -25,7 +27,7 @@ _AXES: dict[str, tuple[int, Callable[[int], Axis]]] = {
     "first two": (3, lambda rank: (1, 0)),
     "()": (0, lambda rank: ()),
 }
-_SINGLE = tuple(_AXES)[1:7]
+_SINGLE = tuple(name for name, (_, axis) in _AXES.items() if isinstance(axis(6), int))
 _KEEPDIMS = Factor("keepdims", (False, True))
 
 

@@ -12,7 +12,7 @@ EDGE_SHAPES = (
     *((1, 1), (1, 3), (3, 1), (2, 3), (0, 3), (3, 0), (1, 0)),
     *((1, 1, 1), (2, 1, 3), (2, 3, 4), (2, 0, 3)),
 )
-_ORDINARY_SHAPES = ((2, 3), (2, 3, 4), (2, 3, 2, 3))
+_ORDINARY_SHAPE = (2, 3, 4, 2, 3, 2)
 
 
 def named(op: Op, dtype: str) -> list[tuple[str, Recipe]]:
@@ -21,7 +21,7 @@ def named(op: Op, dtype: str) -> list[tuple[str, Recipe]]:
 
 def ordinary(op: Op, dtype: str, factor: Factor, level: object) -> Recipe:
     """An unremarkable call, but for one choice."""
-    shape = next(each for each in _ORDINARY_SHAPES if len(each) >= factor.min_rank.get(level, 0))
+    shape = _ORDINARY_SHAPE[: max(2, factor.min_rank.get(level, 0))]
     return op.recipe(shape, {"dtype": dtype, factor.name: level})
 
 

@@ -39,8 +39,13 @@ class Trial:
     @property
     def features(self) -> Features:
         if self._features is None:
-            self._features = features_of(self.case)
+            self._features = features_of(self.case, self.verdict.choices)
         return self._features
+
+    def supersede(self, again: "Trial") -> None:
+        """Takes the outcome of a second run of the same case."""
+        self.verdict, self.history, self.position = again.verdict, again.history, again.position
+        self._features = None
 
 
 class Bench:

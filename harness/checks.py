@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, number_text
+from opconform.cases.case import Case, number_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import error_text
 from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_name
@@ -33,7 +33,10 @@ def shape_text(shape: Sequence[int]) -> str:
 
 
 def array_text(values: Array, dtype: str) -> str:
-    numbers = [number_text(each, dtype) for each in np.ravel(values)[:_SHOWN].tolist()]
+    flat = np.ravel(values)
+    if flat.size > _SHOWN and np.count_nonzero(np.diff(flat)) < _SHOWN // 2:
+        return f"[{values_to_text(values, dtype).replace(' ', ', ').replace('*', ' x ')}]"
+    numbers = [number_text(each, dtype) for each in flat[:_SHOWN].tolist()]
     return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
 
 

@@ -17,7 +17,7 @@ from opconform.harness.explain.causes import Cause
 from opconform.harness.explain.features import OF_VALUES, features_of, in_words
 from opconform.harness.target import Target
 from opconform.harness.verdict import Failure, Verdict
-from opconform.reference.dtypes import ALL_DTYPES, FORMATS
+from opconform.reference.dtypes import ALL_DTYPES, FORMATS, INTEGERS
 from opconform.reports.condition import Condition
 from opconform.reports.record import Finding, WorstElement
 
@@ -89,7 +89,7 @@ def write_up(
         condition=condition,
         call=stored.call_text(case, values_matter),
         case=stored.store(case),
-        features=features_of(case),
+        features=features_of(case, verdict.choices),
         conventions=verdict.choices,
         expected=failure.expected,
         observed=failure.observed,
@@ -124,12 +124,18 @@ def write_again(
     )
 
 
+def _dtypes_text(dtypes: list[str], possible: tuple[str, ...]) -> str:
+    others = [name for name in possible if name not in dtypes]
+    if set(dtypes) in ({*FORMATS}, {*INTEGERS}):
+        return "a float dtype" if dtypes[0] in FORMATS else "an integer dtype"
+    return f"not {' or '.join(others)}" if 0 < len(others) < len(dtypes) - 2 else " or ".join(dtypes)
+
+
 def _when(cause: Cause, dtypes: list[str]) -> str:
     alternatives = list(dict.fromkeys(in_words(region.terms) for region in cause.regions))
     parts = ["; or ".join(alternatives)] if all(alternatives) else []
     if cause.dtype_matters:
-        every_float = set(dtypes) == set(FORMATS)
-        parts.insert(0, "a float dtype" if every_float else " or ".join(dtypes))
+        parts.insert(0, _dtypes_text(dtypes, cause.smallest.op.dtypes))
     if cause.after:
         parts.append(
             f"after {stored.call_text(cause.after[-1].case)}" + " and others" * (len(cause.after) > 1)

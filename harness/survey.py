@@ -97,7 +97,7 @@ class Survey:
         if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
             self.left_out["the target kept crashing or hanging"] += 1
             return None
-        if self._deadly and holds(self._deadly, features_of(case)):
+        if self._deadly and holds(self._deadly, features_of(case, self._bench.habits.choices)):
             self.left_out["like cases that crashed or hung"] += 1
             return None
         trial = self._bench.run(recipe, case)
@@ -138,7 +138,7 @@ class Survey:
                     for topic, label in verdict.choices.items()
                 )
             if stale and (again := self._bench.run(trial.source)):
-                trial.verdict, trial.history, trial.position = again.verdict, again.history, again.position
+                trial.supersede(again)
 
     def _provisional(self) -> Iterable[Trial]:
         return (trial for trial in self.trials if trial.provisional)

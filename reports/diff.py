@@ -78,7 +78,7 @@ class _Side:
     def judged_dtypes(self, finding: Finding, check: str) -> list[str]:
         """The dtypes in which this run could have shown the other run's finding."""
         result = self.result(finding.op)
-        needs = [{term.feature for term in terms} for terms in finding.condition]
+        needs = [{term.feature.removesuffix("=") for term in terms} for terms in finding.condition]
         if needs and all(features.intersection(result.missing_options) for features in needs):
             return []
         return [dtype for dtype in _dtypes(finding) if self.judged(finding.op, check, dtype)]
@@ -90,7 +90,8 @@ class _Side:
     def selected(self, op: str) -> bool:
         if self.run.shard and self.result(op).status == "not-run":
             return False
-        return any(fnmatchcase(op, pattern) for pattern in self.run.selected_ops or ["*"])
+        by_pattern = any(fnmatchcase(op, pattern) for pattern in self.run.selected_ops or ["*"])
+        return by_pattern or self.result(op).family in self.run.selected_ops
 
 
 def _dtypes(finding: Finding) -> list[str]:

@@ -9,7 +9,18 @@ from opconform.reports.condition import Condition, Features
 FORMAT = 1
 
 # Readers tolerate checks, statuses and kinds of note beyond the ones named in this file.
-CHECKS = ("shape", "dtype", "device", "value", "gradient", "raises", "accepts", "mutation", "crash", "timeout")
+CHECKS = (
+    "shape",
+    "dtype",
+    "device",
+    "value",
+    "gradient",
+    "raises",
+    "accepts",
+    "mutation",
+    "crash",
+    "timeout",
+)
 
 
 class StoredArray(Struct, omit_defaults=True):

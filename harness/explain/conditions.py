@@ -12,6 +12,8 @@ from opconform.reports.condition import Term, Value
 
 _MOST_TERMS = 4
 _PURE = 0.97
+# Between features that rule out the same cases, the plainest wins.
+_PREFERENCE = {"rank": 1.003, "result rank": 1.002, "length": 1.001, "axes reduced": 0.95}
 
 
 def _rounded(feature: str, value: float, up: bool) -> float:
@@ -39,6 +41,9 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
                     for each in sorted(others.get(feature, set()) - set(found), key=str)
                 ]
             continue
+        if feature.startswith("block"):
+            terms += [Term(feature, ">=", block) for block in [int(min(levels))] if block >= 4]
+            continue
         low, high = float(min(levels)), float(max(levels))
         if feature not in MEASURES:
             low, high = int(low), int(high)
@@ -51,13 +56,25 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
 
 
 def is_vague(term: Term) -> bool:
-    """Says only that the numbers were ordinary."""
-    return term.feature in OF_VALUES and (term.value is (term.feature == "finite") or term.relation == "<=")
+    """Says only that the case was an ordinary one."""
+    if isinstance(term.value, bool):
+        return (term.feature in (*OF_VALUES, "empty", "view")) and term.value == (term.feature == "finite")
+    if isinstance(term.value, str):
+        return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
+    if term.feature in MEASURES:
+        return (term.relation == "<=") == (term.value >= 1)
+    return term.relation == "<=" and term.value > 4
 
 
 def _weight(term: Term) -> float:
     """Where two terms explain as much, prefer structure to values, and the positive form."""
-    return 0.6 if is_vague(term) else 0.9 if term.feature in (*MEASURES, "size") else 1.0
+    if is_vague(term):
+        return 0.6
+    return (
+        0.9
+        if term.feature in (*MEASURES, "size")
+        else _PREFERENCE.get(term.feature.partition(" of ")[0], 1.0)
+    )
 
 
 class Evidence:

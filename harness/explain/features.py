@@ -3,11 +3,12 @@
 Baselines store conditions by these names, so a name and its meaning never change.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from opconform.cases.case import Case
+from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.axes import Axis, as_rows, reduced_axes
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Features, Term
@@ -23,7 +24,6 @@ _PHRASES = {
     "axes adjacent": ("adjacent axes", "axes apart"),
     "length-1 axis": ("an axis of length 1", "no axis of length 1"),
     "odd length": ("odd length", "even length"),
-    "length a power of 2": ("length a power of 2", "length not a power of 2"),
     "same shapes": ("inputs of one shape", "inputs of different shapes"),
     "batches broadcast": ("batches that broadcast", "no broadcast of batches"),
     "view": ("an input is a view", "contiguous inputs"),
@@ -105,6 +105,11 @@ def _value_features(rows: Array, everything: Array) -> Features:
     }
 
 
+def _block(length: int) -> int:
+    """The largest power of 2 that divides a length."""
+    return length & -length if length > 0 else 0
+
+
 def _operand_features(case: Case) -> Features:
     arrays = [tensor.values for tensor in case.tensors.values()]
     features: Features = {"same shapes": len({each.shape for each in arrays}) == 1}
@@ -131,7 +136,10 @@ def _operand_features(case: Case) -> Features:
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
 
 
-def features_of(case: Case) -> Features:
+def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Features:
+    """`choices` are the target's conventions, one of which decides what `axis=()` reduces."""
+    if case.options.get("axis") == () and (choices or {}).get("axis=()", "").endswith("all axes"):
+        return features_of(case.with_options(axis=None)) | {"axis": "()"}
     x = case.first.values
     features: Features = {"dtype": case.dtype}
     for name, value in case.options.items():
@@ -148,6 +156,8 @@ def features_of(case: Case) -> Features:
         features |= _axis_features(axis, x.ndim)
     elif "axis" in case.options:
         features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
+    if not case.invalid:
+        features["result rank"] = len(CATALOGUE[case.op].result_shape(case))
     rows = as_rows(x.astype(np.float64), axis)
     features |= {
         "rank": x.ndim,
@@ -157,7 +167,8 @@ def features_of(case: Case) -> Features:
         "size": x.size,
         "length-1 axis": 1 in x.shape,
         "odd length": rows.shape[1] % 2 == 1,
-        "length a power of 2": rows.shape[1].bit_count() == 1,
+        "block": _block(rows.shape[1]),
+        "block before the last": _block(rows.shape[1] - 1),
         "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
         "layout": case.first.layout,
     }
@@ -184,6 +195,10 @@ def _phrase(term: Term) -> str:
         return f"{feature[:-1]}{'=' if relation == '==' else ' != '}{value}"
     if isinstance(value, str):
         return f"{feature} is {'not ' * (relation == '!=')}{value}"
+    if feature.startswith("block"):
+        return f"length {'1 more than ' * (feature != 'block')}a multiple of {value:g}"
+    if (feature, value) == ("result rank", 0) and relation != ">=":
+        return "the result should be 0-D"
     if feature.startswith("rank") and value == 0 and relation in ("==", "<="):
         return f"{feature.partition(' of ')[2] or 'the input'} is 0-D"
     return f"{feature} {'=' if relation == '==' else relation} {value:g}"

@@ -22,19 +22,8 @@ def _smaller(shape: Shape) -> Iterator[Shape]:
         yield shape[:axis] + shape[axis + 1 :]
     for axis in sorted(range(len(shape)), key=lambda each: -shape[each]):
         length = shape[axis]
-        below = 1 << max(length - 1, 1).bit_length() - 1
-        tries = {
-            1,
-            2,
-            3,
-            below // 2,
-            below // 2 + 1,
-            below - 1,
-            below,
-            below + 1,
-            length * 3 // 4,
-            length - 1,
-        }
+        tries = {2**power + past for power in range(length.bit_length()) for past in (0, 1)}
+        tries |= {length - 1} if length < 16 else set()
         for shorter in sorted(each for each in tries if 0 < each < length) or [1] * (length == 0):
             yield (*shape[:axis], shorter, *shape[axis + 1 :])
 

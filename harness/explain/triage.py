@@ -181,7 +181,7 @@ class Triage:
                 continue
             again = confirm.run_fresh(bench, trial)
             if dropped:
-                trial.verdict, trial.history, trial.position = again.verdict, again.history, again.position
+                trial.supersede(again)
             elif flaky or not recurs(again):
                 dependent.append(trial)
         if dependent:
