@@ -1,6 +1,6 @@
 """Runs one op's cases on a target, and remembers what each worker has been through."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opconform.cases.case import Case
@@ -53,6 +53,7 @@ class Bench:
         self.target, self.op = target, op
         self.habits = Habits(target, op.name, followed)
         self.spent = 0
+        self.batch_size = 64  # taking turns with the worker for every case would double the time
         self._history: list[Trial] = []
         self._compiled: set[object] = set()
         self._canary: Case | None = None
@@ -65,29 +66,44 @@ class Bench:
             self._history, self._compiled = [], set()
             self.spent += _FORK if self.target.restarts_cheaply else _RELOAD
 
-    def run(self, source: Recipe | Case, case: Case | None = None, *, heal: bool = True) -> Trial | None:
+    def run(self, source: Recipe | Case, *, heal: bool = True) -> Trial | None:
         """None if the recipe makes no case. Without `heal`, a worker that an error broke stays broken."""
-        case = case or (source if isinstance(source, Case) else self.op.build(source))
-        if case is None:
-            return None
-        seen = self.observe(case)
-        verdict, provisional = self.habits.judge(case, seen)
-        trial = Trial(
-            self.op, source, case.dtype, verdict, bool(seen.error), self._history, len(self._history)
-        )
-        trial.provisional = provisional
-        self._history.append(trial)
-        self._charge(case, seen)
-        if seen.death or (seen.error and heal and self._is_broken(seen)):
-            self.fresh()
-        elif seen.output and not seen.error and 0 < case.first.values.size < 100:
-            if self._canary is None or (self._canary.cotangent is None and seen.gradients):
-                self._canary = case
-        return trial
+        case = source if isinstance(source, Case) else self.op.build(source)
+        return None if case is None else self.run_batch([(source, case)], heal=heal)[0]
 
-    def observe(self, case: Case) -> Observation:
-        needs_shape = case.cotangent is not None and self.target.may_lack_shapes
-        return self.target.observe(case, self.op.result_shape(case) if needs_shape else ())
+    def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
+        """The trials of the first cases, at least one: a dead or broken worker ends the batch."""
+        observations = self.target.observe_all([case for _, case in batch])
+        spoiled = observations[-1].death is not None
+        errors = [index for index, seen in enumerate(observations) if seen.error]
+        for (_, case), seen in zip(batch, observations[: errors[0] if errors else None], strict=False):
+            better = self._canary is None or (self._canary.cotangent is None and seen.gradients)
+            if better and seen.output and not seen.death and 0 < case.first.values.size < 100:
+                self._canary = case
+        if errors and heal and not spoiled and self._is_broken([observations[index] for index in errors]):
+            spoiled, observations = True, observations[: errors[0] + 1]
+            self.batch_size = max(1, self.batch_size // 2)
+        trials = []
+        for (source, case), seen in zip(batch, observations, strict=False):
+            verdict, provisional = self.habits.judge(case, seen)
+            position = len(self._history)
+            trials.append(
+                Trial(
+                    self.op,
+                    source,
+                    case.dtype,
+                    verdict,
+                    bool(seen.error),
+                    self._history,
+                    position,
+                    provisional,
+                )
+            )
+            self._history.append(trials[-1])
+            self._charge(case, seen)
+        if spoiled:
+            self.fresh()
+        return trials
 
     def _charge(self, case: Case, seen: Observation) -> None:
         self.spent += _TIMEOUT if seen.death and seen.death.symptom != "crash" else 1
@@ -99,11 +115,13 @@ class Bench:
             self.spent += _COMPILE * (structure not in self._compiled)
             self._compiled.add(structure)
 
-    def _is_broken(self, seen: Observation) -> bool:
-        """After an error: whether a call that worked before has stopped working."""
-        if self._canary is None or (seen.stage == "backward" and self._canary.cotangent is None):
-            self._blind_restarts += seen.stage == "backward"
-            cheap = self.target.restarts_cheaply and not seen.unsupported
-            return seen.stage == "backward" and cheap and self._blind_restarts <= _MOST_BLIND_RESTARTS
-        again = self.observe(self._canary)
+    def _is_broken(self, errors: Sequence[Observation]) -> bool:
+        """After errors: whether a call that worked before has stopped working."""
+        in_backward = any(seen.stage == "backward" for seen in errors)
+        if self._canary is None or (in_backward and self._canary.cotangent is None):
+            self._blind_restarts += in_backward
+            return (
+                in_backward and self.target.restarts_cheaply and self._blind_restarts <= _MOST_BLIND_RESTARTS
+            )
+        again = self.target.observe(self._canary)
         return bool(again.error or again.death)

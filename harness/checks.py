@@ -87,10 +87,8 @@ def _check_survival(verdict: Verdict, seen: Observation) -> None:
     verdict.cleared |= {"crash", "timeout"}
     if death is not None:
         check = "timeout" if death.symptom == "timeout" else "crash"
-        where = {"input": "making the inputs", "forward": "the call", "backward": "the backward pass"}[
-            seen.stage
-        ]
         backward = seen.stage == "backward"
+        where = "the backward pass" if backward else "the call"
         symptom = death.symptom + " in backward" * backward
         summary = f"the process {death.how} during {where}"
         verdict.cleared -= {"crash", "timeout"}

@@ -21,9 +21,9 @@ def run_stored(
     """In a fresh worker, and under the conventions that the case was first judged by."""
     bench.target.restart()
     for earlier in after:
-        bench.observe(stored.restore(earlier))
+        bench.target.observe(stored.restore(earlier))
     restored = stored.restore(case)
-    verdict = judge_under(bench.target, restored, bench.observe(restored), conventions)
+    verdict = judge_under(bench.target, restored, bench.target.observe(restored), conventions)
     bench.target.restart()
     return restored, verdict
 

@@ -105,15 +105,19 @@ class TargetProcess:
         self._answer(self._channel, "the framework could not be set up")
         self._base_memory = self._memory()
 
-    def exchange(self, request: dict[str, Any], timeout: float) -> Iterator[dict[str, Any]]:
-        """The replies to one request. Raises Died."""
+    def send(self, requests: list[dict[str, Any]], timeout: float) -> None:
+        """As one message, which the worker reads whole before it answers: neither side can block the other."""
         assert self._channel is not None
         self._log.truncate(0)
-        deadline = time.monotonic() + timeout
         with contextlib.suppress(OSError):  # a dead worker shows on receiving
             self._channel.settimeout(timeout)
-            wire.send(self._channel, request)
+            wire.send(self._channel, {"requests": requests})
         self._channel.settimeout(_POLL_SECONDS)
+
+    def replies(self, timeout: float) -> Iterator[dict[str, Any]]:
+        """To the next request. Raises Died."""
+        assert self._channel is not None
+        deadline = time.monotonic() + timeout
         while True:
             reply = self._receive(self._channel, deadline, timeout)
             done = reply.pop("done", False)

@@ -1,6 +1,6 @@
 """Runs an op's planned cases and notes every verdict, without stopping at a failure."""
 
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ class Survey:
         self.options: set[str] = set()
         self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
         self.plan: Plan | None = None
-        self._seen: set[int] = set()
+        self._probed: dict[str, Trial | None] = {}
         self._death_cost = 0
         self._deadly: Condition = []
         self._wanted: Callable[[Case], bool] = lambda case: True
@@ -83,30 +83,46 @@ class Survey:
     def _run_all(self, planned: Planned) -> None:
         if planned.left_out:
             self.left_out[_COMPILED] += planned.left_out
-        for recipe in planned.recipes:
-            self._run(recipe, once=True)
+        waiting = deque(
+            recipe
+            for recipe in {each.key: each for each in planned.recipes}.values()
+            if recipe.key not in self._probed
+        )
+        while waiting:
+            batch: list[tuple[Recipe, Case]] = []
+            while waiting and len(batch) < self._bench.batch_size:
+                recipe = waiting.popleft()
+                if case := self._admit(recipe):
+                    batch.append((recipe, case))
+            done = len(self._run_batch(batch))
+            waiting.extendleft(recipe for recipe, _ in reversed(batch[done:]))
 
-    def _run(self, recipe: Recipe, once: bool = False) -> Trial | None:
-        identity = hash(recipe.key)
-        if identity in self._seen:
-            return None if once else next((t for t in self.trials if _key(t) == recipe.key), None)
+    def _run(self, recipe: Recipe) -> Trial | None:
+        if recipe.key not in self._probed:
+            case = self._admit(recipe)
+            self._probed[recipe.key] = self._run_batch([(recipe, case)])[0] if case else None
+        return self._probed[recipe.key]
+
+    def _admit(self, recipe: Recipe) -> Case | None:
         case = self._op.build(recipe)
         if case is None or not self._wanted(case):
             return None
-        self._seen.add(identity)
         if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
             self.left_out["the target kept crashing or hanging"] += 1
             return None
         if self._deadly and holds(self._deadly, features_of(case, self._bench.habits.choices)):
             self.left_out["like cases that crashed or hung"] += 1
             return None
-        trial = self._bench.run(recipe, case)
-        assert trial is not None
-        self.trials.append(trial)
-        if trial.verdict.judged and not case.invalid:
-            self.options.update(self._op.changed_options(case))
-        self._account_for_death(trial)
-        return trial
+        return case
+
+    def _run_batch(self, batch: list[tuple[Recipe, Case]]) -> list[Trial]:
+        trials = self._bench.run_batch(batch) if batch else []
+        for (_, case), trial in zip(batch, trials, strict=False):
+            self.trials.append(trial)
+            if trial.verdict.judged and not case.invalid:
+                self.options.update(self._op.changed_options(case))
+            self._account_for_death(trial)
+        return trials
 
     def _account_for_death(self, trial: Trial) -> None:
         death = trial.verdict.failure("crash") or trial.verdict.failure("timeout")
@@ -142,7 +158,3 @@ class Survey:
 
     def _provisional(self) -> Iterable[Trial]:
         return (trial for trial in self.trials if trial.provisional)
-
-
-def _key(trial: Trial) -> str:
-    return trial.source.key if isinstance(trial.source, Recipe) else ""

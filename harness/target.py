@@ -1,7 +1,7 @@
 """A loaded target: cases go in, and observations come out, whatever the target does meanwhile."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -33,7 +33,7 @@ class Observation:
     """Outputs and gradients are dicts with shape, dtype, device and values, or with `foreign`."""
 
     unsupported: Unsupported | None = None
-    stage: str = "input"  # the last one begun: input, forward or backward
+    stage: str = "forward"  # the last one begun: input, forward or backward
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     output: dict[str, Any] | None = None
     changed: list[str] = field(default_factory=list)
@@ -118,7 +118,9 @@ class Target:
         if "{device" not in self.framework.from_numpy and self.framework.device_of is None:
             raise UsageError(f"{problem}: its tensors live on the CPU only")
         dtype = (self.settings.dtypes or ("float32",))[0] if device == "cpu" else "float32"
-        seen = self._exchange(self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x"))
+        seen = next(
+            self._exchange([self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x")])
+        )
         self.restart()
         if device == "cpu" and not seen.inputs:
             return  # each case will say what is wrong with making its inputs
@@ -146,26 +148,44 @@ class Target:
     def maker(self, dtype: str, array: str) -> str:
         return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.settings.device)
 
-    def observe(self, case: Case, output_shape: tuple[int, ...] = ()) -> Observation:
-        """`output_shape` shapes the cotangent for a framework whose tensors do not tell theirs."""
+    def observe(self, case: Case) -> Observation:
+        return self.observe_all([case])[0]
+
+    def observe_all(self, cases: Sequence[Case]) -> list[Observation]:
+        """Ends early, with the case that did it, if the worker dies."""
         if self._stopped():
             raise Interrupted
-        try:
-            request = self._request(dict(case.tensors), self.call_source(case))
-        except Unsupported as reason:
-            return Observation(unsupported=reason)
+        requests: list[dict[str, Any] | Unsupported] = []
+        for case in cases:
+            try:
+                requests.append(self._case_request(case))
+            except Unsupported as reason:
+                requests.append(reason)
+        answers = self._exchange([each for each in requests if isinstance(each, dict)])
+        observations = []
+        for case, request in zip(cases, requests, strict=True):
+            if isinstance(request, Unsupported):
+                observations.append(Observation(unsupported=request))
+                continue
+            seen = next(answers)
+            seen.unsupported = self._why_unsupported(case, seen)
+            observations.append(seen)
+            if seen.death:
+                break
+        return observations
+
+    def _case_request(self, case: Case) -> dict[str, Any]:
+        op = CATALOGUE[case.op]
+        request = self._request(dict(case.tensors), self.call_source(case))
         request["plain_allowed"] = case.op in PLAIN_RESULTS
         if case.cotangent is not None and self.framework.vjp is not None:
             request["backward"] = {
-                "inputs": CATALOGUE[case.op].reference.differentiable,
+                "inputs": op.reference.differentiable,
                 "cotangent": case.cotangent,
                 "dtype": case.dtype,
-                "shape": output_shape,
-                "makers": self._cotangent_makers,
+                "shape": op.result_shape(case) if self.may_lack_shapes else None,
             }
-        seen = self._exchange(request)
-        seen.unsupported = self._why_unsupported(case, seen)
-        return seen
+        return request
 
     def gist(self, error: dict[str, Any]) -> str:
         """An error in one short line."""
@@ -173,10 +193,6 @@ class Target:
         match = re.search(pattern, error["message"], re.DOTALL) if pattern else None
         text = " ".join((match.group(1) if match else error["message"]).split())
         return f"{error['type']}: {text[:157] + '...' if len(text) > 160 else text}".removesuffix(": ")
-
-    @cached_property
-    def _cotangent_makers(self) -> dict[str, str]:
-        return {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)}  # bfloat16 before float16
 
     def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
         inputs = {}
@@ -194,21 +210,28 @@ class Target:
             }
         return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
 
-    def _exchange(self, request: dict[str, Any]) -> Observation:
+    def _exchange(self, requests: list[dict[str, Any]]) -> Iterator[Observation]:
         if not self._process.is_running:
             framework = self.framework
             names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
-            hooks = {name: (getattr(framework, name) or "").format(t="t") for name in names}
             self._process.start_worker(
-                {"source": f"{self.setup_source}\n{framework.vjp or ''}", "hooks": hooks}
+                {
+                    "source": f"{self.setup_source}\n{framework.vjp or ''}",
+                    "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
+                    # bfloat16 comes before float16, whose name it contains.
+                    "makers": {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)},
+                }
             )
-        self._used, seen = True, Observation()
-        try:
-            for reply in self._process.exchange(request, self.settings.timeout):
-                vars(seen).update(reply)
-        except Died as death:
-            seen.death = death
-        return seen
+        self._used = True
+        self._process.send(requests, self.settings.timeout)
+        for _ in requests:
+            seen = Observation()
+            try:
+                for reply in self._process.replies(self.settings.timeout):
+                    vars(seen).update(reply)
+            except Died as death:
+                seen.death = death
+            yield seen
 
     def _why_unsupported(self, case: Case, seen: Observation) -> Unsupported | None:
         for name, made in seen.inputs.items():

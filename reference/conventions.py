@@ -31,6 +31,7 @@ class Convention:
 
 RAISES = "raises"
 _AS_IS = Outcome()
+_LEAST_VARIANCE = 1e-12
 _EXTREMES = ("min", "max", "amin", "amax")
 _MOMENTS = ("mean", "var", "std")
 _QUANTILES = ("median", "quantile")
@@ -55,6 +56,15 @@ def _axis_of_scalar(arguments: Arguments, dtype: str) -> bool:
 def _squeezes_long_axis(arguments: Arguments, dtype: str) -> bool:
     shape, axis = arguments["x"].shape, arguments["axis"]
     return axis is not None and any(shape[each] != 1 for each in reduced_axes(axis, len(shape)))
+
+
+def _of_nothing(whole: bool) -> Callable[[Arguments, str], bool]:
+    return lambda arguments, _: 0 in _lengths(arguments) and (arguments["axis"] is None) == whole
+
+
+def _is_nearly_certain(arguments: Arguments, dtype: str) -> bool:
+    variance = arguments["input"] * (1 - arguments["input"])
+    return bool(np.any((variance > 0) & (variance < _LEAST_VARIANCE)))
 
 
 def _has_masked_row(arguments: Arguments, dtype: str) -> bool:
@@ -140,12 +150,9 @@ CONVENTIONS = (
         may_raise=True,
     ),
     Convention("an axis whose length is not 1", ("squeeze",), _squeezes_long_axis, {"kept": _AS_IS}, True),
-    Convention(
-        "quantile of nothing",
-        _QUANTILES,
-        lambda arguments, _: 0 in _lengths(arguments),
-        {"nan": _AS_IS},
-        True,
+    *(
+        Convention(f"quantile of nothing, {where}", _QUANTILES, _of_nothing(whole), {"nan": _AS_IS}, True)
+        for where, whole in (("without an axis", True), ("along an axis", False))
     ),
     Convention(
         "a batch without rows",
@@ -192,6 +199,12 @@ CONVENTIONS = (
         ("binary_cross_entropy",),
         lambda arguments, _: bool(np.any((arguments["input"] == 0) | (arguments["input"] == 1))),
         {"clamped at -100": _AS_IS, "-inf": Outcome({"log_floor": -math.inf})},
+    ),
+    Convention(
+        "gradient within 1e-12 of a probability of 0 or 1",
+        ("binary_cross_entropy",),
+        _is_nearly_certain,
+        {"exact": _AS_IS, "capped": Outcome({"least_variance": _LEAST_VARIANCE})},
     ),
     Convention(
         "operands of different shapes",

@@ -36,7 +36,13 @@ def _mse_loss(input: Array, target: Array, reduction: str = "mean") -> Any:
 
 
 def _bce(
-    input: Array, target: Array, weight: Any = None, reduction: str = "mean", *, log_floor: float = -100
+    input: Array,
+    target: Array,
+    weight: Any = None,
+    reduction: str = "mean",
+    *,
+    log_floor: float = -100,
+    least_variance: float = 0,
 ) -> Any:
     def term(share: Array, log: Array) -> Any:
         return np.where(share == 0, 0, share * np.maximum(log, log_floor))
@@ -45,7 +51,13 @@ def _bce(
     return _reduce(_weighted(losses, weight), reduction)
 
 
-def _torch_bce(input: Any, target: Any, weight: Any, reduction: str, log_floor: float = -100) -> Any:
+def _torch_bce(
+    input: Any, target: Any, weight: Any, reduction: str, log_floor: float = -100, least_variance: float = 0
+) -> Any:
+    if least_variance:  # the gradient is (p - y) / max(p (1 - p), least_variance)
+        fixed = input.detach()
+        input = fixed + (input - fixed) * (fixed * (1 - fixed) / least_variance).clamp(max=1)
+
     def term(share: Any, log: Any) -> Any:
         return torch.where(share == 0, 0.0, share * log.clamp(min=log_floor))
 
@@ -61,11 +73,15 @@ def _bce_with_logits(
 
 
 def _torch_bce_with_logits(input: Any, target: Any, weight: Any, pos_weight: Any, reduction: str) -> Any:
-    # One test picks both branches: abs and clamp each have a kink at 0, where the loss has none.
+    # One test picks every branch: abs and clamp each have a kink at 0, where the loss has none.
     positive = input > 0
-    softplus = torch.where(positive, 0.0, -input) + (1 + torch.where(positive, -input, input).exp()).log()
-    scale = None if pos_weight is None else 1 + (pos_weight - 1) * target
-    return _reduce(_weighted((1 - target) * input + _weighted(softplus, scale), weight), reduction)
+    tail = (1 + torch.where(positive, -input, input).exp()).log()
+    weighted = _weighted(target, pos_weight)
+    scale = 1 - target + weighted
+    # The two usual formulas cancel at opposite ends, and either is sound.
+    one = (1 - target) * input + scale * (torch.where(positive, 0.0, -input) + tail)
+    other = scale * (torch.where(positive, input, 0.0) + tail) - weighted * input
+    return _reduce(_weighted(one / 2 + other / 2, weight), reduction)
 
 
 def _margin_ranking_loss(

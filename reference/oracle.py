@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from opconform.reference import differences, subgradients
+from opconform.reference.axes import reduced_axes
 from opconform.reference.comparison import (
     UNJUDGED,
     Grade,
@@ -71,10 +72,13 @@ class Oracle:
 
     def _grade_gradient(self, name: str, observed: Array) -> Grade:
         expected = self._exact[name].ravel()
+        x, axis = self._inputs[name], self._arguments.get("axis")
         defined = np.isfinite(expected)
+        if self._reference.masks and x.size and x.min() == -np.inf:  # a row may have no entry left
+            left = np.any(x > -np.inf, reduced_axes(axis, x.ndim), keepdims=True)
+            defined &= np.broadcast_to(left, x.shape).ravel()
         if not defined.any():
             return UNJUDGED if expected.size else Grade("pass")
-        x, axis = self._inputs[name], self._arguments.get("axis")
         if self._reference.selects and self._arguments.get("ties") is None:
             # Several results may draw on one element, and their cotangents may cancel.
             reach = np.where(expected != 0, 2 * np.abs(self._cotangent).max(initial=0), 0)
@@ -90,7 +94,9 @@ class Oracle:
             floor = last_place(np.maximum(-low, high), self._precision) + (high - low) / 2
             grade = self._compare(name, graded, (low + high) / 2, floor, slack=(high - low))
         if grade.status == "unjudged" and self._reference.conserves:
-            return subgradients.check_sums(name, x, axis, observed, expected, self._cotangent)
+            return subgradients.check_sums(
+                name, x, axis, observed, np.where(defined, expected, np.nan), self._cotangent
+            )
         return grade
 
     def _grade_jointly(self, observed: Mapping[str, Array]) -> Grade:

@@ -81,11 +81,16 @@ def _logsumexp(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
 
 
 def torch_peak(x: Any, axis: int) -> Any:
-    """The shift that keeps exp in range. It is not detached, as in many sound kernels."""
+    """The shift that keeps exp in range.
+
+    Its gradient is zero but for rounding. Kernels that keep it cancel some errors and add others, so
+    it is kept with the opposite sign, which cancels none.
+    """
     if x.shape[axis] == 0:
         return x.sum(axis, keepdim=True)
     peak = x.max(axis, keepdim=True).values
-    return torch.where(peak.isfinite(), peak, 0.0)
+    peak = torch.where(peak.isfinite(), peak, 0.0)
+    return peak.detach() - (peak - peak.detach())
 
 
 def _torch_logsumexp(rows: Any) -> Any:

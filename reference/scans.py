@@ -41,7 +41,11 @@ def log_softmax(x: Array) -> Any:
 
 def torch_log_softmax(x: Any) -> Any:
     shifted = x - torch_peak(x, -1)
-    return shifted - shifted.exp().sum(-1, keepdim=True).log()
+    fixed = shifted.detach()
+    result = fixed - fixed.exp().sum(-1, keepdim=True).log()
+    # Zero, but it gives the backward pass that kernels have: from the exp of the rounded result.
+    change = torch.where(fixed.isfinite(), shifted - fixed, 0.0)
+    return result + (change - (result.exp() * change).sum(-1, keepdim=True))
 
 
 def _torch_softmax(x: Any) -> Any:

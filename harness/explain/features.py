@@ -3,6 +3,7 @@
 Baselines store conditions by these names, so a name and its meaning never change.
 """
 
+import itertools
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -205,8 +206,17 @@ def _phrase(term: Term) -> str:
 
 
 def in_words(terms: Sequence[Term]) -> str:
-    excluded = [term.value for term in terms if (term.feature, term.relation) == ("axis", "!=")]
-    if len(excluded) > 1:
-        left = " or ".join(form for form in ("None", "an int", "a tuple", "()") if form not in excluded)
-        terms = [Term("axis", "==", left), *(term for term in terms if term.feature != "axis")]
-    return ", ".join(_phrase(term) for term in terms)
+    phrases = []
+    for (feature, relation), group in itertools.groupby(terms, lambda term: (term.feature, term.relation)):
+        first, *others = group
+        excluded = [str(term.value) for term in (first, *others)]
+        if not others:
+            phrases.append(_phrase(first))
+        elif feature == "axis":
+            forms = ("None", "an int", "a tuple", "()")
+            phrases.append(f"axis is {' or '.join(form for form in forms if form not in excluded)}")
+        elif relation == "!=":
+            phrases.append(f"{feature.removesuffix('=')} is not {' or '.join(excluded)}")
+        else:
+            phrases += map(_phrase, (first, *others))
+    return ", ".join(phrases)

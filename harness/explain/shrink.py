@@ -1,5 +1,6 @@
 """Experiments on a failing case: the simplest that still fails, and what happens one change away."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -77,13 +78,14 @@ class Experiments:
         ]
         shapes = [shape for shape in _nearby(recipe.shape) if len(shape) <= MAX_RANK]
         changes.append([self._with(recipe, shape) for shape in shapes if math.prod(shape) <= MOST_ELEMENTS])
-        for factor in cheap:
-            for level in factor.levels:
-                self._run(self._with(recipe, recipe.shape, **{factor.name: level}))
-        for turn in range(max(map(len, changes))):
-            for each in changes:
-                if turn < len(each):
-                    self._run(each[turn])
+        waiting = [self._with(recipe, recipe.shape, **{f.name: level}) for f in cheap for level in f.levels]
+        waiting += [each for turn in itertools.zip_longest(*changes) for each in turn if each is not None]
+        unique = {each.key: each for each in waiting if each.key not in self._done}
+        batch = [(each, case) for each in unique.values() if (case := self._bench.op.build(each))]
+        while batch and self._bench.spent < self._limit:
+            size = min(self._bench.batch_size, 4 if self._bench.target.mode.structures else 32)
+            for trial in self._bench.run_batch(batch[:size]):
+                self._done[batch.pop(0)[0].key] = trial
 
     def simplify_values(self, smallest: Trial) -> Trial:
         """Round numbers, and as many equal ones as the failure allows."""

@@ -30,7 +30,9 @@ def describe_error(error: BaseException) -> dict[str, Any]:
 
 
 def _same(first: Any, second: Any) -> bool:
-    first, second = np.ravel(first), np.ravel(second)
+    if first.dtype == second.dtype and first.tobytes() == second.tobytes():
+        return True
+    first, second = first.ravel(), second.ravel()
     return first.size == second.size and bool(
         np.all((first == second) | (first != first) & (second != second))
     )
@@ -40,6 +42,7 @@ class Executor:
     def __init__(self, user_names: dict[str, Any], setup: dict[str, Any]) -> None:
         self._names: dict[str, Any] = {"np": np, "user": user_names}
         self._defined: dict[str, Any] = {}
+        self._makers = setup["makers"]
         exec(setup["source"], self._names)
         self._hooks = {name: self._function(source) for name, source in setup["hooks"].items() if source}
 
@@ -97,34 +100,34 @@ class Executor:
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
         arrays = {name: given["array"] for name, given in request["inputs"].items()}
+        made: dict[str, Any] = {}
         stage = "input"
         try:
             tensors = {name: self._make(given, arrays[name]) for name, given in request["inputs"].items()}
-            made = {name: self._describe(tensor) for name, tensor in tensors.items()}
-            for name, described in made.items():
-                described["faithful"] = _same(described.pop("values", []), arrays[name])
+            for name, tensor in tensors.items():
+                made[name] = self._describe(tensor)
+                made[name]["faithful"] = _same(made[name].pop("values", np.empty(0)), arrays[name])
             call = self._define_call(request["call"])
             stage = "forward"
-            yield {"inputs": made, "stage": stage}
             output = self._describe(call(**tensors), request["plain_allowed"])
             changed = self._changed(tensors, arrays)
             goes_on = bool(request["backward"]) and "values" in output and not changed
             goes_on = goes_on and output["values"].dtype.kind == "f"
             stage = "backward" if goes_on else stage
-            yield {"output": output, "changed": changed, "stage": stage, "done": not goes_on}
+            yield {"inputs": made, "output": output, "changed": changed, "stage": stage, "done": not goes_on}
             if goes_on:
                 yield self._backward(request["backward"], call, tensors, arrays, output)
         except Exception as error:
-            yield {"error": describe_error(error), "done": True}
+            yield {"error": describe_error(error), "inputs": made, "stage": stage, "done": True}
 
     def _backward(
         self, plan: dict[str, Any], call: Any, tensors: dict[str, Any], arrays: dict[str, Any], output: Any
     ) -> dict[str, Any]:
         # The cotangent fits the output as it came back, so that a wrong shape or dtype hides nothing.
-        dtype = next((name for name in plan["makers"] if name in (output["dtype"] or "")), plan["dtype"])
+        dtype = next((name for name in self._makers if name in (output["dtype"] or "")), plan["dtype"])
         shape = plan["shape"] if output["shape"] is None else output["shape"]
         array = np.resize(plan["cotangent"], shape).astype("float32" if dtype == "bfloat16" else dtype)
-        cotangent = self._make({"make": plan["makers"][dtype]}, array)
+        cotangent = self._make({"make": self._makers[dtype]}, array)
         before = self._values(cotangent).copy()
         names = plan["inputs"]
 

@@ -36,8 +36,9 @@ def _serve(channel: socket.socket, user_names: dict[str, Any]) -> None:
         return
     wire.send(channel, {})
     while True:
-        for reply in executor.run(wire.receive(channel)):
-            wire.send(channel, reply)
+        for request in wire.receive(channel)["requests"]:
+            for reply in executor.run(request):
+                wire.send(channel, reply)
 
 
 def _serve_and_exit(channel: socket.socket, user_names: dict[str, Any]) -> None:
