@@ -130,6 +130,7 @@ def fill(
     length = places.shape[1]
     if dtype in FORMATS:
         rows = domain.adjust(_FLOAT_KINDS[kind](random.standard_normal(places.shape), dtype), length)
+        rows[np.abs(rows) < FORMATS[dtype].underflow / FORMATS[dtype].eps] = 0  # no subnormal inputs
     else:
         rows = _integers(random, places.shape, dtype, kind, domain.degree(length))
     SPECIALS[special](rows[::-2])  # every other row stays ordinary

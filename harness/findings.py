@@ -131,8 +131,15 @@ def _dtypes_text(dtypes: list[str], possible: tuple[str, ...]) -> str:
     return f"not {' or '.join(others)}" if 0 < len(others) < len(dtypes) - 2 else " or ".join(dtypes)
 
 
+def _without_subsumed(condition: Condition) -> Condition:
+    distinct = [terms for index, terms in enumerate(condition) if terms not in condition[:index]]
+    return [terms for terms in distinct if not any(set(other) < set(terms) for other in distinct)]
+
+
 def _when(cause: Cause, dtypes: list[str]) -> str:
-    alternatives = list(dict.fromkeys(in_words(region.terms) for region in cause.regions))
+    alternatives = [
+        in_words(terms) for terms in _without_subsumed([region.terms for region in cause.regions])
+    ]
     parts = ["; or ".join(alternatives)] if all(alternatives) else []
     if cause.dtype_matters:
         parts.insert(0, _dtypes_text(dtypes, cause.smallest.op.dtypes))
@@ -159,7 +166,7 @@ def from_cause(target: Target, cause: Cause, surveyed: Sequence[Trial], taken: I
             inside = each is not cause and all(
                 any(r.covers(t) for r in cause.regions) for t in region.failing
             )
-            condition += [region.terms] * (region.terms not in condition and not inside)
+            condition += [] if inside else [region.terms]
     return write_up(
         target,
         _identifier(cause, taken),
@@ -168,7 +175,7 @@ def from_cause(target: Target, cause: Cause, surveyed: Sequence[Trial], taken: I
         replace(cause.failure, summary=cause.failure.summary + cause.remark),
         dtypes=dtypes,
         when=_when(cause, dtypes),
-        condition=condition,
+        condition=_without_subsumed(condition),
         also=sorted(labels),
         hits=max(1, sum(id(trial) in failing for trial in surveyed)),
         after=[trial.case for trial in cause.after],

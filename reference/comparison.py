@@ -8,10 +8,10 @@ import numpy as np
 
 from opconform.reference.dtypes import Array, FloatFormat
 
-# Samples of coarse rounding before a result is called wrong. The halves' bound has less margin.
-_SAMPLES, _SAMPLES_FOR_HALVES = 10, 20
-_FEW_SAMPLES, _HOPELESS = 4, 200  # further samples will not raise the bound that much
-_COMFORTABLE = 0.5  # of the bound so far; more samples could only lower the ratio
+# After this many samples of coarse rounding, a result is wrong if its error is this many bounds.
+# Among thousands of elements some will have hardly moved by chance, so a near miss gets many samples.
+_SAMPLES = 40
+_HOPELESS = {4: 1000.0, 8: 30.0, 16: 4.0}
 
 
 @dataclass(frozen=True)
@@ -73,10 +73,10 @@ def compare(
     if expected.size == 0:
         return Grade("pass")
     error, bound = distance(observed, expected, precision), floor
-    for sample in range(_SAMPLES_FOR_HALVES if precision.is_half else _SAMPLES):
-        if movement is None or np.all(error <= _COMFORTABLE * bound):
+    for sample in range(_SAMPLES):
+        if movement is None or np.all(error <= bound):
             break
-        if sample >= _FEW_SAMPLES and np.any(error > _HOPELESS * bound):
+        if sample in _HOPELESS and np.any(error > _HOPELESS[sample] * bound):
             break
         bound = np.maximum(bound, floor + movement(sample))
     ratio = np.where(np.isinf(bound), 0, error / bound)

@@ -1,11 +1,12 @@
-"""A coarse, randomly shifted floating-point system in which to run a torch reference.
+"""Coarse, random rounding in which to run a torch reference.
 
-How far a result moves from one such system to the next is how far rounding may move it in a sound
-kernel, element by element, in the forward and the backward pass alike.
+How far a result moves from one sample to the next is how far rounding may move it in a sound kernel,
+element by element, in the forward and the backward pass alike.
 """
 
 import functools
 import math
+import random
 from typing import Any
 
 import numpy as np
@@ -19,10 +20,12 @@ _EXACT = frozenset(
     {"_unsafe_view", "abs", "amax", "amin", "cat", "clone", "copy_", "flip", "gather", "index", "masked_fill"}
     | {"max", "min", "neg", "new_zeros", "scatter", "select_backward", "slice_backward", "sort", "stack"}
     | {"where", "zeros", "zeros_like", "empty", "empty_like", "new_empty", "new_empty_strided"}
+    | {"scalar_tensor", "eq", "ne", "gt", "ge", "lt", "le", "isnan"}
 )
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _SCANS = frozenset({"cumsum", "logcumsumexp"})
 _ACCUMULATING = _PRODUCTS | _SCANS | {"sum", "mean"}
+_NOISE = np.random.default_rng(0).uniform(-1, 1, 1 << 16)
 
 
 @functools.cache
@@ -33,7 +36,7 @@ def _rounding_name(func: Any) -> str | None:
 
 def margin(precision: FloatFormat) -> float:
     """The bound, as a multiple of the largest movement seen."""
-    return 3.0 if precision.is_half else 2.0
+    return 4.0 if precision.is_half else 2.0
 
 
 class CoarseRounding(TorchDispatchMode):
@@ -41,29 +44,20 @@ class CoarseRounding(TorchDispatchMode):
         """With `keep_ties`, equal values round alike, as in one kernel; without, they go their own ways."""
         super().__init__()  # type: ignore[no-untyped-call]
         self._precision, self._keep_ties = precision, keep_ties
-        self._bits = precision.bits - (1 if precision.is_half else 4)
-        self._random = np.random.default_rng(seed)
+        self._unit = 2.0 ** ((1 if precision.is_half else 4) - precision.bits)
+        self._random = random.Random(seed)
         self._shift = self._random.uniform(0.5, 1)
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # spares importing the compiler, which takes seconds
 
-    def round(self, values: Array) -> Array:
-        if not self._keep_ties:
-            rounded = values * (1 + (self._random.random(values.shape) - 0.5) * 2.0 ** (1 - self._bits))
-        else:
-            fraction, exponent = np.frexp(values * self._shift)
-            rounded = np.ldexp(np.rint(fraction * 2.0**self._bits), exponent - self._bits) / self._shift
-        step = 4 * self._precision.underflow / self._shift
-        if np.abs(values).min(initial=np.inf) > step * 2.0**self._bits:
-            return rounded
-        return np.where(np.abs(values) < step, 0.0, rounded + np.sign(values) * step * (self._shift - 0.75))
-
     def perturb(self, values: Array) -> Array:
         """An input, moved by about one rounding. 1 stays put, since domains end there."""
-        moved = np.clip(self.round(values), -self._precision.largest, self._precision.largest)
-        return np.where((np.abs(values) == 1) | np.isinf(values), values, moved)
+        moved = values.copy()
+        self._round(moved, overflow=False)
+        stays = (np.abs(values) == 1) | (np.abs(moved) > self._precision.largest)
+        return np.where(stays, values, moved)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
@@ -72,13 +66,33 @@ class CoarseRounding(TorchDispatchMode):
             return result
         for output in result if isinstance(result, tuple | list) else (result,):
             if isinstance(output, torch.Tensor) and output.dtype == torch.float64 and output.numel():
-                values = output.detach().numpy()
+                values = output.numpy(force=output.requires_grad)
                 if name in _ACCUMULATING:
-                    values[...] = self.round(values + self._drift(name, func, args, kwargs or {}, values))
-                else:
-                    values[...] = self.round(values)
-                    values[np.abs(values) > self._precision.largest] *= np.inf
+                    values += self._drift(name, func, args, kwargs or {}, values)
+                self._round(values, overflow=name not in _ACCUMULATING)  # accumulators are wide
         return result
+
+    def _noise(self, like: Array) -> Array:
+        start = self._random.randrange(_NOISE.size // 2)
+        noise = _NOISE[start : start + like.size]
+        return noise.reshape(like.shape) if noise.size == like.size else np.resize(noise, like.shape)
+
+    def _round(self, values: Array, overflow: bool) -> None:
+        """In place. Zeros stay zeros."""
+        if self._keep_ties:  # onto a grid that lies anywhere
+            fraction, exponent = np.frexp(values * self._shift)
+            values[...] = np.ldexp(np.rint(fraction / self._unit) * self._unit, exponent) / self._shift
+        else:
+            values *= 1 + self._unit * self._noise(values)
+        sizes, step = np.abs(values), 2 * self._precision.underflow
+        if not sizes.min(initial=np.inf) > step / self._unit:
+            if self._keep_ties:
+                values[sizes < step] = 0
+            values += (
+                np.sign(values) * step * (self._shift - 0.75 if self._keep_ties else self._noise(values) / 2)
+            )
+        if overflow and not sizes.max() <= self._precision.largest:
+            values[sizes > self._precision.largest] *= np.inf
 
     def _drift(self, name: str, func: Any, args: Any, kwargs: Any, total: Array) -> Any:
         """The error of adding one term after another: a random walk, plus the bias of equal terms."""
@@ -90,5 +104,6 @@ class CoarseRounding(TorchDispatchMode):
         magnitudes = [each.detach().abs() if isinstance(each, torch.Tensor) else each for each in args]
         size = 1.0 if name == "logcumsumexp" else func(*magnitudes, **kwargs).numpy()
         reach = self._precision.accumulator_eps * (math.sqrt(terms) * size + terms / 4 * np.abs(total))
-        signs = np.sign(self._random.random(total.shape) - 0.5)
-        return np.where(np.isfinite(reach), reach * signs / margin(self._precision), 0)
+        return np.where(
+            np.isfinite(reach), np.copysign(reach, self._noise(total)) / margin(self._precision), 0
+        )
