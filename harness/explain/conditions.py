@@ -13,7 +13,7 @@ from opconform.reports.condition import Term, Value
 _MOST_TERMS = 4
 _PURE = 0.97
 # Between features that rule out the same cases, the plainest wins.
-_PREFERENCE = {"rank": 1.003, "result rank": 1.002, "length": 1.001, "axes reduced": 0.95}
+_PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.95}
 
 
 def _rounded(feature: str, value: float, up: bool) -> float:
@@ -70,6 +70,8 @@ def _weight(term: Term) -> float:
     """Where two terms explain as much, prefer structure to values, and the positive form."""
     if is_vague(term):
         return 0.6
+    if term.feature == "result rank":
+        return 1.002 if term.value == 0 else 0.9
     return (
         0.9
         if term.feature in (*MEASURES, "size")

@@ -76,7 +76,7 @@ def _axis_features(axis: Axis, rank: int) -> Features:
 
 
 def _value_features(rows: Array, everything: Array) -> Features:
-    finite = np.where(np.isfinite(rows), rows, np.nan)
+    finite = np.clip(rows, -1e38, 1e38)  # an infinity is also a very large number
     high, low = (extreme.reduce(finite, 1, initial=np.nan) for extreme in (np.fmax, np.fmin))
     ordered = np.sort(rows)
     repeats = (ordered[:, 1:] == ordered[:, :-1]).sum(1)
@@ -99,7 +99,7 @@ def _value_features(rows: Array, everything: Array) -> Features:
         "negative": bool((rows < 0).any()),
         "negative row": bool((high < 0).any()),
         "positive row": bool((low > 0).any()),
-        "magnitude": largest(np.abs(rows)),
+        "magnitude": largest(np.abs(finite)),
         "spread": largest(high - low),
         "row sum": largest(np.nansum(np.abs(finite), 1)),
         "offset over spread": largest(np.abs(high + low) / 2 / np.maximum(high - low, np.abs(high) * 1e-12)),
