@@ -37,10 +37,9 @@ def _label_loss(name: str, options: str = "") -> Row:
 _CALLS: dict[str, Row] = {
     **{name: f"mx.{name}{_REDUCE})" for name in _REDUCTIONS},
     **{name: f"mx.{name}{_REDUCE}, ddof={{correction}})" for name in ("var", "std")},
-    **{
-        name: f"mx.{name}({{x}}, axis={{axis}})"
-        for name in ("softmax", "cumsum", "cumprod", "logcumsumexp", "squeeze")
-    },
+    **{name: f"mx.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "cumprod", "logcumsumexp", "squeeze")},
+    # It documents that halves lose precision otherwise.
+    "softmax": "mx.softmax({x}, axis={axis}, precise=True)",
     "log_softmax": "nn.log_softmax({x}, axis={axis})",
     "matmul": "mx.matmul({x}, {y})",
     "shape": "{x}.shape",

@@ -1,0 +1,46 @@
+"""Prints the tables of docs/frameworks.md from reports, and runs each finding's repro."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from tabulate import tabulate
+
+
+def reproduces(folder, report, finding):
+    python = Path(report["run"]["python"] or sys.executable)
+    command = [python / "bin/python" if python.is_dir() else python, folder / finding["repro"]]
+    run = subprocess.run(command, capture_output=True, text=True, errors="replace", timeout=400)
+    shown = run.returncode != 0 and "observed:" in run.stdout + run.stderr
+    if not shown:
+        print(f"{folder / finding['repro']} did not show its fault", file=sys.stderr)
+    return shown
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folders", type=Path, nargs="+", help="the --out of each run")
+    parser.add_argument("--repros", action="store_true", help="run every repro too")
+    arguments = parser.parse_args()
+    rows = []
+    for folder in arguments.folders:
+        report = json.loads((folder / "report.json").read_text())
+        ops, findings = report["ops"], report["findings"]
+        row = {
+            "target": " ".join(next(iter(report["run"]["versions"].items()))),
+            "ops judged": sum(op["status"] in ("pass", "fail") for op in ops),
+            "cases": sum(op["cases"] for op in ops),
+            "left out": sum(sum(op["left_out"].values()) for op in ops),
+            "ops with findings": sum(op["status"] == "fail" for op in ops),
+            "findings": len(findings),
+        }
+        if arguments.repros:
+            row["repros that show it"] = sum(reproduces(folder, report, each) for each in findings)
+        rows.append(row)
+    print(tabulate(rows, "keys", tablefmt="github", intfmt=","))
+
+
+if __name__ == "__main__":
+    main()
