@@ -8,10 +8,10 @@ import numpy as np
 
 from opconform.reference.dtypes import Array, FloatFormat
 
-# After this many samples of coarse rounding, a result is wrong if its error is this many bounds.
-# Among thousands of elements some will have hardly moved by chance, so a near miss gets many samples.
+# Among thousands of elements some will have hardly moved by chance, so a near miss gets many samples
+# of coarse rounding. After fewer, an error of so many times the largest bound is beyond hope.
 _SAMPLES = 40
-_HOPELESS = {4: 1000.0, 8: 30.0, 16: 4.0}
+_HOPELESS = {3: 100.0, 8: 4.0}
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,11 @@ def compare(
     for sample in range(_SAMPLES):
         if movement is None or np.all(error <= bound):
             break
-        if sample in _HOPELESS and np.any(error > _HOPELESS[sample] * bound):
+        if sample in _HOPELESS:
+            widest = np.max(bound, where=np.isfinite(bound), initial=0)
+            if np.any(error > _HOPELESS[sample] * np.maximum(bound, widest)):
+                break
+        if sample == _SAMPLES // 2 and np.any(error > 4 * bound):
             break
         bound = np.maximum(bound, floor + movement(sample))
     ratio = np.where(np.isinf(bound), 0, error / bound)

@@ -1,9 +1,9 @@
-"""Slow imports, put off until first use so that listing the catalogue stays quick."""
+"""Puts off importing torch until first use so that listing the catalogue stays quick."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
 
-__all__ = ["special", "torch"]
+__all__ = ["torch"]
 
 
 class _LazyModule:
@@ -18,7 +18,5 @@ class _LazyModule:
 
 if TYPE_CHECKING:
     import torch
-    from scipy import special
 else:
     torch = _LazyModule("torch")
-    special = _LazyModule("scipy.special")
