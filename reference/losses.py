@@ -7,7 +7,7 @@ import numpy as np
 
 from opconform.reference.dtypes import Array
 from opconform.reference.lazy import torch
-from opconform.reference.record import Reference
+from opconform.reference.record import Arguments, Reference
 from opconform.reference.scans import log_softmax, torch_log_softmax
 
 
@@ -118,6 +118,10 @@ def _torch_focal_loss(
     return _reduce(losses if normalizer is None else losses / normalizer, reduction)
 
 
+def _class_axis(arguments: Arguments) -> int:
+    return min(int(arguments["input"].ndim) - 1, 1)
+
+
 def _classes_last(input: Array) -> Array:
     return np.moveaxis(input, min(input.ndim - 1, 1), -1)
 
@@ -203,7 +207,7 @@ REFERENCES = {
     "margin_ranking_loss": Reference(
         _margin_ranking_loss, _torch_margin_ranking_loss, ("input1", "input2"), kinks=True
     ),
-    "nll_loss": Reference(_nll_loss, _torch_nll_loss, ("input",), masks=True),
-    "cross_entropy": Reference(_cross_entropy, _torch_cross_entropy, ("input",), masks=True),
+    "nll_loss": Reference(_nll_loss, _torch_nll_loss, ("input",), along=_class_axis, masks=True),
+    "cross_entropy": Reference(_cross_entropy, _torch_cross_entropy, ("input",), along=_class_axis, masks=True),
     "sigmoid_focal_loss": Reference(_focal_loss, _torch_focal_loss, ("input",)),
 }

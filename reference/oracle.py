@@ -72,7 +72,7 @@ class Oracle:
 
     def _grade_gradient(self, name: str, observed: Array) -> Grade:
         expected = self._exact[name].ravel()
-        x, axis = self._inputs[name], self._arguments.get("axis")
+        x, axis = self._inputs[name], self._reference.along(self._arguments)
         defined = np.isfinite(expected)
         if self._reference.masks and x.size and x.min() == -np.inf:  # a row may have no entry left
             left = np.any(x > -np.inf, reduced_axes(axis, x.ndim), keepdims=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from opconform.reference.axes import Axis
 from opconform.reference.dtypes import FloatFormat
 
 Arguments = Mapping[str, Any]  # by name: arrays and options
@@ -11,6 +12,11 @@ Arguments = Mapping[str, Any]  # by name: arrays and options
 
 def _same_dtype(dtype: str, arguments: Arguments) -> str:
     return dtype
+
+
+def _given_axis(arguments: Arguments) -> Axis:
+    axis: Axis = arguments.get("axis")
+    return axis
 
 
 @dataclass(frozen=True)
@@ -27,8 +33,9 @@ class Reference:
     torch: Callable[..., Any]
     differentiable: tuple[str, ...] = ("x",)
     result_dtype: Callable[[str, Arguments], str] = _same_dtype
-    selects: bool = False  # an order statistic along `axis`: tied elements may share the gradient
+    along: Callable[[Arguments], Axis] = _given_axis  # the axes of the first input that make one row
+    selects: bool = False  # an order statistic of each row: tied elements may share the gradient
     kinks: bool = False  # piecewise smooth in each element
     masks: bool = False  # -inf marks an entry to leave out, and the gradient is still defined
-    conserves: bool = False  # along `axis`, the gradient sums to the cotangent at any offset
+    conserves: bool = False  # in each row, the gradient sums to the cotangent at any offset
     in_range: Callable[[Arguments, FloatFormat], bool] | None = None  # false if some order overflows

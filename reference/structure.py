@@ -43,7 +43,7 @@ def _torch_reshape_log_det(x: Any, in_event_shape: Shape, out_event_shape: Shape
 
 
 REFERENCES = {
-    "matmul": Reference(_matmul, lambda x, y: x @ y, ("x", "y")),
+    "matmul": Reference(_matmul, lambda x, y: x @ y, ("x", "y"), along=lambda _: -1),
     "squeeze": Reference(_squeeze, lambda x, axis: x.squeeze() if axis is None else x.squeeze(axis)),
     "shape": Reference(_shape, lambda x: torch.tensor(x.shape, dtype=torch.int64), (), lambda *_: "int64"),
     "numel": Reference(_numel, lambda x: torch.tensor(x.numel()), (), lambda *_: "int64"),

@@ -151,9 +151,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     features |= {f"{name}=": "given" for name in list(case.tensors)[2:] if name != "target"}
     if case.invalid:
         features["invalid"] = case.invalid
-    axis: Axis = -1 if "y" in case.tensors else min(x.ndim - 1, 1) if "ignore_index" in case.options else None
+    axis = None if "axis" in case.invalid else CATALOGUE[case.op].reference.along(case.arguments)
     if "axis" in case.options and "axis" not in case.invalid:
-        axis = case.options["axis"]
         features |= _axis_features(axis, x.ndim)
     elif "axis" in case.options:
         features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
