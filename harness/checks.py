@@ -14,7 +14,7 @@ from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_n
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions import Outcome
-from opconform.reference.dtypes import ALL_DTYPES, Array
+from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array
 from opconform.reference.oracle import Oracle
 
 NUMERIC_ASPECTS = ("value", "gradient value")
@@ -56,7 +56,15 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
     for outcome in outcomes:
         arguments, dtype = arguments | dict(outcome.arguments), outcome.dtype or dtype
     with np.errstate(all="ignore"):
-        oracle = Oracle(op.reference, arguments, case.dtype, dtype, case.cotangent)
+        # A result in too narrow a dtype is a finding already; its lost digits are not another.
+        returned = dtype_name((seen.output or {}).get("dtype")) or ""
+        floats = [
+            name for name in (case.dtype if case.dtype in FORMATS else dtype, returned) if name in FORMATS
+        ]
+        precision = min(floats, key=lambda name: FORMATS[name].bits, default=case.dtype)
+        oracle = Oracle(
+            op.reference, arguments, precision if dtype in FORMATS else case.dtype, dtype, case.cotangent
+        )
         verdict.expected_shape = oracle.value.shape
         if seen.output is None:
             if seen.error:
@@ -157,7 +165,7 @@ def _check_tensor(
     noun, prefix = (f"the gradient of {subject}", "gradient ") if subject else ("the result", "")
 
     def record(quality: str, symptom: str, summary: str, expected: str, observed: str | None) -> None:
-        check = "gradient" if subject and quality != "device" else quality
+        check = "gradient" if subject and quality != "device" else {"type": "dtype"}.get(quality, quality)
         if observed is None:
             if check != "gradient":
                 verdict.outcomes.setdefault(check, "unchecked")
@@ -180,8 +188,9 @@ def _check_tensor(
         got = seen["foreign"]
         missing = bool(subject) and got == "None"
         summary = f"{noun} is missing" if missing else f"{noun} is {got}, not a tensor"
-        record("dtype", "missing" if missing else "not a tensor", summary, "a tensor", got)
+        record("type", "missing" if missing else "not a tensor", summary, "a tensor", got)
         return None
+    verdict.cleared.add(prefix + "type")
     got_shape = None if seen["shape"] is None else shape_text(seen["shape"])
     if not subject and got_shape is not None:
         verdict.observed_shape = tuple(seen["shape"])
@@ -245,8 +254,9 @@ def _check_numbers(
             verdict.outcomes[check] = "unjudged"
     else:
         verdict.record(check, aspect)
-        # An empty result, or one of NaN, says little about when a wrong number appears.
-        if not any(np.isfinite(each).any() for each in grade.expected.values()):
+        # A result that is empty, or all NaN or 0.0, says little about when a wrong number appears.
+        telling = (np.isfinite(e) & ((e != 0) | (e.dtype.kind != "f")) for e in grade.expected.values())
+        if not any(each.any() for each in telling):
             verdict.cleared.discard(aspect)
 
 

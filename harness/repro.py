@@ -9,6 +9,7 @@ import numpy as np
 
 from opconform.cases.case import Case, number_text
 from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.process import memory_limit
 from opconform.harness.target import PLAIN_RESULTS, Target
 from opconform.harness.verdict import Failure, Verdict
@@ -220,8 +221,10 @@ def script(
                 f"{text}\nif not ok:\n    break", "    "
             )
         text += '\nprint("expected:", expected)\nprint("observed:", observed)\nsys.exit(0 if ok else 1)'
+    plain = framework.vjp == WATCHFUL_VJP and failure.aspect != "gradient shape"
+    vjp = TORCH.vjp if plain else framework.vjp
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
-    parts = [guard, load, target.setup_source, framework.vjp if needs_vjp else "", text]
+    parts = [guard, load, target.setup_source, vjp if needs_vjp else "", text]
     code = "\n\n".join(part.strip("\n") for part in parts if part)
     standard = ("base64", "importlib", "os", "pickle", "re", "resource", "runpy", "subprocess", "sys")
     imports = [f"import {name}" for name in standard if re.search(rf"(?<![\w.]){name}\.\w", code)]

@@ -208,6 +208,8 @@ REFERENCES = {
         _margin_ranking_loss, _torch_margin_ranking_loss, ("input1", "input2"), kinks=True
     ),
     "nll_loss": Reference(_nll_loss, _torch_nll_loss, ("input",), along=_class_axis, masks=True),
-    "cross_entropy": Reference(_cross_entropy, _torch_cross_entropy, ("input",), along=_class_axis, masks=True),
+    "cross_entropy": Reference(
+        _cross_entropy, _torch_cross_entropy, ("input",), along=_class_axis, masks=True
+    ),
     "sigmoid_focal_loss": Reference(_focal_loss, _torch_focal_loss, ("input",)),
 }

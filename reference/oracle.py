@@ -89,8 +89,8 @@ class Oracle:
         floor = last_place(wanted, self._precision)
         grade = self._compare(name, graded, wanted, floor)
         if grade.status != "pass" and self._reference.kinks:
-            nearby = [each[name].ravel() for each in self._gradients_nearby]
-            low, high = np.min(nearby, 0), np.max(nearby, 0)
+            nearby = [each[name] for each in self._gradients_nearby]
+            low, high = (subgradients.sum_to(end(nearby, 0), x.shape).ravel() for end in (np.min, np.max))
             floor = last_place(np.maximum(-low, high), self._precision) + (high - low) / 2
             grade = self._compare(name, graded, (low + high) / 2, floor, slack=(high - low))
         if grade.status == "unjudged" and self._reference.conserves:
@@ -164,8 +164,11 @@ class Oracle:
 
     @cached_property
     def _gradients_nearby(self) -> list[dict[str, Array]]:
-        points = subgradients.points_nearby(self._inputs, self._precision.eps)
-        return [self._exact, *(self._run_torch(point, self._cotangent) for point in points)]
+        """Before any sum over broadcast axes, since each term may take its own side of a kink."""
+        shape = np.broadcast_shapes(*(x.shape for x in self._arguments.values() if isinstance(x, np.ndarray)))
+        inputs = {name: np.broadcast_to(x, shape) for name, x in self._inputs.items()}
+        points = [inputs, *subgradients.points_nearby(inputs, self._precision.eps)]
+        return [self._run_torch(point, self._cotangent) for point in points]
 
     def _rounded(self, sample: int) -> dict[str, Array]:
         from opconform.reference.rounding import CoarseRounding

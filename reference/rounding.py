@@ -13,6 +13,7 @@ import numpy as np
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
+from opconform.reference.axes import as_rows
 from opconform.reference.dtypes import Array, FloatFormat
 
 # These only move or pick values, so they round nothing.
@@ -95,15 +96,21 @@ class CoarseRounding(TorchDispatchMode):
             values[sizes > self._precision.largest] *= np.inf
 
     def _drift(self, name: str, func: Any, args: Any, kwargs: Any, total: Array) -> Any:
-        """The error of adding one term after another: a random walk, plus the bias of equal terms."""
-        first = args[0]
+        """The error of adding one term after another: a random walk, and half a unit of each partial sum."""
+        first = args[0].detach()
         if name in _SCANS:
             terms = first.shape[args[1]] if first.ndim else 1
+            partials = np.cumsum(np.abs(total), args[1] if first.ndim else None).reshape(total.shape)
+        elif name in _PRODUCTS:
+            terms = first.shape[-1]
+            partials = terms / 2 * np.abs(total)
         else:
-            terms = first.shape[-1] if name in _PRODUCTS else first.numel() // total.size
+            rows = as_rows(first.numpy(), tuple(args[1]) if args[1:] and args[1] else None)
+            terms = rows.shape[1]
+            partials = np.abs(rows.cumsum(1)).sum(1).reshape(total.shape) / (terms if name == "mean" else 1)
         magnitudes = [each.detach().abs() if isinstance(each, torch.Tensor) else each for each in args]
         size = 1.0 if name == "logcumsumexp" else func(*magnitudes, **kwargs).numpy()
-        reach = self._precision.accumulator_eps * (math.sqrt(terms) * size + terms / 4 * np.abs(total))
+        reach = self._precision.accumulator_eps * (math.sqrt(terms) * size + partials / 2)
         return np.where(
             np.isfinite(reach), np.copysign(reach, self._noise(total)) / margin(self._precision), 0
         )

@@ -75,3 +75,9 @@ def points_nearby(inputs: dict[str, Array], eps: float) -> list[dict[str, Array]
         for move in (*moves, *scattered)
         for sign in (1, -1)
     ]
+
+
+def sum_to(array: Array, shape: tuple[int, ...]) -> Array:
+    """Undoes broadcasting."""
+    padded = (1,) * (array.ndim - len(shape)) + shape
+    return np.reshape(np.sum(array, tuple(i for i, length in enumerate(padded) if length == 1)), shape)

@@ -95,7 +95,8 @@ def one_cause(
     if not same_kind and old.terms != new.terms:
         has_message = bool(kind_of(new.failing[0], aspect)[1])
         non_finite = numeric and not new.failing[0].features["finite"]
-        if has_message or not (non_finite or _directions(old.terms) & _directions(new.terms)):
+        inside = numeric and bool(old.terms) and all(map(old.covers, new.failing))  # garbage takes any form
+        if has_message or not (non_finite or inside or _directions(old.terms) & _directions(new.terms)):
             return False
     if not same_kind and aspect == "accepts":
         return False

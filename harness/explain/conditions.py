@@ -63,6 +63,8 @@ def is_vague(term: Term) -> bool:
         return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
     if term.feature in MEASURES:
         return (term.relation == "<=") == (term.value >= 1)
+    if term.relation == ">=":
+        return term.value <= 1 and term.feature in ("length", "rows", "size")
     return term.relation == "<=" and term.value > 4
 
 
@@ -161,7 +163,8 @@ class Evidence:
     def _is_telling(self, term: Term, remaining: Array, failures: int) -> bool:
         """Whether it is unlikely to be chance that none of the cases which `term` rules out failed."""
         excluded, total = int((remaining & ~self._mask(term)).sum()), int(remaining.sum())
-        if excluded == 0:
+        # A wrong formula may be right for zeros or for nothing; that is not worth a term.
+        if excluded == 0 or (is_vague(term) and excluded < failures / 2):
             return False
         log_chance = math.log(math.comb(total, excluded)) - math.log(math.comb(total + failures, excluded))
         demand = 12 if _weight(term) < 0.9 else 4 if excluded == total else 7

@@ -78,7 +78,7 @@ def _axis_features(axis: Axis, rank: int) -> Features:
 def _value_features(rows: Array, everything: Array) -> Features:
     finite = np.clip(rows, -1e38, 1e38)  # an infinity is also a very large number
     high, low = (extreme.reduce(finite, 1, initial=np.nan) for extreme in (np.fmax, np.fmin))
-    ordered = np.sort(rows)
+    ordered, spread = np.sort(rows), np.maximum(high - low, np.abs(high) * 1e-12)
     repeats = (ordered[:, 1:] == ordered[:, :-1]).sum(1)
 
     def largest(measures: Array) -> float:
@@ -102,7 +102,7 @@ def _value_features(rows: Array, everything: Array) -> Features:
         "magnitude": largest(np.abs(finite)),
         "spread": largest(high - low),
         "row sum": largest(np.nansum(np.abs(finite), 1)),
-        "offset over spread": largest(np.abs(high + low) / 2 / np.maximum(high - low, np.abs(high) * 1e-12)),
+        "offset over spread": largest(np.abs(high + low) / 2 / spread * (rows.shape[1] > 1)),
     }
 
 

@@ -58,6 +58,10 @@ class Triage:
         return separate
 
     def _root_of(self, cause: Cause) -> Cause | None:
+        if cause.aspect == "backward raises":  # autograd refuses an in-place change, even one to no effect
+            for root in (each for each in self.causes if each.aspect == "forward mutation"):
+                if all(any(region.covers(trial) for region in root.regions) for trial in cause.failing):
+                    return root
         if cause.aspect != "gradient value":
             return None
         for root in (each for each in self.causes if each.aspect == "value"):

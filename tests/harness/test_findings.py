@@ -30,7 +30,7 @@ class Squeeze(torch.autograd.Function):
 
 def softmax(x, axis=-1):
     result = ops.softmax(x, axis)
-    if BROKEN and x.ndim == 3 and x.is_contiguous():
+    if BROKEN and x.ndim == 3:
         x.zero_()
     return result
 

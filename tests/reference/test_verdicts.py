@@ -49,6 +49,12 @@ def test_the_backward_of_var_may_use_a_rounded_mean():
     assert gradient_status(oracle("var", x), x=2 * (x - drifted) / x.size) != "fail"
 
 
+def test_each_broadcast_term_may_take_its_own_side_of_a_kink():
+    judge = oracle("margin_ranking_loss", [0, 0], 0, [1, -1], cotangent=[1.0, -1], reduction="none")
+    statuses = [gradient_status(judge, input1=[0, 0], input2=each) for each in (0, 2, 3)]
+    assert statuses == ["pass", "pass", "fail"]
+
+
 def test_overflow_passes_only_where_the_answer_is_out_of_range():
     large = np.full(4096, 30)
     assert oracle("sum", large, dtype="float16").grade_value(np.array(INF)).status == "pass"
