@@ -16,6 +16,7 @@ from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.dtypes import FORMATS, Array, carrier
 from opconform.reports.record import Finding
 
+_CHILDREN = 3
 _ATTEMPTS = 30  # for a failure that comes and goes
 
 _LOAD = {
@@ -211,9 +212,15 @@ def script(
     text, guard = "\n".join(body), ""
     if failure.check in ("crash", "timeout"):
         seconds = target.settings.timeout + 10  # the import counts too
-        guard = _IN_A_CHILD.format(attempts=_ATTEMPTS // 3 if finding.intermittent else 1, seconds=seconds)
+        guard = _IN_A_CHILD.format(
+            attempts=_CHILDREN if failure.symptom.startswith("crash") else 1, seconds=seconds
+        )
         if failure.symptom.startswith("out of memory"):
             guard += f"resource.setrlimit(resource.RLIMIT_DATA, ({memory_limit() + (1 << 30)},) * 2)\n"
+        text = (
+            f"kept = []\nfor attempt in range({_ATTEMPTS}):  # a corrupted heap may take a while to show\n"
+            + textwrap.indent(f"{text}\nkept.append(dict(globals()))", "    ")
+        )
         text += "\nos._exit(42)"
     else:
         if finding.intermittent:

@@ -137,7 +137,8 @@ class Survey:
                 if t.verdict.failure(death.aspect) and not holds(self._deadly, t.features)
             ]
             evidence = Evidence([t for t in self.trials if death.aspect in t.verdict.cleared], by_dtype=False)
-            terms = evidence.describe(evidence.alike(trial, dead))
+            # A few slow deaths are thin evidence, and more are dear: keep well away from them.
+            terms = evidence.describe(evidence.alike(trial, dead), most=2 if len(dead) < 8 else 4)
             if terms:
                 self._deadly.append(terms)
 

@@ -105,9 +105,9 @@ def one_cause(
     # A few strays must not stretch a sharp condition over many passing cases.
     if (together & ~apart).sum() <= min(0.15 * len(both), 2 + 2 * len(new.failing)):
         return True
-    if not numeric:
+    if not numeric and aspect not in ("crash", "timeout"):
         return False
-    # Whether a numerical fault shows is partly luck, so its regions are ragged.
+    # Whether such a fault shows is partly luck, so its regions are ragged.
     if same_kind and all(map(old.covers, new.failing)):
         noisy = _purity(new.failing, evidence.passes(old.terms, new.failing).sum()) < 0.9
         if noisy or {trial.dtype for trial in new.failing} <= _HALVES:

@@ -139,11 +139,11 @@ class Evidence:
                 terms += [Term(term.feature, term.relation, term.value * factor) for factor in factors]
         return terms
 
-    def describe(self, failing: Sequence[Trial]) -> list[Term]:
+    def describe(self, failing: Sequence[Trial], most: int = _MOST_TERMS) -> list[Term]:
         """Terms that hold for every one of `failing`, each of which rules out passing cases."""
         candidates, remaining = _common_terms(failing, self._levels), self.passes([], failing)
         chosen: list[Term] = []
-        while len(chosen) < _MOST_TERMS and candidates:
+        while len(chosen) < most and candidates:
             scores = [(remaining & ~self._mask(term)).sum() * _weight(term) for term in candidates]
             best = candidates[int(np.argmax(scores))]
             if not self._is_telling(best, remaining, len(failing)):

@@ -144,9 +144,9 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     x = case.first.values
     features: Features = {"dtype": case.dtype}
     for name, value in case.options.items():
-        if isinstance(value, tuple) and name != "axis":
+        if isinstance(value, tuple | list) and name != "axis":
             features[f"len({name})"] = len(value)
-        elif name != "axis":
+        if not isinstance(value, tuple) and name != "axis":
             features[f"{name}="] = "a list" if isinstance(value, list) else repr(value)
     features |= {f"{name}=": "given" for name in list(case.tensors)[2:] if name != "target"}
     if case.invalid:
