@@ -112,7 +112,8 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     device_of="str({t}.place)[len('Place('):-1].replace('gpu', 'cuda')",
     views={
         "transposed": "{t}.T.contiguous().T",
-        "sliced": "paddle.stack([paddle.ones_like({t}), {t}], -1).flatten(-2)[..., 1::2]",  # no slice of rank 7
+        # Flattened, since Paddle slices nothing of rank 7.
+        "sliced": "paddle.stack([paddle.ones_like({t}), {t}], -1).flatten(-2)[..., 1::2]",
         "expanded": "{t}.as_strided(list({t}.shape), [0] + {t}.strides[1:])",  # expand copies
     },
     vjp="""\
