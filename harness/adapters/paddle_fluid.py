@@ -16,7 +16,7 @@ def _index_of(name: str) -> Row:
     return choose
 
 
-def _softmax(name: str) -> Row:
+def _along_one_axis(name: str) -> Row:
     row = f"fluid.layers.{name}({{x}}, axis={{axis}})"
     return unless(lambda given: given.axis < -1, "documented for no axis below -1", row)
 
@@ -39,8 +39,7 @@ _CALLS: dict[str, Row] = {
     },
     "logsumexp": "fluid.layers.logsumexp({x}, dim={axis:list}, keepdim={keepdims})",
     **{name: _index_of(name) for name in ("argmin", "argmax")},
-    **{name: _softmax(name) for name in ("softmax", "log_softmax")},
-    "cumsum": "fluid.layers.cumsum({x}, axis={axis})",
+    **{name: _along_one_axis(name) for name in ("softmax", "log_softmax", "cumsum")},
     "matmul": unless(
         _has_unequal_batch_ranks, "documented for equal ranks above 3", "fluid.layers.matmul({x}, {y})"
     ),
@@ -59,8 +58,10 @@ _CALLS: dict[str, Row] = {
         "documented for rank 2 only",
         _unreduced("fluid.layers.sigmoid_cross_entropy_with_logits({input}, {target})"),
     ),
-    "margin_ranking_loss": _unreduced(
-        "fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"
+    "margin_ranking_loss": unless(
+        lambda given: given.input1.shape[1:] != (1,) or given.input2.shape != given.input1.shape,
+        "takes columns of one length only",
+        _unreduced("fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"),
     ),
     "nll_loss": batched(
         "fluid.dygraph.NLLLoss({weight}, reduction={reduction}, ignore_index={ignore_index})"
