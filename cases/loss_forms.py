@@ -8,7 +8,7 @@ import numpy as np
 from opconform.cases import values
 from opconform.cases.case import Case, Tensor
 from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
-from opconform.cases.shape_forms import MISFIT, VIEWED
+from opconform.cases.shape_forms import VIEWED
 
 _REDUCTION = Factor("reduction", ("mean", "sum", "none"))
 _TARGETS = Factor("targets", ("hard", "soft"))
@@ -62,7 +62,10 @@ def _longer(name: str) -> Callable[[Case], Case | None]:
         shape = case.tensors[name].values.shape if name in case.tensors else ()
         if not shape or shape[-1] < 2:
             return None
-        return replace(case.with_tensor(name, np.ones((*shape[:-1], shape[-1] + 1))), invalid=MISFIT)
+        return replace(
+            case.with_tensor(name, np.ones((*shape[:-1], shape[-1] + 1))),
+            invalid=f"a {name} of the wrong length",
+        )
 
     return spoil
 

@@ -10,7 +10,7 @@ from opconform.cases import values
 from opconform.cases.case import Case
 from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
 
-MISFIT = "shapes that do not fit"
+_INNER = "inner lengths that differ"
 VIEWED = Factor("viewed", ("all", "first", "rest"), weights={"all": 2})
 
 # The batch axes of y, given those of x. None makes y a vector.
@@ -41,10 +41,10 @@ def _build_matmul(draft: Draft) -> Case | None:
     return draft.case({"x": x, "y": y})
 
 
-def _matmul_with(y_shape: Callable[[Shape], Shape | None]) -> Callable[[Case], Case | None]:
+def _matmul_with(reason: str, y_shape: Callable[[Shape], Shape | None]) -> Callable[[Case], Case | None]:
     def spoil(case: Case) -> Case | None:
         shape = y_shape(case.first.values.shape)
-        return None if shape is None else replace(case.with_tensor("y", np.ones(shape)), invalid=MISFIT)
+        return None if shape is None else replace(case.with_tensor("y", np.ones(shape)), invalid=reason)
 
     return spoil
 
@@ -62,11 +62,14 @@ MATMUL = Form(
         Named("a matrix and a vector give 1-D", (1, 3)),
     ),
     invalid={
-        "longer vector": _matmul_with(lambda x: (x[-1] + 1,)),
-        "taller matrix": _matmul_with(lambda x: (x[-1] + 1, 2)),
-        "one row": _matmul_with(lambda x: (1, 2) if x[-1] > 1 else None),
-        "other batch": _matmul_with(lambda x: (x[-3] + 1, x[-1], 2) if len(x) > 2 and x[-3] > 1 else None),
-        "0-D operand": _matmul_with(lambda x: ()),
+        "longer vector": _matmul_with(_INNER, lambda x: (x[-1] + 1,)),
+        "taller matrix": _matmul_with(_INNER, lambda x: (x[-1] + 1, 2)),
+        "one row": _matmul_with(_INNER, lambda x: (1, 2) if x[-1] > 1 else None),
+        "other batch": _matmul_with(
+            "batches that do not broadcast",
+            lambda x: (x[-3] + 1, x[-1], 2) if len(x) > 2 and x[-3] > 1 else None,
+        ),
+        "0-D operand": _matmul_with("a 0-D operand", lambda x: ()),
     },
     min_rank=1,
 )
@@ -108,7 +111,7 @@ RESHAPE_LOG_DET = Form(
     invalid={
         "other size": lambda case: replace(
             case.with_options(out_event_shape=(math.prod(case.options["in_event_shape"]) + 1,)),
-            invalid=MISFIT,
+            invalid="event shapes of different sizes",
         )
     },
     specials=("none", "nan last", "+inf"),

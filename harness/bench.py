@@ -28,6 +28,7 @@ class Trial:
     history: list["Trial"]  # of its worker; the first `position` came before it
     position: int
     provisional: bool = False  # judged while a convention was open
+    planned: bool = False  # rather than an experiment on a failure
     _features: Features | None = field(default=None, repr=False)
 
     @property

@@ -74,7 +74,8 @@ class Survey:
             if trials[0] and "value" in trials[0].verdict.outcomes and not trials[0].verdict.judged:
                 # A kernel may be for one rank only, and say so with NotImplementedError.
                 choices = {"dtype": dtype, factor.name: level}
-                trials += [self._run(self._op.recipe(shape, choices)) for shape in ((3,), (2, 3, 4, 2))]
+                shapes = [each for each in ((3,), (2, 3, 4, 2)) if factor.fits(level, len(each), dtype)]
+                trials += [self._run(self._op.recipe(shape, choices)) for shape in shapes]
             return all(t is not None and t.verdict.outcomes.get("value") == "unsupported" for t in trials)
 
         levels = tuple(level for level in factor.levels if not lacking(level))
@@ -118,6 +119,7 @@ class Survey:
     def _run_batch(self, batch: list[tuple[Recipe, Case]]) -> list[Trial]:
         trials = self._bench.run_batch(batch) if batch else []
         for (_, case), trial in zip(batch, trials, strict=False):
+            trial.planned = True
             self.trials.append(trial)
             if trial.verdict.judged and not case.invalid:
                 self.options.update(self._op.changed_options(case))

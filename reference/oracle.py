@@ -174,7 +174,7 @@ class Oracle:
         from opconform.reference.rounding import CoarseRounding
 
         if sample not in self._samples:
-            keep_ties = self._reference.kinks or self._reference.selects or sample % 4 == 3
+            keep_ties = self._reference.kinks or self._reference.selects or sample % 4 == 2
             rounding = CoarseRounding(self._precision, sample, keep_ties)
             moved = {
                 name: rounding.perturb(value)

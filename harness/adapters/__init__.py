@@ -1,9 +1,14 @@
 """Adapters translate the catalogue's names and options to a framework's own, and repair nothing."""
 
-import importlib
 from collections.abc import Mapping
 
+from opconform.harness.adapters import array_api, paddle
 from opconform.harness.adapters.framework import Framework
+from opconform.harness.adapters.jax import JAX
+from opconform.harness.adapters.mlx import MLX
+from opconform.harness.adapters.numpy import NUMPY
+from opconform.harness.adapters.tinygrad import TINYGRAD
+from opconform.harness.adapters.torch import OPS, TORCH
 
 # The first backward pass imports the second of these, which would take a second in every fresh worker.
 _TORCH = ["torch", "torch.fx.experimental.symbolic_shapes"]
@@ -26,7 +31,7 @@ def is_builtin(name: str) -> bool:
 
 def adapter(name: str, versions: Mapping[str, str]) -> Framework:
     if name.startswith("array-api:"):
-        return importlib.import_module(f"{__name__}.array_api").for_module(name.partition(":")[2])  # type: ignore[no-any-return]
+        return array_api.for_module(name.partition(":")[2])
     if name == "paddle":
-        return importlib.import_module(f"{__name__}.paddle").for_version(versions["paddle"])  # type: ignore[no-any-return]
-    return getattr(importlib.import_module(f"{__name__}.{'torch' if name == 'ops' else name}"), name.upper())  # type: ignore[no-any-return]
+        return paddle.for_version(versions["paddle"])
+    return {"ops": OPS, "torch": TORCH, "numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD}[name]

@@ -63,6 +63,8 @@ def is_vague(term: Term) -> bool:
         return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
     if term.feature in MEASURES:
         return (term.relation == "<=") == (term.value >= 1)
+    if term.feature in ("rows", "result rank") and term.relation == "<=":
+        return term.value > 0
     if term.relation == ">=":
         return term.value <= 1 and term.feature in ("length", "rows", "size")
     return term.relation == "<=" and term.value > 4

@@ -115,8 +115,7 @@ class Triage:
                 self._explained |= {(id(trial), aspect) for trial in region.failing}
             else:
                 refused.update(region.failing)
-        surveyed = set(self._surveyed)
-        return [trial for trial in self._unexplained(aspect) if trial in surveyed]
+        return [trial for trial in self._unexplained(aspect) if trial.planned]
 
     def _evidence(self, aspect: str) -> Evidence:
         trials = (*self._surveyed[:_MOST_EVIDENCE], *self._experiments)
@@ -228,8 +227,7 @@ class Triage:
         return False
 
     def _sweep_up(self, aspect: str) -> None:
-        surveyed = set(self._surveyed)
-        failing = [trial for trial in self._unexplained(aspect) if trial in surveyed]
+        failing = [trial for trial in self._unexplained(aspect) if trial.planned]
         if not failing:
             return
         region = Region(failing, self._evidence(aspect).describe(failing))
