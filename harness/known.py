@@ -90,7 +90,7 @@ class Known:
             entry = watch.entry
             # Once its stored case passes, an entry excuses nothing: a failure like it is another fault.
             alive = watch.shown is not None or not watch.cleared or entry.intermittent
-            if alive and watch.matches(failure) and trial.dtype in entry.dtypes:
-                if holds(entry.condition, trial.features):
-                    return watch
+            similar = alive and watch.matches(failure) and trial.dtype in entry.dtypes
+            if similar and holds(entry.condition, trial.features):
+                return watch
         return None

@@ -106,7 +106,7 @@ class TargetProcess:
         self._base_memory = self._memory()
 
     def send(self, requests: list[dict[str, Any]], timeout: float) -> None:
-        """As one message, which the worker reads whole before it answers: neither side can block the other."""
+        """As one message, which the worker reads whole before it answers, so neither blocks the other."""
         assert self._channel is not None
         self._log.truncate(0)
         with contextlib.suppress(OSError):  # a dead worker shows on receiving

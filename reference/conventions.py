@@ -106,7 +106,8 @@ def _tie_gradients(where: str, axis_type: type, ops: tuple[str, ...], **further:
     def applies(arguments: Arguments, dtype: str) -> bool:
         if dtype not in FORMATS or type(arguments["axis"]) is not axis_type:
             return False
-        rows = as_rows(arguments["x"], arguments["axis"])
+        axis: Any = arguments["axis"]
+        rows = as_rows(arguments["x"], axis)
         if rows.size == 0:
             return False
         # One reading of axis=() puts every element in one row.

@@ -30,6 +30,7 @@ class Result:
     stdout: str
     stderr: str
     out: Path
+    environment: dict
 
     @property
     def report(self):
@@ -44,7 +45,9 @@ class Result:
 
     def repro(self, finding, python=sys.executable):
         script = self.out / finding["repro"]
-        return subprocess.run([python, script], capture_output=True, text=True, timeout=200, cwd=self.out)
+        return subprocess.run(
+            [python, script], capture_output=True, text=True, timeout=200, cwd=self.out, env=self.environment
+        )
 
 
 class Project:
@@ -78,7 +81,7 @@ class Project:
             finally:
                 process.kill()
         assert "opconform: internal error" not in stderr, stderr
-        return Result(process.returncode, stdout, stderr, self.folder / out)
+        return Result(process.returncode, stdout, stderr, self.folder / out, dict(self.environment))
 
     def run(self, *arguments, out="opconform-report", examples=0, jobs=1):
         return self.cli("run", *arguments, "--out", out, "--examples", examples, "--jobs", jobs, out=out)

@@ -10,7 +10,7 @@ from opconform.harness.explain.conditions import Evidence, is_vague
 from opconform.harness.verdict import Failure
 from opconform.reports.condition import Term
 
-_RARE = 3  # failures in a survey
+RARE = 3  # failures in a survey
 _HALVES = {"float16", "bfloat16"}
 
 
@@ -115,7 +115,7 @@ def one_cause(
             return True
     purity = _purity(both, together.sum())
     related = _directions(terms) & _directions(old.terms)
-    rare = min(sum(trial.planned for trial in region.failing) for region in (old, new)) <= _RARE
+    rare = min(sum(trial.planned for trial in region.failing) for region in (old, new)) <= RARE
     if rare and any(term.relation == ">=" and _directions([term]) & related for term in terms):
         return True  # the outskirts of a fault that grows with a length or a magnitude
     return bool(related) and purity >= max(0.2, 3 * _purity(both, evidence.passes([], both).sum()))

@@ -13,7 +13,7 @@ from opconform.reports.condition import Term, Value
 _MOST_TERMS = 4
 _PURE = 0.97
 # Between features that rule out the same cases, the plainest wins.
-_PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.95}
+_PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9}
 
 
 def _rounded(feature: str, value: float, up: bool) -> float:
@@ -159,6 +159,11 @@ class Evidence:
             rest = [each for each in chosen if each != term]
             if not self._is_telling(term, self.passes(rest, failing), len(failing)):
                 chosen = rest
+        for index, term in enumerate(chosen):  # given the others, a plainer term may do as well
+            others = self.passes(chosen[:index] + chosen[index + 1 :], failing)
+            left = (others & self._mask(term)).sum()
+            equals = [each for each in (term, *candidates) if (others & self._mask(each)).sum() <= left]
+            chosen[index] = max(equals, key=_weight)
         order = list(failing[0].features)
         return sorted(chosen, key=lambda term: order.index(term.feature))
 

@@ -6,7 +6,7 @@ from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.bench import Bench, Trial
 from opconform.harness.checks import NUMERIC_ASPECTS
 from opconform.harness.explain import confirm
-from opconform.harness.explain.causes import Cause, Region, kind_of, one_cause, region_around, simplest
+from opconform.harness.explain.causes import RARE, Cause, Region, kind_of, one_cause, region_around, simplest
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.shrink import Experiments
 from opconform.harness.habits import switch_remark
@@ -64,13 +64,14 @@ class Triage:
                     return root
         if cause.aspect != "gradient value":
             return None
+        evidence_of_its_own = sum(trial.planned for trial in cause.failing) > RARE
         for root in (each for each in self.causes if each.aspect == "value"):
             inside = [t for t in cause.failing if any(region.covers(t) for region in root.regions)]
             together = [trial for trial in inside if trial.verdict.failure("value")]
             if len(inside) >= 0.9 * len(cause.failing) and len(together) >= 0.7 * len(cause.failing):
                 # It must be as common as the wrong value, or it is a narrower fault of its own.
                 graded = [t for t in root.failing if "gradient value" in t.verdict.cleared]
-                if len(graded) <= len(together):
+                if len(graded) <= len(together) or not evidence_of_its_own:
                     return root
         return None
 

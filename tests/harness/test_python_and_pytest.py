@@ -24,7 +24,7 @@ def refuse(x):
 
 
 def test_assert_conforms_fails_if_nothing_was_judged():
-    with pytest.raises(AssertionError, match="never judged.*not yet"):
+    with pytest.raises(AssertionError, match=r"never judged.*not yet"):
         opconform.assert_conforms(refuse, op="numel", framework="numpy")
     with pytest.raises(ValueError, match="did you mean 'numel'"):
         opconform.assert_conforms(refuse, op="numle")
