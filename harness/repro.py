@@ -114,6 +114,7 @@ class _Script:
             return self._check_numbers(case, failure)
         if failure.symptom in ("missing", "not a tensor"):
             ok = f"{subject} is not None and {self.read('is_tensor', subject)}"
+            ok += " or isinstance(result, (int, tuple, list))" * (case.op in PLAIN_RESULTS)
             return [f"observed = type({subject}).__name__", f"ok = {ok}"]
         if quality == "shape":
             shape = (

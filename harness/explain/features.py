@@ -156,7 +156,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         features |= _axis_features(axis, x.ndim)
     elif "axis" in case.options:
         features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
-    if not case.invalid:
+    # Elsewhere the arguments say the same, in words that a reader can act on.
+    if not case.invalid and CATALOGUE[case.op].family in ("structure", "loss"):
         features["result rank"] = len(CATALOGUE[case.op].result_shape(case))
     rows = as_rows(x.astype(np.float64), axis)
     features |= {
