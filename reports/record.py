@@ -23,7 +23,7 @@ CHECKS = (
 )
 
 
-class StoredArray(Struct, omit_defaults=True):
+class StoredArray(Struct):
     dtype: str
     shape: tuple[int, ...]
     values: str  # row-major, space-separated; "30.0*4096" repeats; nan, inf and -0.0 are exact
