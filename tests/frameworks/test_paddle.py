@@ -1,0 +1,163 @@
+"""Released Paddle versions, through the command line."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pytest
+
+from opconform.cases.case import Case, Tensor
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.adapters.framework import Unsupported, translate
+from opconform.harness.adapters.paddle import for_version
+from opconform.harness.errors import UsageError
+
+needs_paddle = pytest.mark.frameworks
+
+_SECONDS = 900
+_BACKWARD_WORKS = "all axes with keepdims give ones, and the backward works"
+# By op and name, the check that each behaviour fails on 1.8.5.
+_HISTORICAL = {
+    ("sum", "all axes give 0-D"): "shape",
+    ("mean", _BACKWARD_WORKS): "gradient",
+    ("sum", _BACKWARD_WORKS): "gradient",
+    ("argmax", "a 0-D input gives a 0-D int64 zero"): "raises",
+}
+
+
+@dataclass(frozen=True)
+class Run:
+    python: Path
+    out: Path
+    report: dict[str, Any]
+
+    def behaviour(self, op: str, name: str) -> dict[str, Any]:
+        [result] = [each for each in self.report["ops"] if each["op"] == op]
+        [behaviour] = [each for each in result["behaviours"] if each["name"] == name]
+        return dict(behaviour)
+
+    def findings(self, op: str, check: str, words: str) -> list[dict[str, Any]]:
+        return [
+            each
+            for each in self.report["findings"]
+            if (each["op"], each["check"]) == (op, check) and words in each["summary"]
+        ]
+
+    def assert_reproduces(self, op: str, check: str, words: str) -> None:
+        findings = self.findings(op, check, words)
+        assert findings, [each["summary"] for each in self.report["findings"] if each["op"] == op]
+        script = self.out / findings[0]["repro"]
+        done = subprocess.run([self.python, script], capture_output=True, text=True, timeout=_SECONDS)
+        assert done.returncode == 1
+        assert "observed:" in done.stdout + done.stderr, done.stderr
+
+
+def _python(environment: str) -> Path:
+    if "OPCONFORM_TEST_ENVS" not in os.environ:
+        pytest.skip("OPCONFORM_TEST_ENVS does not name the folder of framework environments")
+    return Path(os.environ["OPCONFORM_TEST_ENVS"], environment, "bin", "python")
+
+
+def _opconform(python: Path, out: Path, *options: str) -> subprocess.CompletedProcess[str]:
+    command = [sys.executable, "-m", "opconform", "run", "paddle", "--examples", "0", "--jobs", "1"]
+    command += ["--python", str(python), "--out", str(out), *options]
+    return subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)
+
+
+def _run(folders: pytest.TempPathFactory, environment: str, ops: list[str], dtypes: list[str]) -> Run:
+    python, out = _python(environment), folders.mktemp(environment)
+    options = [f"--op={op}" for op in ops] + [f"--dtype={dtype}" for dtype in dtypes]
+    done = _opconform(python, out, *options)
+    assert done.returncode == 1, done.stdout + done.stderr
+    return Run(python, out, json.loads((out / "report.json").read_text()))
+
+
+@pytest.fixture(scope="module")
+def paddle1(tmp_path_factory: pytest.TempPathFactory) -> Run:
+    return _run(tmp_path_factory, "paddle1", ["sum", "mean", "argmax"], ["float32"])
+
+
+@pytest.fixture(scope="module")
+def paddle2(tmp_path_factory: pytest.TempPathFactory) -> Run:
+    return _run(tmp_path_factory, "paddle2", ["sum", "l1_loss"], ["float16", "float32"])
+
+
+@pytest.fixture(scope="module")
+def paddle3(tmp_path_factory: pytest.TempPathFactory) -> Run:
+    ops = ["sum", "mean", "argmax", "log_softmax", "margin_ranking_loss"]
+    return _run(tmp_path_factory, "paddle3", ops, ["float32"])
+
+
+@needs_paddle
+@pytest.mark.parametrize(("op", "name"), _HISTORICAL)
+def test_historical_behaviour_fails_on_1_8(paddle1: Run, op: str, name: str) -> None:
+    assert _HISTORICAL[op, name] in paddle1.behaviour(op, name)["failed_checks"]
+
+
+@needs_paddle
+@pytest.mark.parametrize(("op", "name"), _HISTORICAL)
+def test_historical_behaviour_passes_on_3(paddle3: Run, op: str, name: str) -> None:
+    assert paddle3.behaviour(op, name)["status"] == "pass"
+
+
+@needs_paddle
+@pytest.mark.parametrize(
+    ("release", "op", "check", "words"),
+    [
+        ("paddle1", "sum", "shape", "has shape [1], not []"),
+        ("paddle1", "mean", "gradient", "D must match arity(DDim)"),
+        ("paddle1", "sum", "gradient", "is wrong"),
+        ("paddle1", "argmax", "raises", "raises"),
+        ("paddle2", "sum", "value", "is wrong"),
+        ("paddle2", "l1_loss", "crash", "SIGSEGV during the backward pass"),
+        ("paddle3", "log_softmax", "value", "is wrong"),
+        ("paddle3", "margin_ranking_loss", "shape", "has shape [1], not []"),
+    ],
+)
+def test_known_fault_is_found_and_reproduces(
+    request: pytest.FixtureRequest, release: str, op: str, check: str, words: str
+) -> None:
+    request.getfixturevalue(release).assert_reproduces(op, check, words)
+
+
+@needs_paddle
+def test_a_sound_op_passes_on_every_view(paddle3: Run) -> None:
+    [result] = [each for each in paddle3.report["ops"] if each["op"] == "sum"]
+    assert result["status"] == "pass"
+    assert not result["unsupported"]
+
+
+@needs_paddle
+@pytest.mark.parametrize("environment", ["paddle1", "paddle3"])
+def test_a_build_for_the_cpu_refuses_cuda(environment: str, tmp_path: Path) -> None:
+    done = _opconform(_python(environment), tmp_path, "--op=numel", "--device=cuda")
+    assert done.returncode == 2
+    assert "cuda" in done.stderr.lower()
+
+
+@pytest.mark.parametrize(
+    ("version", "op", "shape", "dtype", "options"),
+    [
+        ("1.8.5", "argmax", (1, 1), "float32", {}),
+        ("1.8.5", "sum", (1,), "float16", {}),
+        ("2.6.2", "var", (1,), "float32", {"correction": 2}),
+        ("2.6.2", "quantile", (1,), "float32", {"q": 0.5, "interpolation": "lower"}),
+        ("3.3.1", "amax", (1,) * 5, "float32", {}),
+    ],
+)
+def test_an_undocumented_call_is_unsupported(
+    version: str, op: str, shape: tuple[int, ...], dtype: str, options: dict[str, Any]
+) -> None:
+    case = Case(op, {"x": Tensor.of(np.ones(shape), dtype)}, CATALOGUE[op].defaults | options)
+    with pytest.raises(Unsupported):
+        translate(for_version(version).calls[op], CATALOGUE[op], case)
+
+
+def test_a_release_without_an_adapter_is_refused() -> None:
+    with pytest.raises(UsageError, match=r"no adapter for Paddle 2\.4\.2"):
+        for_version("2.4.2")
