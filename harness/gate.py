@@ -68,7 +68,10 @@ def losses(op: str, before: Judged, now: Judged, status: str, selected: tuple[st
         yield f"{op} is no longer judged in {', '.join(lost)}."
     if lost := [name for name in before.gradients if name in now.dtypes and name not in now.gradients]:
         yield f"{op}'s gradient is no longer judged in {', '.join(lost)}."
-    if dtypes and (lost := [name for name in before.options if name not in now.options]):
+    gone = [name for name in before.options if name not in now.options]
+    # A value, as in "reduction=none", is worth naming only if its option remains, and in all its dtypes.
+    lost = [n for n in gone if "=" not in n or (n.partition("=")[0] not in gone and dtypes == before.dtypes)]
+    if dtypes and lost:
         yield f"{op} is no longer judged with {', '.join(lost)}."
     for topic, choice in before.conventions.items():
         # Some conventions only arise in some dtypes, so a run of fewer may not meet them.

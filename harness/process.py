@@ -20,7 +20,7 @@ from opconform.harness.worker import start, wire
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _POLL_SECONDS = 0.05
-_LOAD_SECONDS = 120  # at least; a longer --timeout applies to loading too
+LOAD_SECONDS = 120  # at least; a longer --timeout applies to loading too
 _LOG_BYTES = 1 << 23
 _TAIL_BYTES = 2000
 
@@ -48,7 +48,7 @@ class TargetProcess:
     ) -> None:
         """Returns at once. The target loads meanwhile, and `description` waits for it."""
         self._python, self._load, self._stopped = python, load, stopped
-        self._load_seconds = max(timeout, _LOAD_SECONDS)
+        self._load_seconds = max(timeout, LOAD_SECONDS)
         self._log = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115
         self._host: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket | None = None

@@ -98,4 +98,12 @@ class Settings:
             raise unknown("target", self.target, [*adapters.MODULES, "array-api:MODULE", *nearby[:20]])
         if self.target.startswith("array-api:"):
             path = [os.getcwd()]
-        return {"kind": kind, "source": source, "path": path, "modules": adapters.MODULES}
+        # A user's file may have touched the GPU's driver, which then fails in a forked process.
+        may_fork = kind == "builtin" or self.device == "cpu"
+        return {
+            "kind": kind,
+            "source": source,
+            "path": path,
+            "modules": adapters.MODULES,
+            "may_fork": may_fork,
+        }

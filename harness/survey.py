@@ -1,7 +1,7 @@
 """Runs an op's planned cases and notes every verdict, without stopping at a failure."""
 
 from collections import Counter, deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
 from opconform.cases import fixed, values
@@ -122,7 +122,7 @@ class Survey:
             trial.planned = True
             self.trials.append(trial)
             if trial.verdict.judged and not case.invalid:
-                self.options.update(self._op.changed_options(case))
+                self.options.update(self._op.changed_options(case), _option_values(case))
             self._account_for_death(trial)
         return trials
 
@@ -161,3 +161,12 @@ class Survey:
 
     def _provisional(self) -> Iterable[Trial]:
         return (trial for trial in self.trials if trial.provisional)
+
+
+def _option_values(case: Case) -> Iterator[str]:
+    """The values that pick a path through a kernel, so that the gate notices if one is dropped."""
+    for name, value in case.options.items():
+        if isinstance(value, str):
+            yield f"{name}={value}"
+        elif name == "axis" and value != ():
+            yield f"axis={'None' if value is None else type(value).__name__}"

@@ -14,7 +14,7 @@ from opconform.harness import adapters
 from opconform.harness.adapters import target_file
 from opconform.harness.adapters.framework import Framework, Mode, Unsupported, translate
 from opconform.harness.errors import Interrupted, UsageError, unknown
-from opconform.harness.process import Died, TargetProcess
+from opconform.harness.process import LOAD_SECONDS, Died, TargetProcess
 from opconform.harness.settings import Settings
 from opconform.reference.dtypes import FORMATS, carrier
 
@@ -118,9 +118,8 @@ class Target:
         if "{device" not in self.framework.from_numpy and self.framework.device_of is None:
             raise UsageError(f"{problem}: its tensors live on the CPU only")
         dtype = (self.settings.dtypes or ("float32",))[0] if device == "cpu" else "float32"
-        seen = next(
-            self._exchange([self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x")])
-        )
+        request = self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x")
+        seen = next(self._exchange([request], LOAD_SECONDS))  # opening a device is slow
         self.restart()
         if device == "cpu" and not seen.inputs:
             return  # each case will say what is wrong with making its inputs
@@ -161,7 +160,7 @@ class Target:
                 requests.append(self._case_request(case))
             except Unsupported as reason:
                 requests.append(reason)
-        answers = self._exchange([each for each in requests if isinstance(each, dict)])
+        answers = self._exchange([each for each in requests if isinstance(each, dict)], self.settings.timeout)
         observations = []
         for case, request in zip(cases, requests, strict=True):
             if isinstance(request, Unsupported):
@@ -210,7 +209,7 @@ class Target:
             }
         return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
 
-    def _exchange(self, requests: list[dict[str, Any]]) -> Iterator[Observation]:
+    def _exchange(self, requests: list[dict[str, Any]], timeout: float) -> Iterator[Observation]:
         if not self._process.is_running:
             framework = self.framework
             names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
@@ -223,11 +222,11 @@ class Target:
                 }
             )
         self._used = True
-        self._process.send(requests, self.settings.timeout)
+        self._process.send(requests, timeout)
         for _ in requests:
             seen = Observation()
             try:
-                for reply in self._process.replies(self.settings.timeout):
+                for reply in self._process.replies(timeout):
                     vars(seen).update(reply)
             except Died as death:
                 seen.death = death

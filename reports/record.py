@@ -118,7 +118,7 @@ class OpResult(Struct, kw_only=True):
     status: str  # pass, fail, unsupported, absent or not-run; fail also when every finding is known
     cases: int = 0  # judged calls, without repeats for shrinking or confirming
     counts: dict[str, dict[str, Counts]] = {}  # by dtype, then check; crash and timeout only if they occur
-    options: list[str] = []  # the options that were judged at a value other than their default
+    options: list[str] = []  # those judged away from their default, and values such as "reduction=none"
     missing_options: list[str] = []  # the options that the target's function lacks
     unsupported: dict[str, int] = {}  # reason to number of cases
     left_out: dict[str, int] = {}  # reason to number of planned cases that were not run

@@ -45,4 +45,15 @@ def needed_history(bench: Bench, trial: Trial, fails: Fails, with_errors: bool) 
         shorter = (needed[:start] + needed[start + chunk :] for start in starts)
         found = next((calls for calls in shorter if calls and enough(calls)), None)
         needed, chunk = (found, min(chunk, len(found) // 2)) if found else (needed, chunk // 2)
-    return needed
+    return _simplified(bench, needed, enough) if len(needed) <= 3 else needed
+
+
+def _simplified(bench: Bench, calls: list[Trial], enough: Callable[[list[Trial]], bool]) -> list[Trial]:
+    """Puts a small, plain call in the place of each large one, where that will do."""
+    for index, call in enumerate(calls):
+        for shape in ((1,), (2,), (2, 3)) if call.case.first.values.size > 6 else ():
+            plain = bench.run(bench.op.recipe(shape, {"dtype": call.dtype}))
+            if plain is not None and enough(changed := [*calls[:index], plain, *calls[index + 1 :]]):
+                calls = changed
+                break
+    return calls

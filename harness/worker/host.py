@@ -74,11 +74,12 @@ def main(control_descriptor: int) -> None:
     control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
     try:
-        user_names, description = load(wire.receive(control))
+        request = wire.receive(control)
+        user_names, description = load(request)
     except BaseException as error:
         wire.send(control, {"error": describe_error(error)})
         os._exit(1)
-    forks = _can_fork()
+    forks = request.get("may_fork", True) and _can_fork()
     gc.freeze()  # or each worker's first collection would copy the whole heap
     wire.send(control, {**description, "forks": forks})
     while True:

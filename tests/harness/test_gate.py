@@ -8,7 +8,7 @@ def on(switch):
     return switch in os.environ.get("SWITCHES", "").split()
 
 def total(x, axis=None, keepdims=False):
-    if on("drop") and x.dtype == "int8":
+    if (on("drop") and x.dtype == "int8") or (on("one-axis") and isinstance(axis, tuple)):
         raise NotImplementedError
     result = np.sum(x, axis, keepdims=keepdims, dtype=x.dtype if on("wrap") else None)
     if on("markup") and x.ndim == 5:
@@ -71,7 +71,11 @@ def test_a_fix_is_reported_and_an_update_of_one_op_keeps_the_rest(gated, project
 
 @pytest.mark.parametrize(
     ("switches", "sentence"),
-    [("drop", "sum is no longer judged in int8"), ("wrap", "result dtype for int8: it was 'int64'")],
+    [
+        ("drop", "sum is no longer judged in int8"),
+        ("one-axis", "no longer judged with axis=tuple"),
+        ("wrap", "result dtype for int8: it was 'int64'"),
+    ],
 )
 def test_lost_coverage_and_changed_conventions_fail(gated, switches, sentence):
     result = gated(switches, "--op", "sum")
