@@ -53,11 +53,9 @@ def _judge_all(
         verdict.choices = {c.topic: label for c, (label, _) in zip(conventions, reading, strict=True)}
         verdicts.append(verdict)
 
-    def misfit(verdict: Verdict) -> tuple[int, int]:
-        return len(verdict.failures), list(verdict.outcomes.values()).count("unjudged")
-
-    best = min(map(misfit, verdicts))
-    return [verdict for verdict in verdicts if misfit(verdict) == best]
+    fewest = min(len(verdict.failures) for verdict in verdicts)
+    best = [verdict for verdict in verdicts if len(verdict.failures) == fewest]
+    return sorted(best, key=lambda verdict: list(verdict.outcomes.values()).count("unjudged"))
 
 
 class Habits:

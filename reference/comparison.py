@@ -83,6 +83,7 @@ def compare(
         if sample == _SAMPLES // 2 and np.any(error > 4 * bound):
             break
         bound = np.maximum(bound, floor + movement(sample))
+    bound = np.where(bound < precision.largest, bound, np.inf)
     ratio = np.where(np.isinf(bound), 0, error / bound)
     worst = int(np.argmax(ratio))
     finite = np.isfinite(error[worst]) and np.isfinite(bound[worst])

@@ -102,27 +102,24 @@ def _result_dtypes(
     )
 
 
-def _tie_gradients(where: str, axis_type: type, ops: tuple[str, ...], **further: Outcome) -> Convention:
+def _tie_gradients(op: str, where: str, axis_type: type) -> Convention:
     def applies(arguments: Arguments, dtype: str) -> bool:
-        if dtype not in FORMATS or type(arguments["axis"]) is not axis_type:
+        if dtype not in FORMATS or type(arguments["axis"]) is not axis_type or arguments["x"].size == 0:
             return False
         axis: Any = arguments["axis"]
-        rows = as_rows(arguments["x"], axis)
-        if rows.size == 0:
-            return False
-        # One reading of axis=() puts every element in one row.
-        rows = rows.reshape(1, -1) if arguments["axis"] == () else rows
-        return any(np.any(np.sum(rows == best(rows, 1, keepdims=True), 1) > 1) for best in (np.min, np.max))
+        rows = as_rows(arguments["x"], None if axis == () else axis)  # () may mean all axes
+        best = (np.min if op.endswith("min") else np.max)(rows, 1, keepdims=True)
+        return bool(np.any(np.sum(rows == best, 1) > 1))
 
     valid = {"split evenly": "even", "to the first": "first", "to the last": "last"}
     outcomes = {label: Outcome({"ties": rule}, only_if_followed=True) for label, rule in valid.items()}
-    return Convention(
-        f"gradient at ties {where}", ops, applies, outcomes | {"some valid subgradient": _AS_IS} | further
-    )
+    outcomes["some valid subgradient"] = _AS_IS
+    if op in ("min", "max"):  # Paddle up to 2.6 documents this, and the even split for amin and amax
+        outcomes["in full to each"] = Outcome({"ties": "full"})
+    return Convention(f"gradient at ties {where}", (op,), applies, outcomes)
 
 
 _TIE_PLACES = {"over all axes": type(None), "along an axis": int, "over several axes": tuple}
-_FULL_GRADIENT: dict[str, Any] = {"in full to each": Outcome({"ties": "full"})}
 _ACCUMULATORS = {name: ("int64", "int32", name) for name in INTEGERS} | {
     "uint8": ("int64", "uint64", "int32", "uint32", "uint8"),
     "bool": ("int64", "int32"),
@@ -232,9 +229,7 @@ CONVENTIONS = (
     *(_result_dtypes(name, ("prod", "cumprod"), (*results, name)) for name, results in _ACCUMULATORS.items()),
     *(_result_dtypes(name, _MOMENTS + _QUANTILES, ("float64", "float32", name), True) for name in INTEGERS),
     *(_result_dtypes(name, ("quantile",), ("float64", "float32", name), True, True) for name in INTEGERS),
-    *(_tie_gradients(*place, ("amin", "amax")) for place in _TIE_PLACES.items()),
-    # Paddle up to 2.6 documents this for min and max, and the even split for amin and amax.
-    *(_tie_gradients(*place, ("min", "max"), **_FULL_GRADIENT) for place in _TIE_PLACES.items()),
+    *(_tie_gradients(op, *place) for op in _EXTREMES for place in _TIE_PLACES.items()),
 )
 
 

@@ -63,14 +63,29 @@ def _std(
     return np.sqrt(_var(x, axis, keepdims, correction, no_freedom=no_freedom))
 
 
+def _against_itself(shift: Any) -> Any:
+    """For a shift whose gradient is zero but for rounding.
+
+    Some kernels detach it. Those that do not cancel some errors and add others. With its sign turned,
+    the gradient has the errors of both.
+    """
+    return shift.detach() - (shift - shift.detach())
+
+
 def _torch_var(rows: Any, correction: float, no_freedom: Any = None) -> Any:
     rows, length = rows.double(), rows.shape[1]
-    # Detached, as in a hand-written backward; autograd would cancel the mean's rounding error.
-    centred = rows - rows.detach().sum(1, keepdim=True) / length
+    centred = rows - _against_itself(rows.sum(1, keepdim=True) / length)
     squares = (centred * centred).sum(1)
     if no_freedom is not None:
         return torch.full_like(squares, no_freedom)
     return squares / max(length - correction, 0)
+
+
+def _torch_std(rows: Any, **options: Any) -> Any:
+    # A constant row has no gradient, and the rounding of its mean must not make one up.
+    constant = (rows == rows[:, :1]).all(1)
+    variance = _torch_var(rows, **options)
+    return torch.where(constant, variance * 0, variance).sqrt()
 
 
 def _logsumexp(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
@@ -81,16 +96,11 @@ def _logsumexp(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
 
 
 def torch_peak(x: Any, axis: int) -> Any:
-    """The shift that keeps exp in range.
-
-    Its gradient is zero but for rounding. Kernels that keep it cancel some errors and add others, so
-    it is kept with the opposite sign, which cancels none.
-    """
+    """The shift that keeps exp in range."""
     if x.shape[axis] == 0:
         return x.sum(axis, keepdim=True)
     peak = x.max(axis, keepdim=True).values
-    peak = torch.where(peak.isfinite(), peak, 0.0)
-    return peak.detach() - (peak - peak.detach())
+    return _against_itself(torch.where(peak.isfinite(), peak, 0.0))
 
 
 def _torch_logsumexp(rows: Any) -> Any:
@@ -154,9 +164,7 @@ REFERENCES = {
     "any": Reference(_numpy(np.any), by_rows(lambda rows: (rows != 0).any(1)), (), lambda *_: "bool"),
     "logsumexp": Reference(_numpy(_logsumexp), by_rows(_torch_logsumexp), masks=True, conserves=True),
     "var": Reference(_var, by_rows(_torch_var), result_dtype=floating),
-    "std": Reference(
-        _std, by_rows(lambda rows, **options: _torch_var(rows, **options).sqrt()), result_dtype=floating
-    ),
+    "std": Reference(_std, by_rows(_torch_std), result_dtype=floating),
     "argmin": _index_of_extreme("argmin"),
     "argmax": _index_of_extreme("argmax"),
 }

@@ -50,6 +50,7 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
             terms += [Term(feature, "==", low)] * (low == high <= 8)
         floor = _rounded(feature, low, up=False)
         terms += [Term(feature, ">=", floor), Term(feature, "<=", _rounded(feature, high, up=True))]
+        terms = [term for term in terms if (term.relation, term.value) != (">=", 0)]  # says only "given"
         if feature not in MEASURES and low == floor + 1:  # one past a block is a threshold of its own
             terms.append(Term(feature, ">=", low))
     return terms

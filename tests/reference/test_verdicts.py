@@ -111,3 +111,8 @@ def test_gradients_at_ties_zeros_and_masks(name, x, gradient, status):
 )
 def test_subgradients_at_a_kink(of_input, of_target, status):
     assert gradient_status(oracle("l1_loss", [1], [1]), input=[of_input], target=[of_target]) == status
+
+
+def test_std_has_no_gradient_at_a_constant_whose_mean_rounds():
+    judge = oracle("std", [-1.8007987987416811e-09] * 7, dtype="float64")
+    assert gradient_status(judge, x=[NAN] * 7) == "unjudged"
