@@ -91,7 +91,12 @@ class Oracle:
         if grade.status != "pass" and self._reference.kinks:
             nearby = [each[name] for each in self._gradients_nearby]
             low, high = (subgradients.sum_to(end(nearby, 0), x.shape).ravel() for end in (np.min, np.max))
-            floor = last_place(np.maximum(-low, high), self._precision) + (high - low) / 2
+            sizes, terms = (
+                subgradients.sum_to(np.max(np.abs(nearby), 0), x.shape).ravel(),
+                nearby[0].size / x.size,
+            )
+            summing = np.where(high > low, terms / 2 * self._precision.accumulator_eps * sizes, 0)
+            floor = last_place(np.maximum(-low, high), self._precision) + summing + (high - low) / 2
             grade = self._compare(name, graded, (low + high) / 2, floor, slack=(high - low))
         if grade.status == "unjudged" and self._reference.conserves:
             return subgradients.check_sums(
