@@ -13,7 +13,7 @@ from opconform.reports.condition import Term, Value
 _MOST_TERMS = 4
 _PURE = 0.97
 # Between features that rule out the same cases, the plainest wins.
-_PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9}
+_PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9, "no axis left": 0.99}
 
 
 def _rounded(feature: str, value: float, up: bool) -> float:

@@ -10,13 +10,14 @@ import numpy as np
 
 from opconform.cases.case import Case
 from opconform.cases.catalogue import CATALOGUE
-from opconform.reference.axes import Axis, as_rows, reduced_axes
+from opconform.reference.axes import Axis, as_rows, reduced_axes, reduced_shape
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Features, Term
 
 # Yes-or-no features, and the words for each answer.
 _PHRASES = {
     "all axes reduced": ("all axes reduced", "not all axes reduced"),
+    "no axis left": ("all axes reduced and none kept", "an axis is left"),
     "empty": ("an input is empty", "not empty"),
     "negative axis": ("a negative axis", "no negative axis"),
     "last axis reduced": ("along the last axis", "not along the last axis"),
@@ -154,6 +155,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     axis = None if "axis" in case.invalid else CATALOGUE[case.op].reference.along(case.arguments)
     if "axis" in case.options and "axis" not in case.invalid:
         features |= _axis_features(axis, x.ndim)
+        if "keepdims" in case.options:
+            features["no axis left"] = not reduced_shape(x.shape, axis, case.options["keepdims"])
     elif "axis" in case.options:
         features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
     # Elsewhere the arguments say the same, in words that a reader can act on.
