@@ -125,7 +125,8 @@ class Oracle:
         def movement(sample: int) -> Array:
             from opconform.reference.rounding import margin
 
-            if not self._in_range:
+            overflowed = np.isinf(self._rounded(sample)[_OUTPUT]) & np.isfinite(self.value)
+            if not self._in_range or (name != _OUTPUT and overflowed.any()):
                 return np.full(expected.shape, np.inf)
             moved = distance(self._rounded(sample)[name].ravel(), self._exact[name].ravel(), self._precision)
             return np.asarray(margin(self._precision) * np.maximum(moved - slack, 0))

@@ -183,7 +183,17 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         everything = np.concatenate(
             [tensor.values.ravel() for tensor in case.tensors.values()], dtype=np.float64
         )
-        return features | _value_features(rows if rows.size else np.zeros((0, 1)), everything)
+        features |= _value_features(rows if rows.size else np.zeros((0, 1)), everything)
+        # In a loss of two operands, either may be the large one.
+        for name in CATALOGUE[case.op].reference.differentiable[1:] if axis is None else ():
+            other = _value_features(
+                case.tensors[name].values.reshape(1, -1) if not features["empty"] else np.zeros((0, 1)),
+                everything,
+            )
+            features |= {
+                each: max(float(features[each]), float(other[each])) for each in ("magnitude", "row sum")
+            }
+    return features
 
 
 def _phrase(term: Term) -> str:
