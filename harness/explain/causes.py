@@ -113,9 +113,11 @@ def one_cause(
         noisy = _purity(new.failing, evidence.passes(old.terms, new.failing).sum()) < 0.9
         if noisy or {trial.dtype for trial in new.failing} <= _HALVES:
             return True
-    purity = _purity(both, together.sum())
+    purity, usual = _purity(both, together.sum()), _purity(both, evidence.passes([], both).sum())
     related = _directions(terms) & _directions(old.terms)
-    rare = min(sum(trial.planned for trial in region.failing) for region in (old, new)) <= RARE
-    if rare and any(term.relation == ">=" and _directions([term]) & related for term in terms):
-        return True  # the outskirts of a fault that grows with a length or a magnitude
-    return bool(related) and purity >= max(0.2, 3 * _purity(both, evidence.passes([], both).sum()))
+    if min(sum(trial.planned for trial in region.failing) for region in (old, new)) <= RARE:
+        # The outskirts of a fault that grows with a length or a magnitude.
+        grows = any(term.relation == ">=" and _directions([term]) & related for term in terms)
+        if grows and purity >= 2 * usual:
+            return True
+    return bool(related) and purity >= max(0.2, 3 * usual)

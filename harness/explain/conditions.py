@@ -12,6 +12,7 @@ from opconform.reports.condition import Term, Value
 
 _MOST_TERMS = 4
 _PURE = 0.97
+_FEW = 10
 # Between features that rule out the same cases, the plainest wins.
 _PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9, "no axis left": 0.99}
 
@@ -63,7 +64,7 @@ def is_vague(term: Term) -> bool:
     if isinstance(term.value, str):
         return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
     if term.feature in MEASURES:
-        return (term.relation == "<=") == (term.value >= 1)
+        return term.value >= 1 if term.relation == "<=" else term.value <= 4
     if term.feature in ("rows", "result rank") and term.relation == "<=":
         return term.value > 0
     if term.relation == ">=":
@@ -156,6 +157,8 @@ class Evidence:
                 continue
             chosen.append(best)
             remaining = remaining & self._mask(best)
+        if not chosen and len(failing) < _FEW < remaining.sum():
+            return self._narrowest(failing)
         for term in list(chosen):  # a later term may have made an earlier one idle
             rest = [each for each in chosen if each != term]
             if not self._is_telling(term, self.passes(rest, failing), len(failing)):
@@ -167,6 +170,12 @@ class Evidence:
             chosen[index] = max(equals, key=_weight)
         order = list(failing[0].features)
         return sorted(chosen, key=lambda term: order.index(term.feature))
+
+    def _narrowest(self, failing: Sequence[Trial]) -> list[Term]:
+        """For failures too few to prove any term: better a guess than "always", which would excuse too much."""
+        passes = self.passes([], failing)
+        terms = [term for term in _common_terms(failing, self._levels) if not is_vague(term)]
+        return sorted(terms, key=lambda term: (passes & self._mask(term)).sum() / _weight(term))[:1]
 
     def _is_telling(self, term: Term, remaining: Array, failures: int) -> bool:
         """Whether it is unlikely to be chance that none of the cases which `term` rules out failed."""

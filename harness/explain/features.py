@@ -131,6 +131,7 @@ def _operand_features(case: Case) -> Features:
         return features | {
             "batches broadcast": first.shape[:-2] != second.shape[:-2],
             "columns of y": columns,
+            "highest rank": max(first.ndim, second.ndim),
         }
     if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
         features["soft targets"] = bool((second % 1 != 0).any())

@@ -100,7 +100,12 @@ class Experiments:
             best = trial
             return True
 
-        cotangent = smallest.case.cotangent
+        plain, cotangent = smallest.case, smallest.case.cotangent
+        if plain.first.values.size > 100:  # all at once, since a slow failure affords few attempts
+            for name, tensor in plain.tensors.items():
+                if tensor.simple:
+                    plain = plain.with_tensor(name, np.full(tensor.values.shape, tensor.simple[0]))
+            attempt(plain if cotangent is None else replace(plain, cotangent=np.ones(1)))
         if cotangent is not None:
             cotangent = cotangent[: max(1, math.prod(smallest.verdict.expected_shape))]
             counted = cotangent != 0  # masked outputs keep their zero
