@@ -48,6 +48,7 @@ def _gradient_errors(trials: list[Trial]) -> list[ErrorPoint]:
     points = []
     for dtype in ALL_DTYPES:
         errors = [t.verdict.gradient_error for t in trials if t.dtype == dtype and t.verdict.gradient_error]
+        errors = [point for point in errors if max(point) < 1e300]  # garbage must not round to infinity
         errors.sort(key=lambda point: point[0] / point[1], reverse=True)
         sample = errors[:: max(1, -(-len(errors) // _POINTS_PER_DTYPE))]
         points += [ErrorPoint(dtype, float(f"{error:.3g}"), float(f"{bound:.3g}")) for error, bound in sample]

@@ -12,7 +12,7 @@ from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.features import features_of
 from opconform.harness.plan import Plan, Planned
 from opconform.reference.conventions import RAISES
-from opconform.reports.condition import Condition, holds
+from opconform.reports.condition import Condition, Term, holds
 
 # A hang costs the whole timeout, and a crash a restart. After this much, similar cases are left out;
 # after three times as much, all the rest.
@@ -142,7 +142,7 @@ class Survey:
             # A few slow deaths are thin evidence, and more are dear: keep well away from them.
             terms = evidence.describe(evidence.alike(trial, dead), most=2 if len(dead) < 8 else 4)
             if terms:
-                self._deadly.append(terms)
+                self._deadly.append([_widened(term) for term in terms] if death.check == "timeout" else terms)
 
     def _judge_again(self) -> None:
         """The verdicts that leaned on another reading of a convention than the one that won."""
@@ -161,6 +161,12 @@ class Survey:
 
     def _provisional(self) -> Iterable[Trial]:
         return (trial for trial in self.trials if trial.provisional)
+
+
+def _widened(term: Term) -> Term:
+    """What takes too long at one length is slow at a quarter of it."""
+    is_large = term.relation == ">=" and not isinstance(term.value, str) and term.value >= 64
+    return Term(term.feature, ">=", float(term.value) / 4) if is_large else term
 
 
 def _option_values(case: Case) -> Iterator[str]:

@@ -71,6 +71,8 @@ class _Side:
         return self.results.get(op) or OpResult(op=op, status="not-run")
 
     def judged(self, op: str, check: str, dtype: str) -> bool:
+        if check == "accepts":  # invalid calls are made in whichever dtype the target supports first
+            return any(each[check].judged for each in self.result(op).counts.values() if check in each)
         by_check = self.result(op).counts.get(dtype, {})
         checks = by_check if check in _COUNTED_ONLY_ON_FAILURE else by_check.keys() & {check}
         return any(by_check[name].judged for name in checks)
