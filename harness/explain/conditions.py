@@ -172,7 +172,7 @@ class Evidence:
         return sorted(chosen, key=lambda term: order.index(term.feature))
 
     def _narrowest(self, failing: Sequence[Trial]) -> list[Term]:
-        """For failures too few to prove any term: better a guess than "always", which would excuse too much."""
+        """For failures too few to prove any term: a guess, since "always" would excuse too much."""
         passes = self.passes([], failing)
         terms = [term for term in _common_terms(failing, self._levels) if not is_vague(term)]
         return sorted(terms, key=lambda term: (passes & self._mask(term)).sum() / _weight(term))[:1]

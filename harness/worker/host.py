@@ -79,7 +79,7 @@ def main(control_descriptor: int) -> None:
     except BaseException as error:
         wire.send(control, {"error": describe_error(error)})
         os._exit(1)
-    forks = request.get("may_fork", True) and _can_fork()
+    forks = request["may_fork"] and _can_fork()
     gc.freeze()  # or each worker's first collection would copy the whole heap
     wire.send(control, {**description, "forks": forks})
     while True:
