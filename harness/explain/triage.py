@@ -224,6 +224,9 @@ class Triage:
         for cause in peers:  # the same error, or the same invalid call, is one cause wherever it appears
             if kind in cause.kinds and (kind[1] or aspect == "accepts"):
                 cause.regions.append(new)
+                terms = evidence.describe(cause.failing)
+                if len(cause.regions) > 2 and terms:  # one loose condition reads better than many patches
+                    cause.regions = [Region(cause.failing, terms)]
                 return True
         return False
 
