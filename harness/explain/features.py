@@ -17,7 +17,7 @@ from opconform.reports.condition import Features, Term
 # Yes-or-no features, and the words for each answer.
 _PHRASES = {
     "all axes reduced": ("all axes reduced", "not all axes reduced"),
-    "no axis left": ("all axes reduced and none kept", "an axis is left"),
+    "no axis left": ("all axes reduced and none kept", "the result should keep an axis"),
     "empty": ("an input is empty", "not empty"),
     "negative axis": ("a negative axis", "no negative axis"),
     "last axis reduced": ("along the last axis", "not along the last axis"),
