@@ -26,6 +26,7 @@ _HOW_WRONG = {
     "inf": "is infinite",
     "lost nan or inf": "misses a NaN or infinity",
 }
+NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
 
 
 def shape_text(shape: Sequence[int]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from opconform.cases.case import Case
-from opconform.harness import findings, stored
+from opconform.harness import checks, findings, stored
 from opconform.harness.baseline import Entry
 from opconform.harness.bench import Bench, Trial
 from opconform.harness.habits import judge_under
@@ -43,7 +43,10 @@ class _Watch:
     hits: list[Trial] = field(default_factory=list)
 
     def matches(self, failure: Failure) -> bool:
-        return failure.label in (f"{self.entry.check}: {self.entry.symptom}", *self.entry.also)
+        labels = {f"{self.entry.check}: {self.entry.symptom}", *self.entry.also}
+        numeric = {f"{failure.check}: {symptom}" for symptom in checks.NUMERIC_SYMPTOMS}
+        # Wrong numbers that have taken two forms, as uninitialised memory does, may take any.
+        return failure.label in labels or (failure.label in numeric and len(labels & numeric) > 1)
 
 
 class Known:

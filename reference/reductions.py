@@ -1,5 +1,6 @@
 """References for sums, moments, extremes and their indices."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -105,7 +106,13 @@ def torch_peak(x: Any, axis: int) -> Any:
 
 def _torch_logsumexp(rows: Any) -> Any:
     peak = torch_peak(rows, 1)
-    return (rows - peak).exp().sum(1, keepdim=True).log() + peak
+    shifted = rows - peak
+    result = (shifted.exp().sum(1, keepdim=True).log() + peak).detach()
+    # Zero, but it gives the backward pass that kernels have: from the rounded result.
+    counted = rows.isfinite() & result.isfinite()
+    shares = torch.where(counted, rows.detach() - result, -math.inf).exp()
+    change = torch.where(counted, shifted - shifted.detach(), 0.0)
+    return result + ((shares * change).sum(1, keepdim=True) + (peak - peak.detach()))
 
 
 def _extreme(name: str) -> Reference:
