@@ -11,6 +11,7 @@ import numpy as np
 from opconform.reference.dtypes import FORMATS, Array, represent
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "expanded")
+OUTPUT = "output"  # the option that says which of several results a case judges
 _MOST_ELEMENTS = 1_000_000  # in a stored array; far more than any case has
 
 
@@ -41,7 +42,7 @@ class Tensor:
 class Case:
     op: str
     tensors: Mapping[str, Tensor]  # the first one's dtype is the case's
-    options: Mapping[str, Any] = field(default_factory=dict)  # every other parameter
+    options: Mapping[str, Any] = field(default_factory=dict)  # every other parameter, and OUTPUT
     cotangent: Array | None = None  # flat; repeated to fill the output. None if there is no gradient
     invalid: str = ""  # why the call must be refused
 
@@ -56,6 +57,11 @@ class Case:
     @property
     def arguments(self) -> dict[str, Any]:
         return {name: tensor.values for name, tensor in self.tensors.items()} | dict(self.options)
+
+    @property
+    def typed_arguments(self) -> dict[str, Any]:
+        """For the rules on result dtypes and conventions."""
+        return self.arguments | {"dtypes": {name: tensor.dtype for name, tensor in self.tensors.items()}}
 
     def with_tensor(self, name: str, values: Any) -> "Case":
         return replace(self, tensors={**self.tensors, name: self.tensors[name].with_values(values)})

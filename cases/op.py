@@ -24,6 +24,11 @@ class Op:
     form: Form
     dtypes: tuple[str, ...] = FLOATS
 
+    @property
+    def on_request(self) -> bool:
+        """Runs only when --op asks for it."""
+        return self.family == "collective"
+
     @cached_property
     def _parameters(self) -> list[inspect.Parameter]:
         parameters = inspect.signature(self.reference.numpy).parameters.values()
@@ -47,7 +52,7 @@ class Op:
         rarely = dict.fromkeys(values.NON_FINITE, 0.5)
         return (
             Factor("dtype", self.dtypes, weights={"float32": 2, "bool": 0.3} | dict.fromkeys(INTEGERS, 0.3)),
-            Factor("values", values.KINDS, floats_only=values.FLOAT_KINDS, weights={"plain": 3}),
+            Factor("values", self.form.kinds, floats_only=values.FLOAT_KINDS, weights={"plain": 3}),
             Factor(
                 "special", self.form.specials, floats_only=values.NON_FINITE, weights={"none": 5} | rarely
             ),
@@ -64,6 +69,9 @@ class Op:
             for name, default in self.defaults.items()
             if name in case.tensors or case.options[name] != default
         ]
+
+    def result_dtype(self, case: Case) -> str:
+        return self.reference.result_dtype(case.dtype, case.typed_arguments)
 
     def result_shape(self, case: Case) -> Shape:
         with np.errstate(all="ignore"):
@@ -85,7 +93,9 @@ class Op:
             case = self.form.build(draft)
             if case and recipe.invalid:
                 return self.form.invalid[recipe.invalid](case)
-            if case is None or case.invalid or not self.reference.differentiable or case.dtype not in FORMATS:
+            if case is None or case.invalid or case.dtype not in FORMATS:
+                return case
+            if not self.reference.inputs(case.arguments) or self.result_dtype(case) not in FORMATS:
                 return case
             return replace(case, cotangent=self._cotangent(case, draft.random))
 

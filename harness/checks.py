@@ -51,17 +51,16 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
         return verdict
     op = CATALOGUE[case.op]
     arguments = case.arguments
-    dtype = op.reference.result_dtype(case.dtype, arguments)
-    if op.family == "search" and dtype == "int64":
+    dtype = op.result_dtype(case)
+    if op.reference.plain_indices and dtype == "int64":
         dtype = target.framework.index_dtype
     for outcome in outcomes:
         arguments, dtype = arguments | dict(outcome.arguments), outcome.dtype or dtype
     with np.errstate(all="ignore"):
         # A result in too narrow a dtype is a finding already; its lost digits are not another.
         returned = dtype_name((seen.output or {}).get("dtype")) or ""
-        floats = [
-            name for name in (case.dtype if case.dtype in FORMATS else dtype, returned) if name in FORMATS
-        ]
+        given = [tensor.dtype for tensor in case.tensors.values()]
+        floats = [name for name in (*given, dtype, returned) if name in FORMATS]
         precision = min(floats, key=lambda name: FORMATS[name].bits, default=case.dtype)
         oracle = Oracle(
             op.reference, arguments, precision if dtype in FORMATS else case.dtype, dtype, case.cotangent

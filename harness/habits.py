@@ -16,7 +16,7 @@ _FOLLOWED = "!"  # marks a choice that --follow made the rule
 
 
 def applicable(case: Case) -> list[Convention]:
-    arguments = case.arguments
+    arguments = case.typed_arguments
     return [] if case.invalid else [c for c in conventions_of(case.op) if c.applies(arguments, case.dtype)]
 
 

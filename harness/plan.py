@@ -34,20 +34,22 @@ def _spread(groups: Sequence[list[Recipe]], most: int | None) -> Planned:
 class Plan:
     def __init__(self, op: Op, factors: Sequence[Factor], structures: int | None) -> None:
         """`structures` limits the new shapes and options, for a target that compiles each."""
-        self._op, self._factors, self._structures = op, factors, structures
+        self._op, self._factors = op, factors
+        self._structures = None if structures is None else round(structures * op.form.depth)
+        self._steered = round(_STEERED_STRUCTURES * op.form.depth)
         self._fillings = _FILLINGS if structures is None else _FILLINGS_IF_COMPILED
         self.steering = Steering(op, factors)
 
     def fixed(self) -> Planned:
         """The same for every seed, so that most findings and all conventions are too."""
         random = np.random.default_rng(zlib.crc32(self._op.name.encode()))
-        count = self._share(0.4) or _STEERED_STRUCTURES
+        count = self._share(0.4) or self._steered
         parts = [
             _spread(list(self.steering.groups(random, count, self._fillings)), None),
             _spread(self._by_structure(fixed.edges(self._op, self._factors)), self._share(0.45)),
             _spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None),
         ]
-        spared = max(_STEERED_STRUCTURES * _FILLINGS - count * self._fillings, 0)
+        spared = max(self._steered * _FILLINGS - count * self._fillings, 0)
         return Planned([r for part in parts for r in part.recipes], spared + sum(p.left_out for p in parts))
 
     def random(self, examples: int, seed: int) -> Planned:

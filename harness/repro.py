@@ -97,7 +97,7 @@ class _Script:
         return [f"cotangent = {self._target.maker(dtype, f'np.resize({_array(pattern, dtype)}, {shape})')}"]
 
     def backward(self, case: Case) -> list[str]:
-        names = CATALOGUE[case.op].reference.differentiable
+        names = CATALOGUE[case.op].reference.inputs(case.arguments)
         function = (
             "call"
             if names == tuple(case.tensors)
@@ -175,7 +175,7 @@ class _Script:
         if failure.check not in ("accepts", "crash", "timeout") and not failure.aspect.endswith("raises"):
             return [*calls, f"expected = {expected}", *self.check(case, failure)]
         # A lazy framework computes, and so raises, only when asked for the numbers.
-        names = CATALOGUE[case.op].reference.differentiable
+        names = CATALOGUE[case.op].reference.inputs(case.arguments)
         results = [f"grad_{name}" for name in names] if failure.backward else ["result"]
         calls.append(f"observed = {', '.join(self.values(each, case) for each in results)}")
         return [

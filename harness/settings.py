@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.catalogue import CATALOGUE, FAMILIES
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
@@ -56,15 +56,13 @@ class Settings:
 
     def selected_ops(self) -> list[str]:
         """In the catalogue's order, across all shards."""
-        chosen: set[str] = set()
-        for pattern in self.ops or ("*",):
+        chosen = set() if self.ops else {name for name, op in CATALOGUE.items() if not op.on_request}
+        for pattern in self.ops:
             matches = fnmatch.filter(CATALOGUE, pattern) or [
                 n for n, op in CATALOGUE.items() if op.family == pattern
             ]
             if not matches:
-                raise unknown(
-                    "op", pattern, [*CATALOGUE, *dict.fromkeys(op.family for op in CATALOGUE.values())]
-                )
+                raise unknown("op", pattern, [*CATALOGUE, *FAMILIES])
             chosen.update(matches)
         return [name for name in CATALOGUE if name in chosen]
 

@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from opconform.cases.case import LAYOUTS, Case, Tensor, values_from_text, values_to_text
+from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.checks import array_text
 from opconform.harness.explain.features import features_of
 from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reference.record import members
 from opconform.reports.record import StoredArray, StoredCase
 
 _LIST_OPTIONS = ("q",)  # JSON has no tuples, and every other sequence is one
@@ -29,19 +30,27 @@ def _restore_array(stored: StoredArray) -> Tensor:
     return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
 
 
+def _with_tuples(value: Any) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
 def restore(stored: StoredCase) -> Case:
     """Raises ValueError if the stored case is no call of a catalogue op."""
     op = CATALOGUE.get(stored.op)
     if op is None:
         raise ValueError(f"unknown op {stored.op!r}")
-    parameters = (*op.required, *op.defaults)
-    if sorted([*stored.arrays, *stored.options]) != sorted(parameters) or parameters[0] not in stored.arrays:
+    parameters = [
+        each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
+    ]
+    expected = parameters + [OUTPUT] * (op.reference.outputs is not None)
+    if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
         raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
     options = {
-        name: tuple(value) if isinstance(value, list) and name not in _LIST_OPTIONS else value
+        name: value if name in _LIST_OPTIONS else _with_tuples(value)
         for name, value in stored.options.items()
     }
-    tensors = {name: _restore_array(stored.arrays[name]) for name in parameters if name in stored.arrays}
+    order = sorted(parameters, key=lambda name: name != op.form.lead)
+    tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
     cotangent = _restore_array(stored.cotangents[0]).values if stored.cotangents else None
     return Case(stored.op, tensors, options, cotangent, stored.invalid)
 
@@ -64,6 +73,8 @@ def call_text(case: Case, with_values: bool = False) -> str:
     op = CATALOGUE[case.op]
 
     def text(name: str) -> Any:
+        if listed := members(name, case.tensors):
+            return f"[{', '.join(map(text, listed))}]"
         tensor = case.tensors.get(name)
         if tensor is None:
             return repr(case.options[name])
@@ -77,4 +88,7 @@ def call_text(case: Case, with_values: bool = False) -> str:
         return f"{described} of {shown}"
 
     shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
-    return f"{case.op}({', '.join([*map(text, op.required), *(f'{name}={text(name)}' for name in shown)])})"
+    arguments = [*map(text, op.required), *(f"{name}={text(name)}" for name in shown)]
+    label = case.options.get(OUTPUT)
+    picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
+    return f"{case.op}({', '.join(arguments)}){picked}"

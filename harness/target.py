@@ -12,7 +12,7 @@ from opconform.cases.case import Case, Tensor
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import adapters
 from opconform.harness.adapters import target_file
-from opconform.harness.adapters.framework import Framework, Mode, Unsupported, translate
+from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.process import LOAD_SECONDS, Died, TargetProcess
 from opconform.harness.settings import Settings
@@ -141,7 +141,9 @@ class Target:
     def call_source(self, case: Case) -> str:
         """Defines `call`, a function of the case's tensors. Raises Unsupported."""
         expression = translate(self.framework.calls[case.op], CATALOGUE[case.op], case)
-        source = f"def call({', '.join(case.tensors)}):\n    return {expression}"
+        source = (
+            f"def call({', '.join(case.tensors)}):\n    {returning(expression, CATALOGUE[case.op], case)}"
+        )
         return f"{source}\ncall = {self.mode.wrap}" if self.mode.wrap else source
 
     def maker(self, dtype: str, array: str) -> str:
@@ -179,7 +181,7 @@ class Target:
         request["plain_allowed"] = case.op in PLAIN_RESULTS
         if case.cotangent is not None and self.framework.vjp is not None:
             request["backward"] = {
-                "inputs": op.reference.differentiable,
+                "inputs": op.reference.inputs(case.arguments),
                 "cotangent": case.cotangent,
                 "dtype": case.dtype,
                 "shape": op.result_shape(case) if self.may_lack_shapes else None,

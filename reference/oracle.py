@@ -39,11 +39,17 @@ class Oracle:
         self._reference, self._arguments, self._result_dtype = reference, arguments, result_dtype
         self._precision = FORMATS.get(dtype) or FORMATS.get(result_dtype, FORMATS["float64"])
         self.value: Array = np.asarray(reference.numpy(**arguments))
-        self._inputs = {} if cotangent is None else {n: arguments[n] for n in reference.differentiable}
+        self._inputs = {} if cotangent is None else {n: arguments[n] for n in reference.inputs(arguments)}
         self._cotangent = np.resize(0.0 if cotangent is None else cotangent, self.value.shape)
         self._samples: dict[int, dict[str, Array]] = {}
 
     def grade_value(self, observed: Array) -> Grade:
+        grade, also_right = self._grade_value(observed), self._reference.also_right
+        if grade.status == "fail" and also_right is not None and also_right(self._arguments, observed):
+            return Grade("pass", expected=grade.expected)
+        return grade
+
+    def _grade_value(self, observed: Array) -> Grade:
         expected, second = self.value.ravel(), self._exact[_OUTPUT].ravel()
         if expected.dtype.kind != "f":
             if not np.array_equal(second, expected):

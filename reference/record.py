@@ -1,13 +1,35 @@
 """What the harness needs to know about an op's mathematics."""
 
-from collections.abc import Callable, Mapping
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opconform.reference.axes import Axis
-from opconform.reference.dtypes import FloatFormat
+from opconform.reference.dtypes import Array, FloatFormat
 
-Arguments = Mapping[str, Any]  # by name: arrays and options
+# By name: arrays and options. A list of arrays is spread over `name_0`, `name_1` and so on. Rules for
+# dtypes and conventions also get "dtypes", each array's dtype by name, since all floats are held as float64.
+Arguments = Mapping[str, Any]
+
+
+def members(name: str, names: Mapping[str, Any]) -> list[str]:
+    """The keys that hold the list called `name`."""
+    found: list[str] = []
+    while f"{name}_{len(found)}" in names:
+        found.append(f"{name}_{len(found)}")
+    return found
+
+
+def taking_list(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Lets a function with a list parameter be called with `Arguments`."""
+
+    @functools.wraps(function)
+    def gathered(**arguments: Any) -> Any:
+        arrays = [arguments.pop(each) for each in members(name, arguments)]
+        return function(**{name: arrays}, **arguments)
+
+    return gathered
 
 
 def _same_dtype(dtype: str, arguments: Arguments) -> str:
@@ -39,3 +61,13 @@ class Reference:
     masks: bool = False  # -inf marks an entry to leave out, and the gradient is still defined
     conserves: bool = False  # in each row, the gradient sums to the cotangent at any offset
     in_range: Callable[[Arguments, FloatFormat], bool] | None = None  # false if some order overflows
+    # For an op that returns several tensors: their labels, in order. A case judges one of them, and both
+    # witnesses get its label as the keyword-only `output`.
+    outputs: Callable[[Arguments], Sequence[str | int]] | None = None
+    also_right: Callable[[Arguments, Array], bool] | None = None  # another valid result, as at tied indices
+    plain_indices: bool = False  # an int64 result is indices, in whatever dtype the framework has for them
+
+    def inputs(self, arguments: Arguments) -> tuple[str, ...]:
+        """The arrays of this call that have a gradient: not a Python scalar, None or an integer array."""
+        names = (each for name in self.differentiable for each in members(name, arguments) or [name])
+        return tuple(n for n in names if getattr(getattr(arguments.get(n), "dtype", 0), "kind", "") == "f")

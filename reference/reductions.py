@@ -136,7 +136,7 @@ def _index_of_extreme(name: str) -> Reference:
         return getattr(np, name)(x, axis=axis if x.ndim else None, keepdims=keepdims)
 
     of_rows = by_rows(lambda rows, dtype: getattr(rows if rows.is_floating_point() else rows.long(), name)(1))
-    return Reference(numpy, of_rows, (), lambda _, arguments: str(arguments["dtype"]))
+    return Reference(numpy, of_rows, (), lambda _, arguments: str(arguments["dtype"]), plain_indices=True)
 
 
 def _wide(function: Callable[..., Any]) -> Callable[..., Any]:

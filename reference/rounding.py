@@ -22,6 +22,21 @@ _EXACT = frozenset(
     | {"max", "min", "neg", "new_zeros", "scatter", "select_backward", "slice_backward", "sort", "stack"}
     | {"where", "zeros", "zeros_like", "empty", "empty_like", "new_empty", "new_empty_strided"}
     | {"scalar_tensor", "eq", "ne", "gt", "ge", "lt", "le", "isnan"}
+    | {"index_select", "masked_select", "masked_fill_", "repeat", "repeat_interleave", "roll", "take", "topk"}
+    | {"constant_pad_nd", "diagonal_backward", "diag_embed", "tril", "triu", "cummax", "cummin", "kthvalue"}
+    | {"maximum", "minimum", "fmax", "fmin", "clamp", "clamp_min", "clamp_max", "relu", "sign", "sgn"}
+    | {
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "copysign",
+        "ones_like",
+        "full_like",
+        "new_ones",
+        "new_full",
+        "full",
+    }
 )
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _SCANS = frozenset({"cumsum", "logcumsumexp"})

@@ -1,8 +1,10 @@
 """Adapters translate the catalogue's names and options to a framework's own, and repair nothing."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from opconform.harness.adapters import array_api, paddle
+from opconform.harness.adapters.calls import calls_of
 from opconform.harness.adapters.framework import Framework
 from opconform.harness.adapters.jax import JAX
 from opconform.harness.adapters.mlx import MLX
@@ -31,7 +33,12 @@ def is_builtin(name: str) -> bool:
 
 def adapter(name: str, versions: Mapping[str, str]) -> Framework:
     if name.startswith("array-api:"):
-        return array_api.for_module(name.partition(":")[2])
-    if name == "paddle":
-        return paddle.for_version(versions["paddle"])
-    return {"ops": OPS, "torch": TORCH, "numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD}[name]
+        name, base = "array-api", array_api.for_module(name.partition(":")[2])
+    elif name == "paddle":
+        major = versions["paddle"].partition(".")[0]
+        name, base = f"paddle{major if major in ('1', '2') else 3}", paddle.for_version(versions["paddle"])
+    else:
+        base = {"ops": OPS, "torch": TORCH, "numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD}[
+            name
+        ]
+    return replace(base, calls={**base.calls, **calls_of(name)})

@@ -45,8 +45,6 @@ _CALLS: dict[str, Row] = {
     "numel": "{x}.size",
 }
 
-_NAMES = ["squeeze", *(template[3 : template.index("(")] for template, _ in _FUNCTIONS.values())]
-
 _TO_NUMPY = """\
 def to_numpy(array):
     try:
@@ -72,6 +70,6 @@ def for_module(module: str) -> Framework:
         to_numpy="to_numpy({t})",
         is_tensor="hasattr({t}, 'shape') and hasattr({t}, 'dtype')",
         views=_VIEWS,
-        no_kernel=rf"^module '{re.escape(module)}' has no attribute '({'|'.join(_NAMES)})'",
+        no_kernel=rf"^module '{re.escape(module)}' has no attribute '\w+'",
         calls=_CALLS,
     )

@@ -9,9 +9,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from opconform.cases.case import Case
+from opconform.cases.case import OUTPUT, Case
 from opconform.cases.op import Op
 from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reference.record import members
 
 
 class Unsupported(Exception):
@@ -32,11 +33,14 @@ class Given:
     def __init__(self, case: Case) -> None:
         self._arguments = case.arguments
         self.input_dtype = case.dtype
+        self.dtypes = {name: tensor.dtype for name, tensor in case.tensors.items()}
         self.read: set[str] = set()
 
     def __getattr__(self, name: str) -> Any:
         self.read.add(name)
-        return self._arguments[name]
+        if name in self._arguments:
+            return self._arguments[name]
+        return [self._arguments[each] for each in members(name, self._arguments) or [name]]
 
 
 # A template with a `{field}` for each argument, or a function that picks one or raises Unsupported.
@@ -81,6 +85,8 @@ class _Formatter(string.Formatter):
     def format_field(self, name: Any, format_spec: str) -> str:
         if name in self._case.tensors:
             return str(name)
+        if listed := members(name, self._case.tensors):
+            return f"[{', '.join(listed)}]"
         value = self._case.options[name]
         if format_spec == "list" and value is not None:
             return repr([value] if isinstance(value, int) else list(value))
@@ -95,6 +101,21 @@ def translate(row: Row, op: Op, case: Case) -> str:
         if option not in formatter.used | given.read:
             raise lacks(option)
     return expression
+
+
+def returning(expression: str, op: Op, case: Case) -> str:
+    """The body of a function that returns the one result which `case` judges."""
+    if op.reference.outputs is None:
+        return f"return {expression}"
+    if case.invalid:
+        return f"return ({expression})[0]"
+    labels = list(op.reference.outputs(case.arguments))
+    return (
+        f"outputs = {expression}\n"
+        f"    if not isinstance(outputs, (tuple, list)) or len(outputs) != {len(labels)}:\n"
+        f"        raise TypeError('the result is no sequence of {len(labels)} tensors')\n"
+        f"    return outputs[{labels.index(case.options[OUTPUT])}]"
+    )
 
 
 def one_axis(row: Row) -> Row:

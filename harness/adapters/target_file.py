@@ -117,7 +117,7 @@ def adapter(description: Mapping[str, Any]) -> Framework:
     changes = {field: value for hook in description["hooks"] for field, value in hooks[hook].items()}
     if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
         changes["is_tensor"] = _UNKNOWN_FRAMEWORK.is_tensor  # the hooks may wrap the framework's tensors
-    searches = [each["parameters"] for name, each in operators.items() if CATALOGUE[name].family == "search"]
+    searches = [each["parameters"] for name, each in operators.items() if name in ("argmin", "argmax")]
     if any(name == "dtype" for parameters in searches for name, _, _ in parameters or ()):
         changes["index_dtype"] = "int64"
     return replace(

@@ -118,7 +118,7 @@ def _operand_features(case: Case) -> Features:
     for name, tensor in case.tensors.items():
         features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": tensor.layout}
     first, second = arrays[:2]
-    if "ignore_index" in case.options:
+    if "ignore_index" in case.options and second.dtype.kind != "f":
         ignored = second == case.options["ignore_index"]
         classes = first.shape[min(first.ndim - 1, 1)]
         return features | {
@@ -126,17 +126,29 @@ def _operand_features(case: Case) -> Features:
             "all labels ignored": bool(ignored.all()),
             "ignore_index is a class": 0 <= case.options["ignore_index"] < classes,
         }
-    if "y" in case.tensors:
+    if case.op == "matmul":
         columns = second.shape[-1] if second.ndim > 1 else 1
         return features | {
             "batches broadcast": first.shape[:-2] != second.shape[:-2],
             "columns of y": columns,
             "highest rank": max(first.ndim, second.ndim),
         }
+    if CATALOGUE[case.op].family != "loss":
+        return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
     if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
         features["soft targets"] = bool((second % 1 != 0).any())
     features["zero or one"] = bool(((first == 0) | (first == 1)).any())
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
+
+
+def _row_axis(case: Case) -> Axis:
+    """None also where the axis is not one of the first input's: an invalid one, or one to be inserted."""
+    try:
+        axis: Axis = CATALOGUE[case.op].reference.along(case.arguments)
+        reduced_axes(axis, case.first.values.ndim)
+    except ValueError:
+        return None
+    return axis
 
 
 def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Features:
@@ -150,19 +162,20 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
             features[f"len({name})"] = len(value)
         if not isinstance(value, tuple) and name != "axis":
             features[f"{name}="] = "a list" if isinstance(value, list) else repr(value)
-    features |= {f"{name}=": "given" for name in list(case.tensors)[2:] if name != "target"}
+    op = CATALOGUE[case.op]
+    features |= {f"{name}=": "given" for name in case.tensors if name in op.defaults}
     if case.invalid:
         features["invalid"] = case.invalid
-    axis = None if "axis" in case.invalid else CATALOGUE[case.op].reference.along(case.arguments)
-    if "axis" in case.options and "axis" not in case.invalid:
+    axis = _row_axis(case)
+    if "axis" in case.options and "axis" not in case.invalid and axis == case.options["axis"]:
         features |= _axis_features(axis, x.ndim)
         if "keepdims" in case.options:
             features["no axis left"] = not reduced_shape(x.shape, axis, case.options["keepdims"])
-    elif "axis" in case.options:
-        features["negative axis"] = bool(np.min(case.options["axis"]) < 0)
+    elif case.options.get("axis") is not None:
+        features["negative axis"] = bool(np.min(case.options["axis"], initial=0) < 0)
     # Elsewhere the arguments say the same, in words that a reader can act on.
-    if not case.invalid and CATALOGUE[case.op].family in ("structure", "loss"):
-        features["result rank"] = len(CATALOGUE[case.op].result_shape(case))
+    if not case.invalid and op.family in ("structure", "indexing", "loss"):
+        features["result rank"] = len(op.result_shape(case))
     rows = as_rows(x.astype(np.float64), axis)
     features |= {
         "rank": x.ndim,
@@ -186,7 +199,7 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         )
         features |= _value_features(rows if rows.size else np.zeros((0, 1)), everything)
         # In a loss of two operands, either may be the large one.
-        for name in CATALOGUE[case.op].reference.differentiable[1:] if axis is None else ():
+        for name in op.reference.inputs(case.arguments)[1:] if axis is None else ():
             other = _value_features(
                 case.tensors[name].values.reshape(1, -1) if not features["empty"] else np.zeros((0, 1)),
                 everything,
@@ -194,6 +207,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
             features |= {
                 each: max(float(features[each]), float(other[each])) for each in ("magnitude", "row sum")
             }
+        if op.form.features is not None and not case.invalid:
+            features |= op.form.features(case)
     return features
 
 
@@ -201,6 +216,8 @@ def _phrase(term: Term) -> str:
     feature, relation, value = term.feature, term.relation, term.value
     if feature in _PHRASES:
         return _PHRASES[feature][bool(value) != (relation == "==")]
+    if isinstance(value, bool):
+        return feature if value == (relation == "==") else f"not ({feature})"
     if feature == "invalid":
         return str(value)
     if feature.endswith("="):

@@ -19,7 +19,7 @@ def test_numpy_and_torch_agree(op):
     cases = [case for case in map(op.build, recipes) if case and not case.invalid]
     confirmed = []
     for case in cases:
-        dtype = op.reference.result_dtype(case.dtype, case.arguments)
+        dtype = op.result_dtype(case)
         oracle = Oracle(op.reference, case.arguments, case.dtype, dtype, case.cotangent)
         assert oracle._exact[""].shape == oracle.value.shape
         assert oracle.grade_value(represent(oracle.value, dtype)).status == "pass"

@@ -1,9 +1,11 @@
-"""Faults planted in sound ops, written without sight of how opconform searches or judges."""
+"""Faults planted in sound ops."""
 
-from planted import in_arguments, in_conduct, in_precision, in_shapes, in_tiling, in_values
+import importlib
+import pkgutil
 
 FAULTS = [
     fault
-    for module in (in_shapes, in_tiling, in_arguments, in_values, in_precision, in_conduct)
-    for fault in module.FAULTS
+    for module in pkgutil.iter_modules(__path__)
+    if module.name.startswith("in_")
+    for fault in importlib.import_module(f"planted.{module.name}").FAULTS
 ]

@@ -10,7 +10,7 @@ from opconform.cases.recipe import Draft, Factor, Form, Named
 from opconform.reference.axes import Axis, reduced_axes, reduced_length, reduced_shape
 
 # Each way to write an axis: the least rank it needs, and the axis for a given rank.
-_AXES: dict[str, tuple[int, Callable[[int], Axis]]] = {
+AXES: dict[str, tuple[int, Callable[[int], Axis]]] = {
     "none": (0, lambda rank: None),
     "-1": (0, lambda rank: -1),
     "0": (0, lambda rank: 0),
@@ -27,25 +27,23 @@ _AXES: dict[str, tuple[int, Callable[[int], Axis]]] = {
     "first two": (3, lambda rank: (1, 0)),
     "()": (0, lambda rank: ()),
 }
-_SINGLE = tuple(name for name, (_, axis) in _AXES.items() if isinstance(axis(6), int))
-_KEEPDIMS = Factor("keepdims", (False, True))
+SINGLE = tuple(name for name, (_, axis) in AXES.items() if isinstance(axis(6), int))
+KEEPDIMS = Factor("keepdims", (False, True))
 
 
-def _axis_factor(*levels: str) -> Factor:
-    return Factor(
-        "axis", levels, {level: _AXES[level][0] for level in levels}, weights={"none": 2, "()": 0.3}
-    )
+def axis_factor(*levels: str) -> Factor:
+    return Factor("axis", levels, {level: AXES[level][0] for level in levels}, weights={"none": 2, "()": 0.3})
 
 
-def _axis(draft: Draft) -> Axis:
-    return _AXES[draft["axis"]][1](len(draft.shape))
+def chosen_axis(draft: Draft) -> Axis:
+    return AXES[draft["axis"]][1](len(draft.shape))
 
 
-def _focus(choices: Mapping[str, Any], rank: int) -> int:
-    return max(reduced_axes(_AXES[choices["axis"]][1](rank), rank), default=rank - 1)
+def focus(choices: Mapping[str, Any], rank: int) -> int:
+    return max(reduced_axes(AXES[choices["axis"]][1](rank), rank), default=rank - 1)
 
 
-def _bad_axis(reason: str, axis: Callable[[int], Axis], min_rank: int = 0) -> Callable[[Case], Case | None]:
+def bad_axis(reason: str, axis: Callable[[int], Axis], min_rank: int = 0) -> Callable[[Case], Case | None]:
     def spoil(case: Case) -> Case | None:
         rank = case.first.values.ndim
         if rank < min_rank or case.invalid:
@@ -55,20 +53,20 @@ def _bad_axis(reason: str, axis: Callable[[int], Axis], min_rank: int = 0) -> Ca
     return spoil
 
 
-_OUT_OF_RANGE = {
-    "axis too high": _bad_axis("an axis out of range", lambda rank: rank),
-    "axis too low": _bad_axis("an axis out of range", lambda rank: -rank - 1),
+OUT_OF_RANGE = {
+    "axis too high": bad_axis("an axis out of range", lambda rank: rank),
+    "axis too low": bad_axis("an axis out of range", lambda rank: -rank - 1),
 }
-_BAD_AXES = _OUT_OF_RANGE | {
-    "axis twice": _bad_axis("a repeated axis", lambda rank: (0, 0), 1),
-    "axis twice, once negative": _bad_axis("a repeated axis", lambda rank: (rank - 1, -1), 1),
+BAD_AXES = OUT_OF_RANGE | {
+    "axis twice": bad_axis("a repeated axis", lambda rank: (0, 0), 1),
+    "axis twice, once negative": bad_axis("a repeated axis", lambda rank: (rank - 1, -1), 1),
 }
 
 
 def reduction(*options: Factor, domain: values.Domain = values.REAL, needs_elements: bool = False) -> Form:
     def build(draft: Draft) -> Case | None:
-        axis = _axis(draft)
-        chosen = {option.name: draft[option.name] for option in (_KEEPDIMS, *options)}
+        axis = chosen_axis(draft)
+        chosen = {option.name: draft[option.name] for option in (KEEPDIMS, *options)}
         chosen = {name: list(level) if isinstance(level, tuple) else level for name, level in chosen.items()}
         case = draft.case({"x": draft.data(draft.shape, axis, domain)}, axis=axis, **chosen)
         if not needs_elements or 0 not in draft.shape:
@@ -80,7 +78,7 @@ def reduction(*options: Factor, domain: values.Domain = values.REAL, needs_eleme
         return replace(case, invalid="an extreme of nothing") if has_result else None
 
     return Form(
-        (_axis_factor(*_AXES), _KEEPDIMS, *options),
+        (axis_factor(*AXES), KEEPDIMS, *options),
         build,
         edges=("axis", "keepdims"),
         named=(
@@ -89,8 +87,8 @@ def reduction(*options: Factor, domain: values.Domain = values.REAL, needs_eleme
             Named("a vector along its axis gives 0-D", (3,), {"axis": "0"}),
             Named("a 0-D input gives 0-D", ()),
         ),
-        invalid=_BAD_AXES,
-        focus=_focus,
+        invalid=BAD_AXES,
+        focus=focus,
     )
 
 
@@ -108,7 +106,7 @@ def _build_index(draft: Draft) -> Case | None:
 
 INDEX_OF_EXTREME = replace(
     _PICKING,
-    factors=(_axis_factor("none", *_SINGLE), _KEEPDIMS, _INDEX_DTYPE),
+    factors=(axis_factor("none", *SINGLE), KEEPDIMS, _INDEX_DTYPE),
     build=_build_index,
     named=(
         *(
@@ -117,7 +115,7 @@ INDEX_OF_EXTREME = replace(
         ),
         Named("all axes give 0-D", (2, 3)),
     ),
-    invalid=_OUT_OF_RANGE,
+    invalid=OUT_OF_RANGE,
 )
 
 MOMENT = reduction(Factor("correction", (0, 1, 2)))
@@ -130,27 +128,29 @@ QUANTILE = reduction(
 
 
 def _builder(domain: values.Domain) -> Callable[[Draft], Case]:
-    return lambda draft: draft.case({"x": draft.data(draft.shape, _axis(draft), domain)}, axis=_axis(draft))
+    return lambda draft: draft.case(
+        {"x": draft.data(draft.shape, chosen_axis(draft), domain)}, axis=chosen_axis(draft)
+    )
 
 
 def scan(domain: values.Domain = values.REAL, specials: tuple[str, ...] = tuple(values.SPECIALS)) -> Form:
     return Form(
-        (_axis_factor(*_SINGLE),),
+        (axis_factor(*SINGLE),),
         _builder(domain),
         edges=("axis",),
         named=(Named("one element stays 1-D", (1,)),),
-        invalid=_OUT_OF_RANGE,
-        focus=_focus,
+        invalid=OUT_OF_RANGE,
+        focus=focus,
         specials=specials,
     )
 
 
 SQUEEZE = Form(
-    (_axis_factor(*_AXES),),
+    (axis_factor(*AXES),),
     _builder(values.REAL),
     edges=("axis",),
     named=(Named("a 0-D input stays 0-D, and so does its gradient", ()), Named("ones give 0-D", (1, 1))),
-    invalid=_BAD_AXES,
-    focus=_focus,
+    invalid=BAD_AXES,
+    focus=focus,
     specials=("none", "nan last"),
 )

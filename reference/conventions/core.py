@@ -1,36 +1,16 @@
-"""Where reputable libraries differ: the accepted outcomes, by op and condition."""
+"""The conventions of the reductions, scans and first losses."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cache
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from opconform.reference.axes import as_rows, reduced_axes, reduced_length
+from opconform.reference.conventions.record import AS_IS, Convention, Outcome
 from opconform.reference.dtypes import FORMATS, INTEGERS
 from opconform.reference.record import Arguments
 
-
-@dataclass(frozen=True)
-class Outcome:
-    arguments: Mapping[str, Any] = field(default_factory=dict)  # what the references get instead
-    dtype: str | None = None
-    only_if_followed: bool = False  # one valid choice among many: a rule only under --follow
-
-
-@dataclass(frozen=True)
-class Convention:
-    topic: str
-    ops: tuple[str, ...]
-    applies: Callable[[Arguments, str], bool]  # to these arguments and this input dtype
-    outcomes: Mapping[str, Outcome]  # the first is assumed when the target matches none
-    may_raise: bool = False
-
-
-RAISES = "raises"
-_AS_IS = Outcome()
 _LEAST_VARIANCE = 1e-12
 _EXTREMES = ("min", "max", "amin", "amax")
 _MOMENTS = ("mean", "var", "std")
@@ -113,7 +93,7 @@ def _tie_gradients(op: str, where: str, axis_type: type) -> Convention:
 
     valid = {"split evenly": "even", "to the first": "first", "to the last": "last"}
     outcomes = {label: Outcome({"ties": rule}, only_if_followed=True) for label, rule in valid.items()}
-    outcomes["some valid subgradient"] = _AS_IS
+    outcomes["some valid subgradient"] = AS_IS
     if op in ("min", "max"):  # Paddle up to 2.6 documents this, and the even split for amin and amax
         outcomes["in full to each"] = Outcome({"ties": "full"})
     return Convention(f"gradient at ties {where}", (op,), applies, outcomes)
@@ -130,40 +110,40 @@ CONVENTIONS = (
         "axis 0 or -1 of a 0-D input",
         (*_REDUCTIONS, "argmin", "argmax", "squeeze", "softmax", "log_softmax"),
         _axis_of_scalar,
-        {"0-D": _AS_IS},
+        {"0-D": AS_IS},
         may_raise=True,
     ),
     Convention(
         "axis 0 or -1 of a 0-D input",
         _SCANS,
         _axis_of_scalar,
-        {"0-D": _AS_IS, "[1]": Outcome({"as_vector": True})},
+        {"0-D": AS_IS, "[1]": Outcome({"as_vector": True})},
         may_raise=True,
     ),
     Convention(
         "axis=()",
         (*_REDUCTIONS, "squeeze"),
         lambda arguments, _: arguments["axis"] == (),
-        {"no axis": _AS_IS, "all axes": Outcome({"axis": None})},
+        {"no axis": AS_IS, "all axes": Outcome({"axis": None})},
         may_raise=True,
     ),
-    Convention("an axis whose length is not 1", ("squeeze",), _squeezes_long_axis, {"kept": _AS_IS}, True),
+    Convention("an axis whose length is not 1", ("squeeze",), _squeezes_long_axis, {"kept": AS_IS}, True),
     *(
-        Convention(f"quantile of nothing, {where}", _QUANTILES, _of_nothing(whole), {"nan": _AS_IS}, True)
+        Convention(f"quantile of nothing, {where}", _QUANTILES, _of_nothing(whole), {"nan": AS_IS}, True)
         for where, whole in (("without an axis", True), ("along an axis", False))
     ),
     Convention(
         "a batch without rows",
         _QUANTILES,
         lambda arguments, _: arguments["x"].size == 0 and _length(arguments) > 0,
-        {"empty result": _AS_IS},
+        {"empty result": AS_IS},
         may_raise=True,
     ),
     Convention(
         "an even number of elements",
         ("median",),
         lambda arguments, _: any(length % 2 == 0 for length in _lengths(arguments)),
-        {"mean of the middle two": _AS_IS, "lower of the middle two": Outcome({"middle": "lower"})},
+        {"mean of the middle two": AS_IS, "lower of the middle two": Outcome({"middle": "lower"})},
     ),
     Convention(
         "nearest, halfway between two elements",
@@ -175,12 +155,12 @@ CONVENTIONS = (
         "correction of at least the length",
         ("var", "std"),
         lambda arguments, _: 0 < _length(arguments) <= arguments["correction"] and arguments["axis"] != (),
-        {"divides by zero": _AS_IS, "nan": Outcome({"no_freedom": math.nan})},
+        {"divides by zero": AS_IS, "nan": Outcome({"no_freedom": math.nan})},
         may_raise=True,
     ),
     *(
         Convention(
-            "a row of -inf", (op,), _has_masked_row, {"nan": _AS_IS, str(fill): Outcome({"masked_row": fill})}
+            "a row of -inf", (op,), _has_masked_row, {"nan": AS_IS, str(fill): Outcome({"masked_row": fill})}
         )
         for op, fill in (("softmax", 0.0), ("log_softmax", -math.inf))
     ),
@@ -190,32 +170,32 @@ CONVENTIONS = (
         lambda given, _: (
             given["reduction"] == "mean" and not (given["target"] != given["ignore_index"]).any()
         ),
-        {"nan": _AS_IS, "0": Outcome({"mean_of_nothing": 0.0})},
+        {"nan": AS_IS, "0": Outcome({"mean_of_nothing": 0.0})},
     ),
     Convention(
         "log of a probability of 0",
         ("binary_cross_entropy",),
         lambda arguments, _: bool(np.any((arguments["input"] == 0) | (arguments["input"] == 1))),
-        {"clamped at -100": _AS_IS, "-inf": Outcome({"log_floor": -math.inf})},
+        {"clamped at -100": AS_IS, "-inf": Outcome({"log_floor": -math.inf})},
     ),
     Convention(
         "gradient within 1e-12 of a probability of 0 or 1",
         ("binary_cross_entropy",),
         _is_nearly_certain,
-        {"exact": _AS_IS, "capped": Outcome({"least_variance": _LEAST_VARIANCE})},
+        {"exact": AS_IS, "capped": Outcome({"least_variance": _LEAST_VARIANCE})},
     ),
     Convention(
         "operands of different shapes",
         _PAIR_LOSSES,
         lambda arguments, _: _operands(arguments, "shape") > _operands(arguments, "ndim") == 1,
-        {"broadcast": _AS_IS},
+        {"broadcast": AS_IS},
         may_raise=True,
     ),
     Convention(
         "operands of different ranks",
         _PAIR_LOSSES,
         lambda arguments, _: _operands(arguments, "ndim") > 1,
-        {"broadcast": _AS_IS},
+        {"broadcast": AS_IS},
         may_raise=True,
     ),
     Convention(
@@ -231,8 +211,3 @@ CONVENTIONS = (
     *(_result_dtypes(name, ("quantile",), ("float64", "float32", name), True, True) for name in INTEGERS),
     *(_tie_gradients(op, *place) for op in _EXTREMES for place in _TIE_PLACES.items()),
 )
-
-
-@cache
-def conventions_of(op: str) -> tuple[Convention, ...]:
-    return tuple(convention for convention in CONVENTIONS if op in convention.ops)

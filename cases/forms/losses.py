@@ -7,16 +7,16 @@ import numpy as np
 
 from opconform.cases import values
 from opconform.cases.case import Case, Tensor
+from opconform.cases.forms.shapes import VIEWED
 from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
-from opconform.cases.shape_forms import VIEWED
 
-_REDUCTION = Factor("reduction", ("mean", "sum", "none"))
+REDUCTION = Factor("reduction", ("mean", "sum", "none"))
 _TARGETS = Factor("targets", ("hard", "soft"))
-_NAMED = (
+NAMED = (
     Named("the mean is 0-D", (2, 3), {"reduction": "mean"}),
     Named("the sum is 0-D", (2, 3), {"reduction": "sum"}),
 )
-_NAMED_ELEMENTWISE = (*_NAMED, Named("0-D inputs give 0-D without reduction", (), {"reduction": "none"}))
+NAMED_ELEMENTWISE = (*NAMED, Named("0-D inputs give 0-D without reduction", (), {"reduction": "none"}))
 
 # The shape of a further operand, given the first one's.
 _SHAPES: dict[str, Callable[[Shape], Shape]] = {
@@ -27,19 +27,19 @@ _SHAPES: dict[str, Callable[[Shape], Shape]] = {
     "larger": lambda shape: (2, *shape) if len(shape) < 6 else shape,
 }
 _MIN_RANKS = {"last axis": 2, "one column": 1, "0-D": 1}
-_SECOND = Factor("second shape", tuple(_SHAPES), _MIN_RANKS, weights={"same": 6})
+SECOND = Factor("second shape", tuple(_SHAPES), _MIN_RANKS, weights={"same": 6})
 
 
 def _weight_factor(name: str, *shapes: str) -> Factor:
     return Factor(name, ("none", *shapes), _MIN_RANKS)
 
 
-def _positive(draft: Draft, shape: Shape) -> Tensor:
+def positive(draft: Draft, shape: Shape) -> Tensor:
     return draft.tensor(draft.random.uniform(0.25, 3, shape), simple=(1, 2))
 
 
 def _weight(draft: Draft, name: str) -> Tensor | None:
-    return None if draft[name] == "none" else _positive(draft, _SHAPES[draft[name]](draft.shape))
+    return None if draft[name] == "none" else positive(draft, _SHAPES[draft[name]](draft.shape))
 
 
 def _binary_target(draft: Draft) -> Tensor:
@@ -47,7 +47,7 @@ def _binary_target(draft: Draft) -> Tensor:
     return draft.tensor(soft if draft["targets"] == "soft" else np.rint(soft), simple=(1, 0, 0.5))
 
 
-def _second_operand(draft: Draft, first: Tensor) -> Tensor:
+def second_operand(draft: Draft, first: Tensor) -> Tensor:
     """Equal to the first in places when ties are wanted, since that is where these losses have a kink."""
     shape = _SHAPES[draft["second shape"]](draft.shape)
     special = "none" if draft["special"] in values.NON_FINITE else draft["special"]
@@ -57,7 +57,7 @@ def _second_operand(draft: Draft, first: Tensor) -> Tensor:
     return draft.tensor(array, simple=values.REAL.simple)
 
 
-def _longer(name: str) -> Callable[[Case], Case | None]:
+def longer(name: str) -> Callable[[Case], Case | None]:
     def spoil(case: Case) -> Case | None:
         shape = case.tensors[name].values.shape if name in case.tensors else ()
         if not shape or shape[-1] < 2:
@@ -70,25 +70,25 @@ def _longer(name: str) -> Callable[[Case], Case | None]:
     return spoil
 
 
-def _elementwise(build: Callable[[Draft], Case], specials: tuple[str, ...], *factors: Factor) -> Form:
+def elementwise_loss(build: Callable[[Draft], Case], specials: tuple[str, ...], *factors: Factor) -> Form:
     return Form(
-        (_REDUCTION, *factors, VIEWED),
+        (REDUCTION, *factors, VIEWED),
         build,
         edges=("reduction", factors[0].name),
-        named=_NAMED_ELEMENTWISE,
-        invalid={"longer target": _longer("target")},
+        named=NAMED_ELEMENTWISE,
+        invalid={"longer target": longer("target")},
         specials=specials,
     )
 
 
 def _build_distance(draft: Draft) -> Case:
     first = draft.data(draft.shape)
-    return draft.case({"input": first, "target": _second_operand(draft, first)}, reduction=draft["reduction"])
+    return draft.case({"input": first, "target": second_operand(draft, first)}, reduction=draft["reduction"])
 
 
 def _build_margin_ranking(draft: Draft) -> Case:
     first = draft.data(draft.shape)
-    second = _second_operand(draft, first)
+    second = second_operand(draft, first)
     signs = draft.tensor(draft.random.choice([-1, 1], draft.shape), simple=(1, -1))
     tensors = {"input1": first, "input2": second, "target": signs}
     return draft.case(tensors, margin=draft["margin"], reduction=draft["reduction"])
@@ -115,19 +115,19 @@ def _build_focal(draft: Draft) -> Case:
 _FINITE_OR_NAN = values.specials_without("inf")
 _WEIGHT = _weight_factor("weight", "same", "last axis")
 
-DISTANCE = _elementwise(_build_distance, tuple(values.SPECIALS), _SECOND)
-MARGIN_RANKING = _elementwise(
-    _build_margin_ranking, tuple(values.SPECIALS), Factor("margin", (0.0, 0.5, 1.0)), _SECOND
+DISTANCE = elementwise_loss(_build_distance, tuple(values.SPECIALS), SECOND)
+MARGIN_RANKING = elementwise_loss(
+    _build_margin_ranking, tuple(values.SPECIALS), Factor("margin", (0.0, 0.5, 1.0)), SECOND
 )
-BCE = _elementwise(_build_bce, values.specials_without("nan", "inf"), _WEIGHT, _TARGETS)
-BCE_WITH_LOGITS = _elementwise(
+BCE = elementwise_loss(_build_bce, values.specials_without("nan", "inf"), _WEIGHT, _TARGETS)
+BCE_WITH_LOGITS = elementwise_loss(
     _build_bce_with_logits,
     _FINITE_OR_NAN,
     _WEIGHT,
     _weight_factor("pos_weight", "same", "last axis"),
     _TARGETS,
 )
-_FOCAL = _elementwise(
+_FOCAL = elementwise_loss(
     _build_focal,
     _FINITE_OR_NAN,
     Factor("normalizer", ("none", "0-D")),
@@ -158,15 +158,15 @@ def label_loss(*options: Factor) -> Form:
             ignore_index
         )
         target = draft.tensor(labels, "int64", simple=(0,))
-        weight = _positive(draft, (classes,)) if draft["weight"] else None
-        chosen = {factor.name: draft[factor.name] for factor in (*options, _REDUCTION)}
+        weight = positive(draft, (classes,)) if draft["weight"] else None
+        chosen = {factor.name: draft[factor.name] for factor in (*options, REDUCTION)}
         return draft.case(
             {"input": first, "target": target, "weight": weight}, ignore_index=ignore_index, **chosen
         )
 
     return Form(
         (
-            _REDUCTION,
+            REDUCTION,
             Factor("weight", (False, True)),
             Factor("ignored", ("none", "some", "all"), {"some": 2}, weights={"all": 0.25}),
             Factor("ignore_index", (-100, 0, "last class", "past the classes", -1)),
@@ -175,8 +175,8 @@ def label_loss(*options: Factor) -> Form:
         ),
         build,
         edges=("reduction", "weight", "ignored"),
-        named=_NAMED,
-        invalid={"more labels": _longer("target"), "more weights": _longer("weight")},
+        named=NAMED,
+        invalid={"more labels": longer("target"), "more weights": longer("weight")},
         focus=lambda choices, rank: _class_axis(rank),
         min_rank=1,
         specials=values.specials_without("+inf", "all -inf"),

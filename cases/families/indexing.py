@@ -1,0 +1,3 @@
+from opconform.cases.op import Op
+
+OPS: list[Op] = []

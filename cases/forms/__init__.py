@@ -1,0 +1,1 @@
+"""How the calls of each family are put together."""

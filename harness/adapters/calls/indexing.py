@@ -1,0 +1,3 @@
+from opconform.harness.adapters.framework import Row
+
+CALLS: dict[str, dict[str, Row]] = {}

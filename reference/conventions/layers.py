@@ -1,0 +1,3 @@
+from opconform.reference.conventions.record import Convention
+
+CONVENTIONS: tuple[Convention, ...] = ()
