@@ -1,6 +1,5 @@
 """A case is plain data: everything needed to make one call again."""
 
-import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -81,8 +80,17 @@ def number_text(value: Any, dtype: str) -> str:
 
 
 def values_to_text(values: Array, dtype: str) -> str:
-    runs = itertools.groupby(number_text(each, dtype) for each in values.ravel().tolist())
-    return " ".join(text if (count := len(list(run))) == 1 else f"{text}*{count}" for text, run in runs)
+    flat = np.ravel(values)
+    starts = run_starts(flat)
+    runs = zip(flat[starts].tolist(), np.diff(starts, append=flat.size).tolist(), strict=True)
+    return " ".join(number_text(value, dtype) + f"*{count}" * (count > 1) for value, count in runs)
+
+
+def run_starts(flat: Array) -> Array:
+    """Where each run of identical values begins. All NaNs are alike, and -0 is not 0."""
+    before, after = flat[:-1], flat[1:]
+    same = (before == after) & (np.signbit(before) == np.signbit(after)) | np.isnan(before) & np.isnan(after)
+    return np.flatnonzero(np.r_[flat.size > 0, ~same])
 
 
 def values_from_text(text: str, dtype: str, shape: tuple[int, ...]) -> Array:

@@ -2,7 +2,7 @@
 
 import inspect
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,16 @@ import numpy as np
 from opconform.cases import values
 from opconform.cases.case import LAYOUTS, Case
 from opconform.cases.recipe import Draft, Factor, Form, Recipe, Shape
-from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, Array, represent
+from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, Array, repeated, represent
 from opconform.reference.record import Reference
 
 _COTANGENT_PERIOD = 61  # prime, so that it lines up with no row length
+
+
+@cache
+def _cotangent_pool(dtype: str) -> Array:
+    random = np.random.default_rng(0)
+    return represent(random.choice([-1, 1], 8192) * random.uniform(0.25, 2, 8192), dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +106,11 @@ class Op:
             return replace(case, cotangent=self._cotangent(case, draft.random))
 
     def _cotangent(self, case: Case, random: np.random.Generator) -> Array:
-        signs = random.choice([-1, 1], _COTANGENT_PERIOD)
-        cotangent = represent(signs * random.uniform(0.25, 2, _COTANGENT_PERIOD), case.dtype)
+        pool = _cotangent_pool(case.dtype)
+        start = int(random.random() * (pool.size - _COTANGENT_PERIOD))
+        cotangent = pool[start : start + _COTANGENT_PERIOD].copy()
         if not self.reference.masks or not np.isneginf(case.first.values).any():
             return cotangent
         # Nothing downstream can use the output of a masked entry.
         output = np.ravel(self.reference.numpy(**case.arguments))
-        return np.where(np.isfinite(output), np.resize(cotangent, output.shape), 0)
+        return np.where(np.isfinite(output), repeated(cotangent, output.shape), 0)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,7 @@ class Recipe:
         visible = {name: level for name, level in self.choices.items() if name not in values.FACTOR_NAMES}
         return repr((self.shape, visible, self.invalid))
 
-    @property
+    @cached_property
     def key(self) -> str:
         return repr((self.shape, self.choices, self.invalid, self.seed))
 

@@ -27,14 +27,15 @@ _EXTENT = Factor(
 )
 _PARITY = Factor("parity", ("even", "odd"), {"odd": 1})
 _CANDIDATES = 24
+_SHORT = (2,) * 18 + (3,) * 15 + (1,) * 6 + (4,) * 7 + (5,) * 4
 _CORE = {"dtype", "extent", "values", "special"}  # most hard faults need three of these at once
 
 
 def _shape(random: Generator, rank: int, focus: int, extent: str, odd: bool) -> Shape:
     if rank == 0:
         return ()
-    lengths = [int(each) for each in random.choice([2, 3, 1, 4, 5], rank, p=[0.36, 0.3, 0.12, 0.14, 0.08])]
-    lengths[focus] = int(random.choice([3, 5, 7] if odd else [2, 4, 6]))
+    lengths = [_SHORT[int(draw * len(_SHORT))] for draw in random.random(rank)]
+    lengths[focus] = 2 * int(random.integers(1, 4)) + odd
     axis = (focus + int(random.integers(1, rank))) % rank if extent in _ACROSS else focus
     if extent in ("length 1", "one row", "empty", "no rows"):
         lengths[axis] = int(extent in ("length 1", "one row"))
@@ -79,7 +80,7 @@ class Steering:
         sizes = [len(factor.levels) for factor in self._factors]
         self._groups = [g for size in (2, 3) for g in itertools.combinations(range(len(sizes)), size)]
         # A row of level indices times `_strides`, plus `_offsets`, numbers its combination in every group.
-        self._strides = np.zeros((len(sizes), len(self._groups)), int)
+        self._strides = np.zeros((len(sizes), len(self._groups)))  # floats, which multiply faster
         for column, group in enumerate(self._groups):
             for place, member in enumerate(group):
                 self._strides[member, column] = math.prod(sizes[later] for later in group[place + 1 :])
@@ -87,7 +88,7 @@ class Steering:
         self._offsets = np.cumsum(self._sizes) - self._sizes
         core = [sum(self._factors[member].name in _CORE for member in group) for group in self._groups]
         self._worth = np.array(
-            [(4 if len(g) == 2 else 1) * 2**n for g, n in zip(self._groups, core, strict=True)]
+            [(4 if len(g) == 2 else 1) * 2.0**n for g, n in zip(self._groups, core, strict=True)]
         )
         self._planned = np.zeros(self._sizes.sum(), bool)
         self._judged = np.zeros_like(self._planned)
@@ -96,13 +97,21 @@ class Steering:
             np.array([[[factor.fits(level, r, d) for level in factor.levels] for r in ranks] for d in dtypes])
             for factor in self._factors
         ]
-        self._shares = [np.array([f.weights.get(level, 1.0) for level in f.levels]) for f in self._factors]
+        shares = [np.array([f.weights.get(level, 1.0) for level in f.levels]) for f in self._factors]
+        # By factor, dtype and rank: the running share of the levels that fit, padded with ones.
+        self._thresholds = np.ones((len(sizes), len(dtypes), len(ranks), max(sizes)))
+        # The shares also damp the score, or the rare levels would win every time for being new.
+        self._damping = np.ones((len(sizes), max(sizes)))
+        for column, (fits, share) in enumerate(zip(self._fits, shares, strict=True)):
+            totals = np.cumsum(fits * share, -1)
+            self._thresholds[column, ..., : len(share)] = totals / np.maximum(totals[..., -1:], 1e-9)
+            self._damping[column, : len(share)] = np.minimum(share, 1) ** 0.15
 
     def groups(self, random: Generator, count: int, variants: int) -> Iterator[list[Recipe]]:
         """Structures, each filled with several kinds of values."""
         for _ in range(count):
             rows = np.zeros((_CANDIDATES, len(self._factors)), int)
-            choices = self._best(random, rows, range(len(self._factors)))
+            choices = self._best(random, rows, ([0], [1], list(range(2, len(self._factors)))))
             rank = choices["rank"]
             fitted = self._op.recipe((2,) * rank, choices).choices
             shape = _shape(
@@ -114,14 +123,14 @@ class Steering:
     def variants(self, random: Generator, recipe: Recipe, count: int) -> Iterator[Recipe]:
         free = [i for i, factor in enumerate(self._factors) if factor.name in values.FACTOR_NAMES]
         row = self._row(recipe)
-        self._planned[row @ self._strides + self._offsets] = True
+        self._planned[self._combinations(row)] = True
         for _ in range(0 if 0 in recipe.shape else count):
-            choices = self._best(random, np.tile(row, (_CANDIDATES, 1)), free)
+            choices = self._best(random, np.tile(row, (_CANDIDATES, 1)), (free,))
             yield self._op.recipe(recipe.shape, {**choices}, int(random.integers(2**31)))
 
     def mark_judged(self, recipe: Recipe) -> None:
         if all(recipe.choices.get(f.name, f.levels[0]) in f.levels for f in self._factors):
-            self._judged[self._row(recipe) @ self._strides + self._offsets] = True
+            self._judged[self._combinations(self._row(recipe))] = True
 
     def coverage(self) -> tuple[int, int, int, int]:
         """Pairs judged and possible, then triples. A few, such as "empty and odd", never occur."""
@@ -136,16 +145,20 @@ class Steering:
             counts[len(group)][1] += int(possible.sum())
         return counts[2][0], counts[2][1], counts[3][0], counts[3][1]
 
-    def _best(self, random: Generator, rows: Array, free: Sequence[int]) -> dict[str, Any]:
-        """Redraws the `free` columns of each row, and takes the row with the most that is new."""
+    def _combinations(self, rows: Array) -> Array:
+        return np.asarray((rows @ self._strides).astype(np.intp) + self._offsets)
+
+    def _best(self, random: Generator, rows: Array, stages: Sequence[list[int]]) -> dict[str, Any]:
+        """Redraws columns of each row, a stage at a time, and takes the row with the most that is new."""
         draws = random.random((len(self._factors), len(rows), 1))
-        for column in free:
-            totals = np.cumsum(self._fits[column][rows[:, 0], rows[:, 1]] * self._shares[column], 1)
-            rows[:, column] = (totals < draws[column] * totals[:, -1:]).sum(1)
-        combinations = rows @ self._strides + self._offsets
-        # The shares also damp the score, or the rare levels would win every time for being new.
-        damping = np.prod([np.minimum(self._shares[column][rows[:, column]], 1) for column in free], 0)
-        best = int(np.argmax(~self._planned[combinations] @ self._worth * damping**0.15))
+        damping = 1.0
+        for free in stages:
+            columns = np.array(free)[:, None]
+            levels = (self._thresholds[columns, rows[:, 0], rows[:, 1]] < draws[free]).sum(-1)
+            rows[:, free] = levels.T
+            damping = damping * self._damping[columns, levels].prod(0)
+        combinations = self._combinations(rows)
+        best = int((~self._planned[combinations] @ self._worth * damping).argmax())
         self._planned[combinations[best]] = True
         return {
             factor.name: factor.levels[index] for factor, index in zip(self._factors, rows[best], strict=True)

@@ -1,7 +1,8 @@
 """The random part of the search: hypothesis draws the structure, and a seed fills in the values."""
 
+import contextlib
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import hypothesis
@@ -24,7 +25,17 @@ def _levels(factor: Factor) -> st.SearchStrategy[Any]:
     return st.integers(0, len(repeated) - 1).map(repeated.__getitem__)
 
 
-def random_recipes(op: Op, factors: Sequence[Factor], count: int, seed: int) -> list[Recipe]:
+class _Enough(BaseException):
+    """Ends the draws. Hypothesis would take an Exception for a failure, and shrink it."""
+
+
+def random_recipes(
+    op: Op,
+    factors: Sequence[Factor],
+    count: int,
+    seed: int,
+    is_last: Callable[[Recipe], bool] = lambda recipe: False,
+) -> list[Recipe]:
     drawn: list[Recipe] = []
 
     # Every setting is spelled out, since hypothesis has other defaults under CI.
@@ -51,12 +62,15 @@ def random_recipes(op: Op, factors: Sequence[Factor], count: int, seed: int) -> 
             lengths[axis] = long[0] * long[1] + long[2] % 2
         choices = {factor.name: level for factor, level in zip(factors, levels, strict=True)}
         drawn.append(op.recipe(fit(lengths, axis), choices, seed + len(drawn)))
+        if is_last(drawn[-1]):
+            raise _Enough
 
     home = configuration.storage_directory(intent_to_write=False)
     with tempfile.TemporaryDirectory() as scratch:  # or it leaves .hypothesis/ in the user's folder
         configuration.set_hypothesis_home_dir(scratch)
         try:
-            collect()
+            with contextlib.suppress(_Enough):
+                collect()
         finally:
             configuration.set_hypothesis_home_dir(getattr(home, "path", home))  # type: ignore[arg-type]
     return drawn[:count]

@@ -1,5 +1,6 @@
 """The numbers in a case: an overall kind, and special values at telling places."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -106,7 +107,7 @@ def _integers(random: Generator, shape: tuple[int, ...], dtype: str, kind: str, 
     if dtype == "bool":
         return random.random(shape) < {"positive": 1, "negative": 0, "large": 0.95}.get(kind, 0.5)
     # Narrow types reach their limits, but no result may leave int64, where overflow is undefined.
-    room = (62 - int(np.prod(shape)).bit_length()) // degree
+    room = (62 - math.prod(shape).bit_length()) // degree
     top = min(int(np.iinfo(dtype).max), 2**room)
     small = min(9, top)
     ranges = {"ties": (1, min(2, top)), "offset": (max(top - 9, 1), top), "large": (top // 2 + 1, top)}
@@ -118,7 +119,7 @@ def _integers(random: Generator, shape: tuple[int, ...], dtype: str, kind: str, 
         sizes = np.full(shape, sizes.flat[0] if top > 1 else 1)
     if dtype == "uint8" or kind in ("positive", "constant", "offset", "large"):
         return np.asarray(sizes)
-    return np.asarray(-sizes if kind == "negative" else sizes * random.choice([-1, 1], shape))
+    return np.asarray(-sizes if kind == "negative" else np.where(random.random(shape) < 0.5, sizes, -sizes))
 
 
 def fill(
@@ -126,7 +127,7 @@ def fill(
 ) -> Array:
     if 0 in shape:
         return np.zeros(shape)
-    places = as_rows(np.arange(np.prod(shape, dtype=int)).reshape(shape), axis)
+    places = as_rows(np.arange(math.prod(shape)).reshape(shape), axis)
     length = places.shape[1]
     if dtype in FORMATS:
         rows = domain.adjust(_FLOAT_KINDS[kind](random.standard_normal(places.shape), dtype), length)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, number_text, values_to_text
+from opconform.cases.case import Case, number_text, run_starts, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import error_text
 from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_name
@@ -35,7 +35,7 @@ def shape_text(shape: Sequence[int]) -> str:
 
 def array_text(values: Array, dtype: str) -> str:
     flat = np.ravel(values)
-    if flat.size > _SHOWN and np.count_nonzero(np.diff(flat)) < _SHOWN // 2:
+    if flat.size > _SHOWN and run_starts(flat).size <= _SHOWN // 2:
         return f"[{values_to_text(values, dtype).replace(' ', ', ').replace('*', ' x ')}]"
     numbers = [number_text(each, dtype) for each in flat[:_SHOWN].tolist()]
     return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
@@ -170,6 +170,9 @@ def _check_tensor(
             if check != "gradient":
                 verdict.outcomes.setdefault(check, "unchecked")
             return
+        if observed == expected:
+            verdict.record(check, prefix + quality)
+            return
         failure = Failure(
             check,
             prefix + quality,
@@ -182,7 +185,7 @@ def _check_tensor(
             shape,
             backward=bool(subject),
         )
-        verdict.record(check, prefix + quality, None if observed == expected else failure)
+        verdict.record(check, prefix + quality, failure)
 
     if "foreign" in seen:
         got = seen["foreign"]
@@ -255,9 +258,14 @@ def _check_numbers(
     else:
         verdict.record(check, aspect)
         # A result that is empty, or all NaN or 0.0, says little about when a wrong number appears.
-        telling = (np.isfinite(e) & ((e != 0) | (e.dtype.kind != "f")) for e in grade.expected.values())
-        if not any(each.any() for each in telling):
+        if not any(map(_is_telling, grade.expected.values())):
             verdict.cleared.discard(aspect)
+
+
+def _is_telling(expected: Array) -> bool:
+    if expected.size and (expected.dtype.kind != "f" or 0 < abs(expected.item(0)) < math.inf):
+        return True
+    return bool((np.isfinite(expected) & (expected != 0)).any())
 
 
 def _check_backward(

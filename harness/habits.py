@@ -16,8 +16,8 @@ _FOLLOWED = "!"  # marks a choice that --follow made the rule
 
 
 def applicable(case: Case) -> list[Convention]:
-    arguments = case.typed_arguments
-    return [] if case.invalid else [c for c in conventions_of(case.op) if c.applies(arguments, case.dtype)]
+    arguments, dtype = case.typed_arguments, case.dtype
+    return [] if case.invalid else [c for c in conventions_of(case.op) if c.applies(arguments, dtype)]
 
 
 def judge_under(target: Target, case: Case, seen: Observation, choices: Mapping[str, str]) -> Verdict:
@@ -29,6 +29,8 @@ def _judge_all(
     target: Target, case: Case, seen: Observation, choices: Mapping[str, str], conventions: list[Convention]
 ) -> list[Verdict]:
     """The verdicts under the readings of the open conventions that fit best."""
+    if not conventions:
+        return [checks.judge(target, case, seen, [])]
     for convention in conventions:
         choice = choices.get(convention.topic, RAISES)
         if convention.may_raise and choice.lstrip(_FOLLOWED) == RAISES and not seen.unsupported:

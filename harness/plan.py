@@ -60,12 +60,14 @@ class Plan:
         if self._structures is not None:
             wanted = min(examples, max(1, round(self._structures * 0.15 * examples / 200)) * self._fillings)
         recipes: list[Recipe] = []
+
+        def take(recipe: Recipe) -> bool:
+            if self._op.build(recipe) is not None:
+                recipes.extend([recipe, *self.steering.variants(random, recipe, self._fillings - 1)])
+            return len(recipes) >= wanted
+
         # Some draws make no case, and an empty array has just one filling.
-        for recipe in strategies.random_recipes(
-            self._op, self._factors, 2 * -(-wanted // self._fillings), seed
-        ):
-            if len(recipes) < wanted and self._op.build(recipe) is not None:
-                recipes += [recipe, *self.steering.variants(random, recipe, self._fillings - 1)]
+        strategies.random_recipes(self._op, self._factors, 2 * -(-wanted // self._fillings), seed, take)
         return Planned(recipes[:wanted], examples - wanted)
 
     def _share(self, fraction: float) -> int | None:

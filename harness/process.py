@@ -96,6 +96,7 @@ class TargetProcess:
         self.stop_worker()
         forks = self.description["forks"]
         self._channel, theirs = socket.socketpair()
+        self._ahead = bytearray()
         with theirs:
             socket.send_fds(self._control, [b"w"], [theirs.fileno()])
         if forks:
@@ -184,7 +185,7 @@ class TargetProcess:
                 raise EOFError
 
         try:
-            return wire.receive(channel, watch)
+            return wire.receive(channel, watch, None if channel is self._control else self._ahead)
         except Died as death:
             death.output = self._tail()
             self._stop()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ PLAIN_RESULTS = ("shape", "numel")  # metadata: Python values will do, and so wi
 _DTYPE_NAME = re.compile(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$")
 
 
+@lru_cache(256)
 def dtype_name(text: str | None) -> str | None:
     """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
     match = _DTYPE_NAME.search((text or "").lower())

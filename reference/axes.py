@@ -23,15 +23,23 @@ def reduced_length(shape: tuple[int, ...], axis: Axis) -> int:
     return math.prod(shape[each] for each in reduced_axes(axis, len(shape)))
 
 
+@functools.lru_cache(4096)
 def reduced_shape(shape: tuple[int, ...], axis: Axis, keepdims: bool) -> tuple[int, ...]:
     axes = reduced_axes(axis, len(shape))
     return tuple(1 if i in axes else length for i, length in enumerate(shape) if keepdims or i not in axes)
 
 
+@functools.lru_cache(4096)
+def _folding(shape: tuple[int, ...], axis: Axis) -> tuple[tuple[int, ...], tuple[int, int]]:
+    axes = reduced_axes(axis, len(shape))
+    kept = tuple(i for i in range(len(shape)) if i not in axes)
+    order = kept + axes if kept and axes and kept[-1] > axes[0] else ()
+    return order, (math.prod(shape[i] for i in kept), math.prod(shape[i] for i in axes))
+
+
 def as_rows(x: Any, axis: Axis) -> Any:
     """An array or tensor as a matrix with one row for each result."""
-    axes = reduced_axes(axis, x.ndim)
-    shape, kept = x.shape, tuple(i for i in range(x.ndim) if i not in axes)
-    if kept and axes and kept[-1] > axes[0]:
-        x = x.permute(kept + axes) if hasattr(x, "permute") else x.transpose(kept + axes)
-    return x.reshape(math.prod(shape[i] for i in kept), math.prod(shape[i] for i in axes))
+    order, folded = _folding(x.shape, axis)
+    if order:
+        x = x.permute(order) if hasattr(x, "permute") else x.transpose(order)
+    return x if x.shape == folded else x.reshape(folded)

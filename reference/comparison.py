@@ -49,7 +49,9 @@ def distance(observed: Array, expected: Array, precision: FloatFormat) -> Array:
 
 def last_place(expected: Array, precision: FloatFormat) -> Array:
     """What the final roundings and a library's exp or log may cost, whatever the conditioning."""
-    size = np.where(np.isfinite(expected), np.abs(expected), 0)
+    size = np.abs(expected)
+    if not size.max(initial=0) < np.inf:
+        size = np.where(np.isfinite(size), size, 0)
     return np.asarray((2 if precision.is_half else 8) * precision.eps * size + 4 * precision.underflow)
 
 
@@ -72,9 +74,14 @@ def compare(
     """Flat arrays. `movement(k)` is how far rounding moved each element in the k-th sample."""
     if expected.size == 0:
         return Grade("pass")
+    gap = np.abs(observed - expected)
+    ratio = gap / floor
+    worst = int(ratio.argmax())  # a NaN counts as the highest
+    if ratio[worst] <= 1 and floor[worst] < precision.largest:
+        return Grade("pass", nearest=(float(gap[worst]), float(floor[worst])))
     error, bound = distance(observed, expected, precision), floor
     for sample in range(_SAMPLES):
-        if movement is None or np.all(error <= bound):
+        if movement is None or (error <= bound).all():
             break
         if sample in _HOPELESS:
             widest = np.max(bound, where=np.isfinite(bound), initial=0)
@@ -111,4 +118,4 @@ def worst_of(grades: list[Grade]) -> Grade:
         ratio = grade.nearest[0] / grade.nearest[1] if grade.nearest else 0.0
         return ("pass", "unjudged", "fail").index(grade.status), 0.0 if grade.miss else ratio
 
-    return max(grades, key=severity)
+    return grades[0] if len(grades) == 1 else max(grades, key=severity)

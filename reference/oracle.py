@@ -1,5 +1,6 @@
 """What one call should return, and how a returned value or gradient measures up."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -18,11 +19,19 @@ from opconform.reference.comparison import (
     last_place,
     worst_of,
 )
-from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.dtypes import FORMATS, Array, repeated
 from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments, Reference
 
 _OUTPUT = ""
+
+
+def _identical(first: Array, second: Array) -> bool:
+    return first.dtype == second.dtype and first.tobytes() == second.tobytes()
+
+
+def _with_expected(grade: Grade, expected: Mapping[str, Array]) -> Grade:
+    return Grade(grade.status, grade.miss, grade.nearest, expected)
 
 
 class Oracle:
@@ -40,7 +49,7 @@ class Oracle:
         self._precision = FORMATS.get(dtype) or FORMATS.get(result_dtype, FORMATS["float64"])
         self.value: Array = np.asarray(reference.numpy(**arguments))
         self._inputs = {} if cotangent is None else {n: arguments[n] for n in reference.inputs(arguments)}
-        self._cotangent = np.resize(0.0 if cotangent is None else cotangent, self.value.shape)
+        self._cotangent = repeated(np.zeros(1) if cotangent is None else cotangent, self.value.shape)
         self._samples: dict[int, dict[str, Array]] = {}
 
     def grade_value(self, observed: Array) -> Grade:
@@ -56,16 +65,19 @@ class Oracle:
                 return UNJUDGED
             expected = expected.astype(self._result_dtype)  # a narrow integer result wraps
             grade = compare_exactly(observed.ravel(), expected)
-            return replace(grade, expected={_OUTPUT: expected.reshape(self.value.shape)})
+            return _with_expected(grade, {_OUTPUT: expected.reshape(self.value.shape)})
         floor = last_place(expected, self._precision)
         if self._result_dtype not in FORMATS:
             if not np.isfinite(expected).all():
                 return UNJUDGED  # no integer is right
             floor = floor + (expected != np.rint(expected))  # a fraction may be cut off either way
-        if self._compare(_OUTPUT, second, expected, floor).status == "fail":
+        if (
+            not _identical(second, expected)
+            and self._compare(_OUTPUT, second, expected, floor).status == "fail"
+        ):
             return UNJUDGED
         grade = self._compare(_OUTPUT, observed.astype(np.float64).ravel(), expected, floor)
-        return replace(grade, expected={_OUTPUT: self.value})
+        return _with_expected(grade, {_OUTPUT: self.value})
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
         if not self._differentiable_here() or not self._gradients_confirmed():
@@ -74,7 +86,7 @@ class Oracle:
         grade = worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
         if grade.status == "pass" and self._reference.kinks and len(flat) > 1:
             grade = worst_of([grade, self._grade_jointly(flat)])
-        return replace(grade, expected={name: self._exact[name] for name in observed})
+        return _with_expected(grade, {name: self._exact[name] for name in observed})
 
     def _grade_gradient(self, name: str, observed: Array) -> Grade:
         expected = self._exact[name].ravel()
@@ -91,7 +103,9 @@ class Oracle:
             tolerance = last_place(reach, self._precision)
             tolerance += 2.0**-46 * np.abs(self._cotangent).max(initial=0)  # the sums are made in float64
             return subgradients.check_ties(name, x, axis, observed, expected, tolerance)
-        graded, wanted = np.where(defined, observed, 0), np.where(defined, expected, 0)
+        graded, wanted = observed, expected
+        if not defined.all():
+            graded, wanted = np.where(defined, observed, 0), np.where(defined, expected, 0)
         floor = last_place(wanted, self._precision)
         grade = self._compare(name, graded, wanted, floor)
         if grade.status != "pass" and self._reference.kinks:
@@ -142,10 +156,10 @@ class Oracle:
     def _differentiable_here(self) -> bool:
         masks = self._reference.masks
         for value in self._arguments.values():
-            if isinstance(value, np.ndarray) and not np.all(np.isfinite(value) | masks & (value == -np.inf)):
+            if isinstance(value, np.ndarray) and not (value < np.inf if masks else np.isfinite(value)).all():
                 return False
         representable = np.abs(self.value) <= self._precision.largest
-        return bool(np.all(representable | masks & (self._cotangent == 0)))
+        return bool((representable | (self._cotangent == 0) if masks else representable).all())
 
     def _gradients_confirmed(self) -> bool:
         def function(inputs: Mapping[str, Array]) -> Array:
@@ -205,12 +219,16 @@ class Oracle:
             for name, value in {**self._arguments, **changed}.items()
         }
         leaves = [arguments[name].requires_grad_() for name in self._inputs]
-        with torch.enable_grad():
+        with contextlib.nullcontext() if torch.is_grad_enabled() else torch.enable_grad():
             output = self._reference.torch(**arguments)
         results = {_OUTPUT: output.detach().numpy()}
         if leaves and output.requires_grad:
-            gradients = torch.autograd.grad(
-                output, leaves, torch.from_numpy(cotangent), materialize_grads=True
+            # Straight to the engine: torch.autograd.grad first imports sympy, which takes a second.
+            gradients = torch.autograd.Variable._execution_engine.run_backward(
+                (output,), (torch.from_numpy(cotangent),), False, False, tuple(leaves), True, False
             )
-            return results | {name: each.numpy() for name, each in zip(self._inputs, gradients, strict=True)}
+            return results | {
+                name: np.zeros(x.shape) if each is None else each.numpy()
+                for (name, x), each in zip(self._inputs.items(), gradients, strict=True)
+            }
         return results | {name: np.full(x.shape, np.nan) for name, x in self._inputs.items()}

@@ -96,12 +96,17 @@ def _logsumexp(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
     return result if keepdims else np.squeeze(result, axis)
 
 
+def all_finite(x: Any) -> bool:
+    """Lets ordinary cases skip the masking, whose every step is dear under coarse rounding."""
+    return bool(np.isfinite(x.detach().numpy()).all())
+
+
 def torch_peak(x: Any, axis: int) -> Any:
     """The shift that keeps exp in range."""
     if x.shape[axis] == 0:
         return x.sum(axis, keepdim=True)
     peak = x.max(axis, keepdim=True).values
-    return _against_itself(torch.where(peak.isfinite(), peak, 0.0))
+    return _against_itself(peak if all_finite(peak) else torch.where(peak.isfinite(), peak, 0.0))
 
 
 def _torch_logsumexp(rows: Any) -> Any:
@@ -109,10 +114,11 @@ def _torch_logsumexp(rows: Any) -> Any:
     shifted = rows - peak
     result = (shifted.exp().sum(1, keepdim=True).log() + peak).detach()
     # Zero, but it gives the backward pass that kernels have: from the rounded result.
-    counted = rows.isfinite() & result.isfinite()
-    shares = torch.where(counted, rows.detach() - result, -math.inf).exp()
-    change = torch.where(counted, shifted - shifted.detach(), 0.0)
-    return result + ((shares * change).sum(1, keepdim=True) + (peak - peak.detach()))
+    logs, change = rows.detach() - result, shifted - shifted.detach()
+    if not all_finite(logs):
+        counted = logs.isfinite()
+        logs, change = torch.where(counted, logs, -math.inf), torch.where(counted, change, 0.0)
+    return result + ((logs.exp() * change).sum(1, keepdim=True) + (peak - peak.detach()))
 
 
 def _extreme(name: str) -> Reference:

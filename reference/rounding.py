@@ -14,7 +14,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.reference.axes import as_rows
-from opconform.reference.dtypes import Array, FloatFormat
+from opconform.reference.dtypes import Array, FloatFormat, repeated
 
 # These only move or pick values, so they round nothing.
 _EXACT = frozenset(
@@ -91,7 +91,7 @@ class CoarseRounding(TorchDispatchMode):
     def _noise(self, like: Array) -> Array:
         start = self._random.randrange(_NOISE.size // 2)
         noise = _NOISE[start : start + like.size]
-        return noise.reshape(like.shape) if noise.size == like.size else np.resize(noise, like.shape)
+        return noise.reshape(like.shape) if noise.size == like.size else repeated(noise, like.shape)
 
     def _round(self, values: Array, overflow: bool) -> None:
         """In place. Zeros stay zeros."""
@@ -101,13 +101,16 @@ class CoarseRounding(TorchDispatchMode):
         else:
             values *= 1 + self._unit * self._noise(values)
         sizes, step = np.abs(values), 2 * self._precision.underflow
+        largest = sizes.max(initial=0)
+        if largest == 0:
+            return
         if not sizes.min(initial=np.inf) > step / self._unit:
             if self._keep_ties:
                 values[sizes < step] = 0
             values += (
                 np.sign(values) * step * (self._shift - 0.75 if self._keep_ties else self._noise(values) / 2)
             )
-        if overflow and not sizes.max() <= self._precision.largest:
+        if overflow and not largest <= self._precision.largest:
             values[sizes > self._precision.largest] *= np.inf
 
     def _drift(self, name: str, func: Any, args: Any, kwargs: Any, total: Array) -> Any:

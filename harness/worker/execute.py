@@ -126,7 +126,9 @@ class Executor:
         # The cotangent fits the output as it came back, so that a wrong shape or dtype hides nothing.
         dtype = next((name for name in self._makers if name in (output["dtype"] or "")), plan["dtype"])
         shape = plan["shape"] if output["shape"] is None else output["shape"]
-        array = np.resize(plan["cotangent"], shape).astype("float32" if dtype == "bfloat16" else dtype)
+        pattern, size = plan["cotangent"], functools.reduce(operator.mul, shape, 1)
+        array = pattern[:size].reshape(shape) if size <= pattern.size else np.resize(pattern, shape)
+        array = array.astype("float32" if dtype == "bfloat16" else dtype)
         cotangent = self._make({"make": self._makers[dtype]}, array)
         before = self._values(cotangent).copy()
         names = plan["inputs"]

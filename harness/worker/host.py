@@ -35,8 +35,9 @@ def _serve(channel: socket.socket, user_names: dict[str, Any]) -> None:
         wire.send(channel, {"error": describe_error(error)})
         return
     wire.send(channel, {})
+    ahead = bytearray()
     while True:
-        for request in wire.receive(channel)["requests"]:
+        for request in wire.receive(channel, ahead=ahead)["requests"]:
             for reply in executor.run(request):
                 wire.send(channel, reply)
 

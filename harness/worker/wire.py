@@ -10,6 +10,7 @@ from typing import Any, Callable
 import numpy as np
 
 _LENGTH = struct.Struct("!I")
+_BLOCK = 1 << 17
 
 
 def send(channel: socket.socket, message: dict[str, Any]) -> None:
@@ -23,20 +24,27 @@ def send(channel: socket.socket, message: dict[str, Any]) -> None:
     channel.sendall(b"".join([_LENGTH.pack(len(header)), header, *blocks]))
 
 
-def receive(channel: socket.socket, while_waiting: Callable[[], None] = lambda: None) -> dict[str, Any]:
-    """`while_waiting` runs whenever the channel's timeout passes, and may raise. EOFError if it closes."""
+def receive(
+    channel: socket.socket, while_waiting: Callable[[], None] = lambda: None, ahead: bytearray | None = None
+) -> dict[str, Any]:
+    """`while_waiting` runs whenever the channel's timeout passes, and may raise. EOFError if it closes.
+
+    With `ahead`, it reads all that has come, and keeps there what belongs to later messages.
+    """
+    waiting = bytearray() if ahead is None else ahead
 
     def read(count: int) -> bytearray:
-        data = bytearray()
-        while len(data) < count:
+        while len(waiting) < count:
             try:
-                block = channel.recv(min(count - len(data), 1 << 20))
+                block = channel.recv(min(count - len(waiting), _BLOCK) if ahead is None else _BLOCK)
             except socket.timeout:
                 while_waiting()
                 continue
             if not block:
                 raise EOFError
-            data += block
+            waiting.extend(block)
+        data = waiting[:count]
+        del waiting[:count]
         return data
 
     def restore(fields: dict[str, Any]) -> Any:
