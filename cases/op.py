@@ -109,7 +109,7 @@ class Op:
         pool = _cotangent_pool(case.dtype)
         start = int(random.random() * (pool.size - _COTANGENT_PERIOD))
         cotangent = pool[start : start + _COTANGENT_PERIOD].copy()
-        if not self.reference.masks or not np.isneginf(case.first.values).any():
+        if not self.reference.has_marks or not self.reference.left_out(case.first.values).any():
             return cotangent
         # Nothing downstream can use the output of a masked entry.
         output = np.ravel(self.reference.numpy(**case.arguments))

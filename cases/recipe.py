@@ -101,6 +101,6 @@ class Form:
     specials: tuple[str, ...] = tuple(values.SPECIALS)
     kinds: tuple[str, ...] = values.KINDS
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
-    lead: str = ""  # the tensor whose dtype is the case's, if that is not the first parameter
+    lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".
     features: Callable[[Case], Mapping[str, bool | int | float | str]] | None = None

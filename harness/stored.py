@@ -1,5 +1,6 @@
 """Cases to and from the form that reports and baselines store, and as one line for people."""
 
+import math
 from typing import Any
 
 from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
@@ -21,7 +22,11 @@ def _store_array(tensor: Tensor) -> StoredArray:
 def store(case: Case) -> StoredCase:
     cotangents = [] if case.cotangent is None else [_store_array(Tensor(case.cotangent, case.dtype))]
     arrays = {name: _store_array(tensor) for name, tensor in case.tensors.items()}
-    return StoredCase(case.op, arrays, dict(case.options), cotangents, case.invalid)
+    # Strict JSON has no infinity, which an option such as a norm's order may be.
+    options = {
+        name: {"float": str(v)} if v in (math.inf, -math.inf) else v for name, v in case.options.items()
+    }
+    return StoredCase(case.op, arrays, options, cotangents, case.invalid)
 
 
 def _restore_array(stored: StoredArray) -> Tensor:
@@ -30,8 +35,10 @@ def _restore_array(stored: StoredArray) -> Tensor:
     return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
 
 
-def _with_tuples(value: Any) -> Any:
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+def _restore_option(value: Any) -> Any:
+    if isinstance(value, dict):
+        return float(str(value.get("float")))
+    return tuple(map(_restore_option, value)) if isinstance(value, list) else value
 
 
 def restore(stored: StoredCase) -> Case:
@@ -46,10 +53,10 @@ def restore(stored: StoredCase) -> Case:
     if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
         raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
     options = {
-        name: value if name in _LIST_OPTIONS else _with_tuples(value)
+        name: value if name in _LIST_OPTIONS else _restore_option(value)
         for name, value in stored.options.items()
     }
-    order = sorted(parameters, key=lambda name: name != op.form.lead)
+    order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
     tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
     cotangent = _restore_array(stored.cotangents[0]).values if stored.cotangents else None
     return Case(stored.op, tensors, options, cotangent, stored.invalid)

@@ -67,6 +67,14 @@ class Oracle:
             grade = compare_exactly(observed.ravel(), expected)
             return _with_expected(grade, {_OUTPUT: expected.reshape(self.value.shape)})
         floor = last_place(expected, self._precision)
+        if self._reference.exact:
+            if not np.array_equal(second, expected, equal_nan=True):
+                return UNJUDGED
+            floor = last_place(np.zeros(expected.shape), self._precision)
+            grade = compare(
+                _OUTPUT, observed.astype(np.float64).ravel(), expected, floor, self._precision, None
+            )
+            return _with_expected(grade, {_OUTPUT: self.value})
         if self._result_dtype not in FORMATS:
             if not np.isfinite(expected).all():
                 return UNJUDGED  # no integer is right
@@ -92,20 +100,27 @@ class Oracle:
         expected = self._exact[name].ravel()
         x, axis = self._inputs[name], self._reference.along(self._arguments)
         defined = np.isfinite(expected)
-        if self._reference.masks and x.size and x.min() == -np.inf:  # a row may have no entry left
-            left = np.any(x > -np.inf, reduced_axes(axis, x.ndim), keepdims=True)
+        if name in self._near_kink:
+            defined &= ~(np.broadcast_to(self._near_kink[name], x.shape).ravel() & np.isfinite(observed))
+        if (
+            self._reference.has_marks and (left_out := self._reference.left_out(x)).any()
+        ):  # a row may have no entry left
+            left = np.any(~left_out, reduced_axes(axis, x.ndim), keepdims=True)
             defined &= np.broadcast_to(left, x.shape).ravel()
         if not defined.any():
             return UNJUDGED if expected.size else Grade("pass")
+        graded, wanted = observed, expected
+        if not defined.all():
+            graded, wanted = np.where(defined, observed, 0), np.where(defined, expected, 0)
+        at_ties = self._reference.at_ties
+        if at_ties and (grade := at_ties(self._arguments, self._cotangent, graded, self._precision)):
+            return grade
         if self._reference.selects and self._arguments.get("ties") is None:
             # Several results may draw on one element, and their cotangents may cancel.
             reach = np.where(expected != 0, 2 * np.abs(self._cotangent).max(initial=0), 0)
             tolerance = last_place(reach, self._precision)
             tolerance += 2.0**-46 * np.abs(self._cotangent).max(initial=0)  # the sums are made in float64
-            return subgradients.check_ties(name, x, axis, observed, expected, tolerance)
-        graded, wanted = observed, expected
-        if not defined.all():
-            graded, wanted = np.where(defined, observed, 0), np.where(defined, expected, 0)
+            return subgradients.check_ties(name, x, axis, graded, wanted, tolerance)
         floor = last_place(wanted, self._precision)
         grade = self._compare(name, graded, wanted, floor)
         if grade.status != "pass" and self._reference.kinks:
@@ -154,9 +169,10 @@ class Oracle:
         return compare(name, observed, expected, floor, self._precision, movement)
 
     def _differentiable_here(self) -> bool:
-        masks = self._reference.masks
-        for value in self._arguments.values():
-            if isinstance(value, np.ndarray) and not (value < np.inf if masks else np.isfinite(value)).all():
+        masks = self._reference.has_marks
+        for value in (each for each in self._arguments.values() if isinstance(each, np.ndarray)):
+            finite = np.isfinite(value)
+            if not finite.all() and not (finite | self._reference.left_out(value)).all():
                 return False
         representable = np.abs(self.value) <= self._precision.largest
         return bool((representable | (self._cotangent == 0) if masks else representable).all())
@@ -165,11 +181,16 @@ class Oracle:
         def function(inputs: Mapping[str, Array]) -> Array:
             return np.asarray(self._reference.numpy(**{**self._arguments, **inputs}))
 
+        smooth = self._exact | {
+            n: np.where(near, np.nan, self._exact[n])
+            for n, near in self._near_kink.items()
+            if n in self._inputs
+        }
         if self._arguments.get("ties") != "full" and differences.confirms(
-            function, self._inputs, self._cotangent, self._exact
+            function, self._inputs, self._cotangent, smooth
         ):
             return True
-        if not (self._reference.kinks or self._reference.selects):
+        if not (self._reference.kinks or self._reference.selects or self._reference.at_ties):
             return False
         # A difference across a kink proves nothing, so the witnesses meet a little way off.
         random = np.random.default_rng(0)
@@ -178,6 +199,11 @@ class Oracle:
             for name, x in self._inputs.items()
         }
         return differences.confirms(function, point, self._cotangent, self._run_torch(point, self._cotangent))
+
+    @cached_property
+    def _near_kink(self) -> Mapping[str, Array]:
+        near_kink = self._reference.near_kink
+        return {} if near_kink is None else near_kink(self._arguments, self._precision)
 
     @cached_property
     def _in_range(self) -> bool:
@@ -205,7 +231,9 @@ class Oracle:
             moved = {
                 name: rounding.perturb(value)
                 for name, value in self._arguments.items()
-                if isinstance(value, np.ndarray) and value.dtype.kind == "f"
+                if isinstance(value, np.ndarray)
+                and value.dtype.kind == "f"
+                and not self._reference.exact_inputs
             }
             cotangent = rounding.perturb(self._cotangent)
             with rounding:

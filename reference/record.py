@@ -5,7 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from opconform.reference.axes import Axis
+from opconform.reference.comparison import Grade
 from opconform.reference.dtypes import Array, FloatFormat
 
 # By name: arrays and options. A list of arrays is spread over `name_0`, `name_1` and so on. Rules for
@@ -59,6 +62,15 @@ class Reference:
     selects: bool = False  # an order statistic of each row: tied elements may share the gradient
     kinks: bool = False  # piecewise smooth in each element
     masks: bool = False  # -inf marks an entry to leave out, and the gradient is still defined
+    skips_nan: bool = False  # so does NaN
+    exact: bool = False  # the result's elements are picked, not computed, so no rounding is allowed
+    # at_ties(arguments, cotangent, observed, precision) grades the flat gradient where neither `selects` nor
+    # `kinks` describes the valid ones. It gives None to leave the case to them, or to the usual comparison.
+    at_ties: Callable[[Arguments, Array, Array, FloatFormat], Grade | None] | None = None
+    # For kinks that are not elementwise: by input, a mask (it may broadcast) of the elements whose gradient
+    # jumps within a rounding of this call. Any finite gradient passes there.
+    near_kink: Callable[[Arguments, FloatFormat], Mapping[str, Array]] | None = None
+    exact_inputs: bool = False  # the op jumps, so the result at a moved input is no sound kernel's
     conserves: bool = False  # in each row, the gradient sums to the cotangent at any offset
     in_range: Callable[[Arguments, FloatFormat], bool] | None = None  # false if some order overflows
     # For an op that returns several tensors: their labels, in order. A case judges one of them, and both
@@ -66,6 +78,14 @@ class Reference:
     outputs: Callable[[Arguments], Sequence[str | int]] | None = None
     also_right: Callable[[Arguments, Array], bool] | None = None  # another valid result, as at tied indices
     plain_indices: bool = False  # an int64 result is indices, in whatever dtype the framework has for them
+
+    @property
+    def has_marks(self) -> bool:
+        return self.masks or self.skips_nan
+
+    def left_out(self, x: Array) -> Array:
+        """Where x holds the mark of an entry to leave out."""
+        return np.asarray(self.masks & (x == -np.inf) | self.skips_nan & np.isnan(x))
 
     def inputs(self, arguments: Arguments) -> tuple[str, ...]:
         """The arrays of this call that have a gradient: not a Python scalar, None or an integer array."""

@@ -4,6 +4,7 @@ The worker runs this text and a repro prints it, so a repro is what really ran. 
 `{t}` is a tensor, `{array}` a NumPy array, `{dtype}` a dtype's name and `{device}` the --device.
 """
 
+import math
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -90,6 +91,8 @@ class _Formatter(string.Formatter):
         value = self._case.options[name]
         if format_spec == "list" and value is not None:
             return repr([value] if isinstance(value, int) else list(value))
+        if value in (math.inf, -math.inf):
+            return f"float('{value}')"
         return str(value) if format_spec == "bare" else repr(value)
 
 

@@ -12,10 +12,13 @@ from opconform import ops
 
 
 class Witness:
-    """The arguments of a call that shows a fault, and optionally a call to make before it."""
+    """The arguments of a call that shows a fault, and optionally a call to make before it.
 
-    def __init__(self, *arguments, after=None, **options):
-        self.arguments, self.options, self.after = arguments, options, after
+    `output` is the place of the result to look at, if there are several.
+    """
+
+    def __init__(self, *arguments, after=None, output=0, **options):
+        self.arguments, self.options, self.after, self.output = arguments, options, after, output
 
 
 @dataclass(frozen=True)

@@ -49,6 +49,7 @@ def _observe(function, witness):
     seen = {"crash": False, "raises": False}
     try:
         output = function(*arguments, **witness.options)
+        output = output[witness.output] if isinstance(output, tuple) else output
         seen |= {"shape": output.shape, "dtype": output.dtype, "device": output.device}
         if not output.is_meta:
             seen["value"] = [output.detach().flatten()]
