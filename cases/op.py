@@ -11,7 +11,8 @@ from opconform.cases import values
 from opconform.cases.case import LAYOUTS, Case
 from opconform.cases.recipe import Draft, Factor, Form, Recipe, Shape
 from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, Array, repeated, represent
-from opconform.reference.record import Reference
+from opconform.reference.oracle import Oracle
+from opconform.reference.record import Arguments, Reference
 
 _COTANGENT_PERIOD = 61  # prime, so that it lines up with no row length
 
@@ -82,6 +83,14 @@ class Op:
     def result_shape(self, case: Case) -> Shape:
         with np.errstate(all="ignore"):
             return tuple(np.shape(self.reference.numpy(**case.arguments)))
+
+    def allows_dtype(self, case: Case, dtype: str) -> bool:
+        """Whether the result may have this dtype instead of `result_dtype`."""
+        return False
+
+    def oracle(self, case: Case, arguments: Arguments, precision: str, result_dtype: str) -> Oracle:
+        """A user's own op may raise NoAnswer."""
+        return Oracle(self.reference, arguments, precision, result_dtype, case.cotangent)
 
     def recipe(self, shape: Shape, choices: dict[str, Any], seed: int = 0, invalid: str = "") -> Recipe:
         """Takes the simplest level for each choice that is missing or does not fit."""

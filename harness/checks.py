@@ -16,10 +16,11 @@ from opconform.reference.comparison import Grade
 from opconform.reference.conventions import Outcome
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array
 from opconform.reference.oracle import Oracle
+from opconform.reference.record import NoAnswer
 
 NUMERIC_ASPECTS = ("value", "gradient value")
 _SHOWN = 12  # elements of an array
-_PARTICULARS = re.compile(rf"\[[^\]]*\]|\([\d, -]*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
+_PARTICULARS = re.compile(rf"\[[^\]]*\]|\((?:[\d, -]|newaxis)*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
 _HOW_WRONG = {
     "wrong": "is wrong",
     "nan": "is NaN",
@@ -59,12 +60,17 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
     with np.errstate(all="ignore"):
         # A result in too narrow a dtype is a finding already; its lost digits are not another.
         returned = dtype_name((seen.output or {}).get("dtype")) or ""
+        if returned and returned != dtype and op.allows_dtype(case, returned):
+            dtype = returned
         given = [tensor.dtype for tensor in case.tensors.values()]
         floats = [name for name in (*given, dtype, returned) if name in FORMATS]
         precision = min(floats, key=lambda name: FORMATS[name].bits, default=case.dtype)
-        oracle = Oracle(
-            op.reference, arguments, precision if dtype in FORMATS else case.dtype, dtype, case.cotangent
-        )
+        try:
+            oracle = op.oracle(case, arguments, precision if dtype in FORMATS else case.dtype, dtype)
+        except NoAnswer as why:
+            verdict.outcomes |= dict.fromkeys(("shape", "dtype", "value"), "unjudged")
+            verdict.unsupported = str(why)
+            return verdict
         verdict.expected_shape = oracle.value.shape
         if seen.output is None:
             if seen.error:

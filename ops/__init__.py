@@ -6,6 +6,7 @@ from opconform.ops.binary_losses import (
     sigmoid_focal_loss,
 )
 from opconform.ops.class_losses import cross_entropy, nll_loss
+from opconform.ops.collectives import *  # noqa: F403
 from opconform.ops.elementwise import *  # noqa: F403
 from opconform.ops.exponentials import log_softmax, logcumsumexp, logsumexp, softmax
 from opconform.ops.indexing import *  # noqa: F403

@@ -16,6 +16,10 @@ from opconform.reference.dtypes import Array, FloatFormat
 Arguments = Mapping[str, Any]
 
 
+class NoAnswer(Exception):
+    """A user's reference leaves this call out, so nothing about it is judged."""
+
+
 def members(name: str, names: Mapping[str, Any]) -> list[str]:
     """The keys that hold the list called `name`."""
     found: list[str] = []

@@ -1,6 +1,7 @@
 """The summary at the end of a run, for a terminal or a log."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from opconform.reports.record import Finding, Report
 from opconform.reports.tally import (
     ROW_ALIGNMENT,
     ROW_HEADERS,
+    OpTally,
     known_findings,
     new_findings,
     ops_with_status,
@@ -21,6 +23,7 @@ from opconform.reports.text import counted, listed, log_line, when_text
 from opconform.reports.verdict import verdict_of
 
 _INDENT = " " * 6
+_MOST_ROWS = 40  # beyond which the passing ops are only counted
 _LABEL_STYLES = {
     "PASS": "bold green",
     "FIXED": "bold green",
@@ -105,6 +108,19 @@ def _verdict_lines(report: Report) -> list[str]:
 
 def _op_table(report: Report, console: Console) -> list[Text]:
     tallies = tally_ops(report)
+    if not tallies:
+        return []
+    if len(tallies) > _MOST_ROWS:
+        passing = Counter(tally.result.family for tally in tallies if tally.state == "pass")
+        counts = ", ".join(f"{family} {count}" for family, count in passing.items())
+        summary = [f"{counted(passing.total(), 'op')} passed: {counts}"] if passing else []
+        return _rows([tally for tally in tallies if tally.state != "pass"], console) + _wrapped(
+            summary, console
+        )
+    return _rows(tallies, console)
+
+
+def _rows(tallies: list[OpTally], console: Console) -> list[Text]:
     if not tallies:
         return []
     rows = [[_showable(value, console) for value in tally.row] for tally in tallies]

@@ -1,6 +1,6 @@
 """NumPy."""
 
-from opconform.harness.adapters.framework import Framework, Row
+from opconform.harness.adapters.framework import Framework, Given, Row
 from opconform.reference.dtypes import ALL_DTYPES
 
 _REDUCTIONS = (
@@ -18,6 +18,17 @@ _REDUCTIONS = (
     "argmax",
 )
 
+
+def quantile_row(name: str) -> Row:
+    """As a list, q would be a float64 operand, and the result would follow it."""
+
+    def choose(given: Given) -> str:
+        q = "np.array({q}, {x}.dtype)" if isinstance(given.q, list) and given.x.dtype.kind == "f" else "{q}"
+        return f"np.{name}({{x}}, {q}, axis={{axis}}, keepdims={{keepdims}}, method={{interpolation}})"
+
+    return choose
+
+
 _CALLS: dict[str, Row] = {
     **{name: f"np.{name}({{x}}, axis={{axis}}, keepdims={{keepdims}})" for name in _REDUCTIONS},
     **{
@@ -25,7 +36,7 @@ _CALLS: dict[str, Row] = {
         for name in ("var", "std")
     },
     **{name: f"np.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "cumprod", "squeeze")},
-    "quantile": "np.quantile({x}, {q}, axis={axis}, keepdims={keepdims}, method={interpolation})",
+    "quantile": quantile_row("quantile"),
     "matmul": "np.matmul({x}, {y})",
     "shape": "np.shape({x})",
     "numel": "np.size({x})",

@@ -30,7 +30,10 @@ def _can_fork() -> bool:
 def _serve(channel: socket.socket, user_names: dict[str, Any]) -> None:
     setup = wire.receive(channel)
     try:
-        executor = Executor(user_names, setup)
+        # The process that runs users' references has an executor of its own.
+        executor = (
+            user_names[setup["executor"]](setup) if "executor" in setup else Executor(user_names, setup)
+        )
     except Exception as error:
         wire.send(channel, {"error": describe_error(error)})
         return

@@ -1,0 +1,1 @@
+"""Judging by a reference that a user wrote, in NumPy or torch."""
