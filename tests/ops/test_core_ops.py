@@ -1,6 +1,5 @@
-"""Properties that every op has, checked on a table of sample calls."""
+"""The reductions, scans and first losses against torch, on a table of sample calls."""
 
-import inspect
 import warnings
 from typing import Any, NamedTuple
 
@@ -136,11 +135,6 @@ def results(function, inputs):
     return [output, *torch.autograd.grad(output, floating, cotangent.to(output.dtype))]
 
 
-def test_samples_cover_exactly_the_public_ops():
-    functions = {name for name, value in vars(ops).items() if inspect.isfunction(value)}
-    assert {sample.op for sample in SAMPLES} == set(ops.__all__) == functions
-
-
 @over(SAMPLES)
 def test_values_match_torch(sample):
     with warnings.catch_warnings(action="ignore", category=UserWarning):  # torch frowns on broadcasting
@@ -186,47 +180,11 @@ def test_outputs_can_be_changed_in_place_and_inputs_stay_as_they_were(sample):
     assert_close(inputs, list(sample.tensors), rtol=0, atol=0)
 
 
-@over(SAMPLES)
-def test_forward_and_backward_stay_on_the_meta_device(sample):
-    on_meta = results(sample, sample.inputs(device="meta"))
-    on_cpu = results(sample, sample.inputs())
-    assert [(x.device.type, x.shape, x.dtype) for x in on_meta] == [
-        ("meta", x.shape, x.dtype) for x in on_cpu
-    ]
-
-
-@over(SAMPLES)
-def test_no_tensor_is_made_on_the_default_device(sample):
-    inputs = sample.inputs()
-    with torch.device("meta"):
-        found = results(sample, inputs)
-    assert_close(found, results(sample, inputs), rtol=0, atol=0)
-
-
 @over(list({s.op: s for s in SAMPLES if s.op in ("argmax", "logsumexp", "cross_entropy")}.values()))
 def test_compiles_to_one_graph(sample):
     torch.compiler.reset()
     compiled = torch.compile(sample.__call__, backend="aot_eager", fullgraph=True)
     assert_close(results(compiled, sample.inputs()), results(sample, sample.inputs()))
-
-
-@pytest.mark.cuda
-@needs_gpu
-@over(SAMPLES)
-@pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16], ids=str)
-def test_cuda_agrees_with_the_cpu(sample, dtype):
-    on_cpu = results(sample, sample.inputs(dtype))
-    assert_close(results(sample, sample.inputs(dtype, "cuda")), [x.cuda() for x in on_cpu])
-
-
-@pytest.mark.cuda
-@needs_gpu
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int8, torch.int32, torch.int64], ids=str)
-def test_cuda_takes_integers(dtype):
-    x = torch.tensor([[3, 0, 7], [1, 100, 2], [5, 5, 5]]).to(dtype)
-    for op in [ops.sum, ops.prod, ops.cumprod, ops.max, ops.argmin, ops.all, ops.median, ops.std]:
-        assert_close(op(x.cuda(), 1), op(x, 1).cuda())
-    assert_close(ops.matmul(x.cuda(), x.cuda()), ops.matmul(x, x).cuda())
 
 
 @pytest.mark.cuda

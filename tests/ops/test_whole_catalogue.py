@@ -1,0 +1,149 @@
+"""What holds for every op of the catalogue, on a few of the calls that a run would make."""
+
+import inspect
+
+import pytest
+import torch
+from torch.testing import assert_close
+
+from opconform import ops
+from opconform.cases import fixed
+from opconform.cases.case import OUTPUT
+from opconform.cases.catalogue import CATALOGUE
+from opconform.reference.conventions import conventions_of
+from opconform.reference.record import members
+
+LOCAL = {name: op for name, op in CATALOGUE.items() if not op.on_request}
+SHAPE_DEPENDS_ON_DATA = {"unique", "nonzero", "argwhere", "masked_select", "bincount"}
+every_op = pytest.mark.parametrize("op", LOCAL.values(), ids=LOCAL)
+
+
+def cases_of(op, dtype="float64"):
+    """The named behaviours, and each choice alone."""
+    dtype = dtype if dtype in op.dtypes else op.dtypes[0]
+    recipes = [recipe for _, recipe in fixed.named(op, dtype)]
+    recipes += [fixed.ordinary(op, dtype, each, level) for each in op.form.factors for level in each.levels]
+    unique = {recipe.key: recipe for recipe in recipes}.values()
+    cases = [case for case in map(op.build, unique) if case and not case.invalid]
+    assert cases
+    return cases
+
+
+def inputs_of(op, case, device="cpu"):
+    graded = op.reference.inputs(case.arguments) if case.cotangent is not None else ()
+    return {
+        name: torch.tensor(x.values).to(device, getattr(torch, x.dtype)).requires_grad_(name in graded)
+        for name, x in case.tensors.items()
+    }
+
+
+def call(op, case, tensors, function=None):
+    def argument(name):
+        listed = [tensors[each] for each in members(name, tensors)]
+        return listed or (tensors[name] if name in tensors else case.options[name])
+
+    function = function or getattr(ops, op.name)
+    result = function(*map(argument, op.required), **{n: argument(n) for n in op.defaults})
+    return (
+        result[list(op.reference.outputs(case.arguments)).index(case.options[OUTPUT])]
+        if op.reference.outputs
+        else result
+    )
+
+
+def results(op, case, tensors, function=None):
+    """The output, then its gradients under a cotangent that every dtype holds exactly."""
+    output = call(op, case, tensors, function)
+    leaves = [x for x in tensors.values() if x.requires_grad]
+    if not leaves:
+        return [output]
+    cotangent = (torch.arange(output.numel(), device=output.device) % 5 - 1.5).reshape(output.shape)
+    return [output, *torch.autograd.grad(output, leaves, cotangent.to(output.dtype))]
+
+
+def accepted(op, dtype="float64"):
+    """Without the calls that a convention lets an implementation refuse, and ours does."""
+    for case in cases_of(op, dtype):
+        try:
+            yield case, results(op, case, inputs_of(op, case))
+        except (ValueError, TypeError):
+            conventions = conventions_of(op.name)
+            assert any(c.may_raise and c.applies(case.typed_arguments, case.dtype) for c in conventions)
+
+
+def test_ops_exports_the_catalogue_and_nothing_else():
+    functions = {name for name, value in vars(ops).items() if inspect.isfunction(value)}
+    assert set(CATALOGUE) == set(ops.__all__) == functions
+
+
+@every_op
+def test_the_signature_is_the_catalogues(op):
+    function = getattr(ops, op.name)
+    parameters = inspect.signature(function).parameters
+    assert list(parameters) == [*op.required, *op.defaults]
+    assert {name: parameters[name].default for name in op.defaults} == op.defaults
+    assert function.__doc__
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in LOCAL.values() if op.name not in SHAPE_DEPENDS_ON_DATA], ids=lambda op: op.name
+)
+def test_forward_and_backward_stay_on_the_meta_device(op):
+    for case, on_cpu in accepted(op):
+        on_meta = results(op, case, inputs_of(op, case, "meta"))
+        assert [(x.device.type, x.shape, x.dtype) for x in on_meta] == [
+            ("meta", x.shape, x.dtype) for x in on_cpu
+        ]
+
+
+@every_op
+def test_no_tensor_is_made_on_the_default_device(op):
+    for case, expected in accepted(op):
+        tensors = inputs_of(op, case)
+        with torch.device("meta"):
+            found = results(op, case, tensors)
+        assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
+
+
+@pytest.mark.parametrize(
+    "op", [op for op in LOCAL.values() if op.reference.differentiable], ids=lambda op: op.name
+)
+def test_a_second_derivative_is_right_or_raises(op):
+    for case, _ in accepted(op):
+        tensors = inputs_of(op, case)
+        names = [name for name, x in tensors.items() if x.requires_grad]
+        if not names or any(x.is_floating_point() and x.dtype != torch.float64 for x in tensors.values()):
+            continue
+
+        def function(*leaves, case=case, tensors=tensors, names=names):
+            return call(op, case, tensors | dict(zip(names, leaves, strict=True)))
+
+        leaves = [tensors[name] for name in names]
+        try:
+            with torch.random.fork_rng(devices=[]):
+                torch.manual_seed(0)
+                assert torch.autograd.gradgradcheck(function, leaves, fast_mode=True)
+        except NotImplementedError as error:
+            assert "the second derivative is not implemented" in str(error)
+
+
+@pytest.mark.parametrize(
+    "op",
+    {op.family: op for op in LOCAL.values() if op.name not in SHAPE_DEPENDS_ON_DATA}.values(),
+    ids=lambda op: op.name,
+)
+def test_an_op_of_each_family_compiles_to_one_graph(op):
+    case, expected = next(accepted(op))
+    torch.compiler.reset()
+    compiled = torch.compile(getattr(ops, op.name), backend="aot_eager", fullgraph=True)
+    assert_close(results(op, case, inputs_of(op, case), compiled), expected, equal_nan=True)
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA device on this machine")
+@every_op
+def test_cuda_agrees_with_the_cpu(op):
+    for dtype in op.dtypes:
+        for case, on_cpu in accepted(op, dtype):
+            found = results(op, case, inputs_of(op, case, "cuda"))
+            assert_close(found, [x.cuda() for x in on_cpu], equal_nan=True)
