@@ -23,8 +23,9 @@ def row(op):
 
 def page():
     yield "# The catalogue\n"
-    yield f"The {len(CATALOGUE)} ops that opconform can check. `--op` takes an op's name, a glob or a family's name."
-    yield "The last column describes `opconform.ops`; where libraries differ, a target may follow another convention."
+    yield f"The {len(CATALOGUE)} ops that opconform can check."
+    yield "`--op` takes an op's name, a glob or a family's name. The last column describes `opconform.ops`;"
+    yield "where libraries differ, a target may follow another convention."
     yield "`python scripts/list_ops.py > docs/catalogue.md` writes this page."
     for family, members in itertools.groupby(CATALOGUE.values(), lambda op: op.family):
         yield f"\n## {family}\n\n| op | dtypes checked | result |\n|---|---|---|"
