@@ -29,16 +29,20 @@ def _holders(rows: Tensor, value: Tensor) -> Tensor:
     return (rows == value) | rows.isnan()
 
 
-def _shared(grad: Tensor, rows: Tensor, value: Tensor) -> Tensor:
-    holders = _holders(rows, value)
+def split_among(grad: Tensor, holders: Tensor) -> Tensor:
     return torch.where(holders, grad / holders.sum(-1, keepdim=True), 0)
+
+
+def shared(grad: Tensor, rows: Tensor, value: Tensor) -> Tensor:
+    """The gradient of a statistic that equals `value`."""
+    return split_among(grad, _holders(rows, value))
 
 
 def _extreme(name: str, pick: Kernel) -> Operator:
     return reduction(
         name,
         lambda rows: pick(rows, -1),
-        lambda grad, rows: _shared(grad, rows, pick(rows, -1, keepdim=True)),
+        lambda grad, rows: shared(grad, rows, pick(rows, -1, keepdim=True)),
         of_nothing=None,
     )
 
@@ -94,15 +98,15 @@ def _quantile_gradient(
     total = torch.zeros_like(rows)
     for index, level in enumerate(levels):
         for value, weight in _neighbours(ordered, level, interpolation):
-            total = total + _shared(grads[index] * weight, rows, value.unsqueeze(-1))
+            total = total + shared(grads[index] * weight, rows, value.unsqueeze(-1))
     return total
 
 
-def _quantiles(name: str) -> Operator:
+def quantiles(name: str, kernel: Kernel = _quantile, gradient: Kernel = _quantile_gradient) -> Operator:
     return reduction(
         name,
-        _quantile,
-        _quantile_gradient,
+        kernel,
+        gradient,
         of_nothing=math.nan,
         dtype_rule=integers_to_float64,
         leading_shape=lambda q, interpolation: (len(q),) if isinstance(q, tuple) else (),
@@ -115,12 +119,24 @@ _AMIN = _extreme("amin", torch.amin)
 _AMAX = _extreme("amax", torch.amax)
 _ARGMIN = _first_extreme("argmin", torch.amin)
 _ARGMAX = _first_extreme("argmax", torch.amax)
-_MEDIAN = _quantiles("median")
-_QUANTILE = _quantiles("quantile")
+_MEDIAN = quantiles("median")
+_QUANTILE = quantiles("quantile")
 
 
 def _index_dtype(op: str, dtype: str) -> torch.dtype:
     return _INDEX_DTYPES[arguments.choice(op, "dtype", dtype, tuple(_INDEX_DTYPES))]
+
+
+def take_quantile(
+    operator: Operator, x: Tensor, q: float | Sequence[float], axis: Axis, keepdims: bool, interpolation: str
+) -> Tensor:
+    levels = (
+        tuple([arguments.number(operator.name, "q", level, 0, 1) for level in q])
+        if isinstance(q, (tuple, list))
+        else arguments.number(operator.name, "q", q, 0, 1)
+    )
+    arguments.choice(operator.name, "interpolation", interpolation, tuple(_POSITIONS))
+    return reduce(operator, x, axis, keepdims, q=levels, interpolation=interpolation)
 
 
 def min(x: Tensor, axis: Axis = None, keepdims: bool = False) -> Tensor:
@@ -166,10 +182,4 @@ def quantile(
     interpolation: str = "linear",
 ) -> Tensor:
     """The q-th quantile. A list of q adds a leading axis. Integers and bool give float64."""
-    levels = (
-        tuple([arguments.number("quantile", "q", level, 0, 1) for level in q])
-        if isinstance(q, (tuple, list))
-        else arguments.number("quantile", "q", q, 0, 1)
-    )
-    arguments.choice("quantile", "interpolation", interpolation, tuple(_POSITIONS))
-    return reduce(_QUANTILE, x, axis, keepdims, q=levels, interpolation=interpolation)
+    return take_quantile(_QUANTILE, x, q, axis, keepdims, interpolation)

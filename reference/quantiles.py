@@ -19,7 +19,7 @@ _HALFWAY: dict[str, Callable[[float], int]] = {
 }
 
 
-def _neighbours(q: float, length: int, interpolation: str, halfway: str) -> tuple[int, int, float]:
+def neighbours(q: float, length: int, interpolation: str, halfway: str) -> tuple[int, int, float]:
     """The two sorted positions that a quantile lies between, and the weight of the upper."""
     if not 0 <= q <= 1:
         raise ValueError(f"q={q} is outside [0, 1]")
@@ -43,7 +43,7 @@ def _quantile(
     rows = np.sort(as_rows(x.astype(np.float64), axis))
     results = []
     for each in np.atleast_1d(q):
-        below, above, weight = _neighbours(each, rows.shape[1], interpolation, halfway)
+        below, above, weight = neighbours(each, rows.shape[1], interpolation, halfway)
         if rows.shape[1] == 0:
             results.append(np.full(len(rows), np.nan))
             continue
@@ -59,7 +59,7 @@ def _torch_quantile(
     rows = as_rows(x.double(), axis).sort(1).values
     results = []
     for each in q if isinstance(q, list) else [q]:
-        below, above, weight = _neighbours(each, rows.shape[1], interpolation, halfway)
+        below, above, weight = neighbours(each, rows.shape[1], interpolation, halfway)
         if rows.shape[1] == 0:
             results.append(rows.sum(1) + math.nan)
             continue

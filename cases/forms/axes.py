@@ -39,6 +39,13 @@ def chosen_axis(draft: Draft) -> Axis:
     return AXES[draft["axis"]][1](len(draft.shape))
 
 
+def single_axis(draft: Draft) -> int:
+    """For a form whose levels are among SINGLE."""
+    axis = chosen_axis(draft)
+    assert isinstance(axis, int)
+    return axis
+
+
 def focus(choices: Mapping[str, Any], rank: int) -> int:
     return max(reduced_axes(AXES[choices["axis"]][1](rank), rank), default=rank - 1)
 
