@@ -22,7 +22,7 @@ class Picked(NamedTuple):
 
 
 def _picking(name: str, locate: Kernel, count: Callable[..., int] | None = None) -> Operator:
-    """locate(rows) gives the positions picked. count(length) says how many, or refuses; by default, length."""
+    """locate(rows) gives the positions picked. count(length) says how many if not all, or refuses."""
 
     def kept_shape(shape: Shape, axes: Axes, options: dict[str, Any]) -> Shape:
         picked = extent(shape, axes) if count is None else count(extent(shape, axes), **options)

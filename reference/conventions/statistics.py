@@ -20,7 +20,7 @@ _SCALAR = "axis 0 or -1 of a 0-D input"
 def _like(
     model: str, ops: tuple[str, ...], only: str = "", changed: dict[str, _Applies] | None = None
 ) -> Iterator[Convention]:
-    """The conventions of `model` whose topic starts with `only`. Some may apply under `changed` conditions."""
+    """The conventions of `model` whose topic starts with `only`. `changed` gives some a new condition."""
     for each in core.CONVENTIONS:
         if model in each.ops and each.topic.startswith(only):
             yield replace(each, ops=ops, applies=(changed or {}).get(each.topic, each.applies))

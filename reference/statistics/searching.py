@@ -56,13 +56,12 @@ def _numbers_nans_otherwise(arguments: Arguments, observed: Array) -> bool:
     return np.array_equal(found, expected)
 
 
-def _nonzero(x: Array, *, output: int = 0, as_column: bool = False) -> Any:
-    return np.nonzero(np.atleast_1d(x))[output].reshape((-1, 1) if as_column else -1)
+def _nonzero(x: Array, *, output: int = 0) -> Any:
+    return np.nonzero(np.atleast_1d(x))[output]
 
 
-def _torch_nonzero(x: Any, output: int, as_column: bool = False) -> Any:
-    indices = x.nonzero(as_tuple=True)[output]
-    return indices[:, None] if as_column else indices
+def _torch_nonzero(x: Any, output: int) -> Any:
+    return x.nonzero(as_tuple=True)[output]
 
 
 def _argwhere(x: Array) -> Any:
