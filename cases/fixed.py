@@ -39,6 +39,19 @@ def edges(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
             yield op.recipe(shape, {"dtype": dtype, factor.name: level})
 
 
+def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    """Every dtype with every layout and kind of values, in rows so short that no error is averaged away."""
+    dtypes, kinds, _, layouts, *options = factors
+    along = {f.name: f.levels[:2][-1] for f in options if f.name == "axis"}
+    for dtype in dtypes.levels:
+        for kind in kinds.levels:
+            yield op.recipe((12, 2), {"dtype": dtype, "values": kind, **along})
+        # With every option switched on at once, for the paths that need several.
+        for layout, (place, shape) in itertools.product(layouts.levels, ((1, (3, 2)), (2, (2, 3)))):
+            switched = {factor.name: factor.levels[: place + 1][-1] for factor in options}
+            yield op.recipe(shape, {"dtype": dtype, "layout": layout, **switched})
+
+
 def invalid_calls(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
     simplest = {factor.name: factor.levels[0] for factor in factors}
     # The last levels switch on the options and optional inputs, such as a weight of the wrong length.

@@ -19,7 +19,7 @@ from opconform.reference.comparison import (
     last_place,
     worst_of,
 )
-from opconform.reference.dtypes import FORMATS, Array, repeated
+from opconform.reference.dtypes import FORMATS, Array, carrier, repeated, represent
 from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments, Reference
 
@@ -67,10 +67,13 @@ class Oracle:
             grade = compare_exactly(observed.ravel(), expected)
             return _with_expected(grade, {_OUTPUT: expected.reshape(self.value.shape)})
         floor = last_place(expected, self._precision)
-        if self._reference.exact:
+        if self._reference.exact and self._result_dtype in FORMATS:
             if not np.array_equal(second, expected, equal_nan=True):
                 return UNJUDGED
-            floor = last_place(np.zeros(expected.shape), self._precision)
+            # Rounded, since a fill value such as 0.1 may be among them.
+            expected = represent(expected, self._result_dtype)
+            if observed.dtype == carrier(self._result_dtype):  # else the dtype is the finding
+                floor = np.full(expected.shape, self._precision.underflow)
             grade = compare(
                 _OUTPUT, observed.astype(np.float64).ravel(), expected, floor, self._precision, None
             )

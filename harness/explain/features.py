@@ -169,6 +169,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     axis = _row_axis(case)
     if "axis" in case.options and "axis" not in case.invalid and axis == case.options["axis"]:
         features |= _axis_features(axis, x.ndim)
+        if op.family in ("structure", "indexing") and op.name != "squeeze":
+            del features["all axes reduced"], features["axes reduced"]
         if "keepdims" in case.options:
             features["no axis left"] = not reduced_shape(x.shape, axis, case.options["keepdims"])
     elif case.options.get("axis") is not None:

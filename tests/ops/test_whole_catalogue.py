@@ -14,7 +14,16 @@ from opconform.reference.conventions import conventions_of
 from opconform.reference.record import members
 
 LOCAL = {name: op for name, op in CATALOGUE.items() if not op.on_request}
-SHAPE_DEPENDS_ON_DATA = {"unique", "nonzero", "argwhere", "masked_select", "bincount"}
+SHAPE_DEPENDS_ON_DATA = {
+    "unique",
+    "nonzero",
+    "argwhere",
+    "masked_select",
+    "bincount",
+    "getitem_tensor",
+    "repeat",
+    "one_hot",
+}
 every_op = pytest.mark.parametrize("op", LOCAL.values(), ids=LOCAL)
 
 
