@@ -60,7 +60,7 @@ _CALLS_1: dict[str, Row] = {
     "argwhere": "fluid.layers.nonzero({x})",
 }
 
-# Up to 2.6, nonzero's tuple is documented to hold columns, so only its matrix is checked, as argwhere.
+# Before 3.3, nonzero's tuple may hold columns, as documented, so only its matrix is checked, as argwhere.
 _DIFF = "paddle.diff({x}, n={n}, axis={axis}, prepend={prepend}, append={append})"
 _CALLS_2: dict[str, Row] = {
     **{
@@ -90,6 +90,8 @@ _CALLS_3: dict[str, Row] = _CALLS_2 | {
         name: f"paddle.{name}({{x}}, axis={{axis}}, descending={{descending}}, stable={{stable}})"
         for name in ("sort", "argsort")
     },
+}
+_CALLS_3_3: dict[str, Row] = {
     "searchsorted": _searchsorted(has_sorter=True),
     "nonzero": "paddle.nonzero({x}, as_tuple=True)",
 }
@@ -114,4 +116,5 @@ CALLS: dict[str, dict[str, Row]] = {
     "paddle1": with_dtypes(_CALLS_1, _DTYPES_1),
     "paddle2": with_dtypes(_CALLS_2, _DTYPES_2),
     "paddle3": with_dtypes(_CALLS_3, _DTYPES_3),
+    "paddle3.3": with_dtypes(_CALLS_3_3, _DTYPES_3),
 }
