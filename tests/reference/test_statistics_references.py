@@ -35,7 +35,8 @@ def oracle_for(name, x, options, cotangent=None):
 )
 def test_results_that_pass(name, x, options, right, wrong):
     oracle = oracle_for(name, x, options)
-    grades = [oracle.grade_value(np.array(each)).status for each in right + wrong]
+    dtype = np.float32 if oracle.value.dtype.kind == "f" else np.int64
+    grades = [oracle.grade_value(np.array(each, dtype)).status for each in right + wrong]
     assert grades == ["pass"] * len(right) + ["fail"] * len(wrong)
 
 

@@ -72,7 +72,7 @@ def _with_byte_counters(rows):
 
 FAULTS = [
     *of_kind(
-        "non-finite",
+        "NaN",
         Fault(
             "cummax",
             "nan-not-carried-forward",
@@ -174,7 +174,7 @@ FAULTS = [
         ),
     ),
     *of_kind(
-        "options",
+        "options together",
         Fault(
             "cumulative_trapezoid",
             "widths-lose-their-sign",
@@ -193,7 +193,7 @@ FAULTS = [
         ),
     ),
     *of_kind(
-        "precision",
+        "dtype",
         Fault(
             "unique",
             "keys-compared-in-float32",
