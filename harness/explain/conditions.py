@@ -13,6 +13,8 @@ from opconform.reports.condition import Term, Value
 _MOST_TERMS = 4
 _PURE = 0.97
 _FEW = 10
+# Beyond these, a measure only says "an infinity" or "a constant row" in an obscure way.
+_SAID_BETTER = dict.fromkeys(("magnitude", "spread", "row sum"), 1e36) | {"offset over spread": 4e11}
 # Between features that rule out the same cases, the plainest wins.
 _PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9, "no axis left": 0.99}
 
@@ -50,6 +52,8 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
             low, high = int(low), int(high)
             terms += [Term(feature, "==", low)] * (low == high <= 8)
         floor = _rounded(feature, low, up=False)
+        if floor >= _SAID_BETTER.get(feature, math.inf):
+            continue
         terms += [Term(feature, ">=", floor), Term(feature, "<=", _rounded(feature, high, up=True))]
         terms = [term for term in terms if (term.relation, term.value) != (">=", 0)]  # says only "given"
         if feature not in MEASURES and low == floor + 1:  # one past a block is a threshold of its own

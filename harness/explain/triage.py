@@ -221,8 +221,8 @@ class Triage:
                 if one_cause(aspect, old, new, terms, evidence, kind in cause.kinds):
                     old.failing, old.terms = old.failing + new.failing, terms
                     return True
-        for cause in peers:  # the same error, or the same invalid call, is one cause wherever it appears
-            if kind in cause.kinds and (kind[1] or aspect == "accepts"):
+        for cause in peers:  # the same error, invalid call or changed input is one cause wherever it appears
+            if kind in cause.kinds and (kind[1] or aspect == "accepts" or aspect.endswith("mutation")):
                 cause.regions.append(new)
                 terms = evidence.describe(cause.failing)
                 if len(cause.regions) > 2 and terms:  # one loose condition reads better than many patches
