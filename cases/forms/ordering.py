@@ -107,19 +107,15 @@ def _queries(draft: Draft, rows: Array, shape: tuple[int, ...]) -> Array:
     return np.where((draft.random.random(shape) < 0.5) & np.isfinite(fresh), elements, fresh)
 
 
-def _build_searchsorted(draft: Draft) -> Case | None:
+def _build_searchsorted(draft: Draft) -> Case:
     shape = draft.shape if draft["batched"] else draft.shape[-1:]
-    if draft["queries"] is None and draft["batched"]:
-        return None
+    added = (draft["queries"],) if draft["queries"] is not None else (1,) * draft["batched"]
     special = "none" if "nan" in draft["special"] else draft["special"]  # NaN has no place in every order
     drawn = values.fill(draft.random, shape, -1, draft.dtype, draft["values"], special, values.REAL)
     x1, sorter = draft.tensor(drawn if draft["sorter"] else np.sort(drawn)), None
     if draft["sorter"]:
         sorter = Tensor.of(np.argsort(x1.values, stable=True), "int64")
-    queries = _queries(
-        draft, x1.values, draft.shape[:-1] + (draft["queries"],) * (draft["queries"] is not None)
-    )
-    x2 = draft.tensor(queries, simple=values.REAL.simple)
+    x2 = draft.tensor(_queries(draft, x1.values, draft.shape[:-1] + added), simple=values.REAL.simple)
     return draft.case({"x1": x1, "x2": x2, "sorter": sorter}, side=draft["side"])
 
 
@@ -131,9 +127,8 @@ def _with_short_sorter(case: Case) -> Case | None:
 
 SEARCHSORTED = Form(
     (
-        Factor(
-            "queries", (3, None, 1, 0, 33), weights={0: 0.3}
-        ),  # the length of x2's last axis, if it has one
+        # The length of a further axis of x2, which otherwise has the shape of x1's rows.
+        Factor("queries", (None, 1, 3, 0, 33), weights={0: 0.3}),
         Factor("side", ("left", "right")),
         Factor("sorter", (False, True), weights={False: 2}),
         Factor("batched", (False, True), {True: 2}, weights={False: 2}),
@@ -142,7 +137,7 @@ SEARCHSORTED = Form(
     _build_searchsorted,
     edges=("queries", "sorter"),
     named=(
-        Named("a 0-D value gives a 0-D index", (3,), {"queries": None}),
+        Named("a 0-D value gives a 0-D index", (3,)),
         Named("one value gives [1]", (3,), {"queries": 1}),
     ),
     invalid={
