@@ -6,12 +6,13 @@ import inspect
 import pickle
 import sysconfig
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
 
-from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.catalogue import CATALOGUE, FAMILIES
+from opconform.cases.declaration import FAMILY
 from opconform.harness import runner
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.settings import Settings
@@ -20,23 +21,32 @@ from opconform.reports.terminal import describe_finding
 from opconform.reports.text import log_line
 
 
-def _pickled(names: dict[str, Any], function: Callable[..., Any]) -> str:
+def _pickled(names: dict[str, Any], functions: Sequence[Any]) -> str:
     """A test module travels by value: the worker may not find it, and would miss what fixtures changed."""
-    module = inspect.getmodule(function.func if isinstance(function, functools.partial) else function)
     libraries = tuple(sysconfig.get_path(name) for name in ("purelib", "platlib", "stdlib"))
-    local = not (getattr(module, "__file__", None) or libraries[0]).startswith(libraries)
+    unwrapped = (f.func if isinstance(f, functools.partial) else getattr(f, "__self__", f) for f in functions)
+    modules = dict.fromkeys(map(inspect.getmodule, unwrapped))
+    local = [m for m in modules if not (getattr(m, "__file__", None) or libraries[0]).startswith(libraries)]
     problem = None
-    for by_value in dict.fromkeys((local, False)):  # a compiled kernel may only travel by name
-        if by_value:
+    for first in range(len(local) + 1):  # a compiled kernel may only travel by name
+        for module in local[first:]:
             cloudpickle.register_pickle_by_value(module)
         try:
             return base64.b64encode(cloudpickle.dumps(names)).decode()
         except (pickle.PicklingError, TypeError, ValueError, RuntimeError) as error:
             problem = error
         finally:
-            if by_value:
+            for module in local[first:]:
                 cloudpickle.unregister_pickle_by_value(module)
     raise UsageError(f"the function cannot be sent to a worker process ({problem}); use a target file")
+
+
+def _own_name(function: Callable[..., Any]) -> str:
+    """For a declared op: the function's, where that is free."""
+    name = getattr(getattr(function, "__self__", function), "__name__", "").strip("_")
+    if not (name.isascii() and name.isidentifier()):
+        return "kernel"
+    return f"own_{name}" if name in (*CATALOGUE, *FAMILIES, FAMILY) else name
 
 
 def failure_message(report: Report) -> str:
@@ -48,7 +58,7 @@ def failure_message(report: Report) -> str:
 
 def assert_conforms(
     function: Callable[..., Any],
-    op: str,
+    op: str | Mapping[str, Any],
     *,
     framework: str = "torch",
     dtypes: Sequence[str] = (),
@@ -60,11 +70,20 @@ def assert_conforms(
 ) -> None:
     """Checks `function` as the catalogue's `op`, in a worker process.
 
+    For an op of your own, `op` is its declaration: a dict with its "reference" and "inputs".
+
     Raises AssertionError, with the smallest case and the condition of each finding, if it does not
     conform or if no case could be judged. Raises ValueError for a bad argument.
     """
     __tracebackhide__ = True
-    if op not in CATALOGUE:
+    operator: Any = function
+    functions = [function]
+    if not isinstance(op, str):
+        if not isinstance(op, Mapping):
+            raise UsageError('op is a name from the catalogue, or a dict with a "reference" and "inputs"')
+        op, operator = _own_name(function), {**op, "function": function}
+        functions += filter(callable, [operator.get("reference")])
+    elif op not in CATALOGUE:
         raise unknown("op", op, CATALOGUE)
     settings = Settings(
         target=getattr(function, "__name__", type(function).__name__),
@@ -75,7 +94,7 @@ def assert_conforms(
         seed=seed,
         timeout=timeout,
         follow=follow,
-        pickled=_pickled({"framework": framework, "operators": {op: function}}, function),
+        pickled=_pickled({"framework": framework, "operators": {op: operator}}, functions),
     )
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # the references' own, which a suite may turn into errors

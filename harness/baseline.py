@@ -6,7 +6,8 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from opconform.harness import stored
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import adapters, stored
 from opconform.harness.errors import UsageError
 from opconform.reports.condition import Condition
 from opconform.reports.files import read_json, write_atomic
@@ -55,9 +56,18 @@ def entry_for(finding: Finding) -> Entry:
     return Entry(**{name: getattr(finding, name) for name in Entry.__struct_fields__})
 
 
+def declared_in(baseline: Baseline | None) -> list[str]:
+    """The ops that were the target file's own."""
+    if baseline is None or adapters.is_builtin(baseline.target):
+        return []
+    return [name for name in baseline.judged if name not in CATALOGUE]
+
+
 def read(path: Path) -> Baseline:
     baseline = read_json(path, Baseline, what="baseline", newest_format=FORMAT)
     for index, entry in enumerate(baseline.findings):
+        if entry.op in declared_in(baseline):
+            continue  # checked once the target file has said what the op is
         try:
             for case in (entry.case, *entry.after):
                 stored.check(case, entry.op)

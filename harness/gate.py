@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from opconform.cases.declaration import FAMILY
 from opconform.harness import baseline as baselines
 from opconform.harness.baseline import Baseline, Entry, Judged
 from opconform.harness.errors import UsageError
@@ -96,7 +97,8 @@ def updated(baseline: Baseline | None, report: Report) -> Baseline:
     """Keeps whatever this run did not look at."""
     run = report.run
     fixed = {each.id for each in report.gate.fixed} if report.gate else set()
-    entries = [entry for entry in baseline.findings if entry.id not in fixed] if baseline else []
+    gone = {each.op for each in report.ops if each.family == FAMILY and each.status == "absent"}
+    entries = [e for e in baseline.findings if e.id not in fixed and e.op not in gone] if baseline else []
     entries += [baselines.entry_for(finding) for finding in report.findings if not finding.known]
     judged = dict(baseline.judged) if baseline else {}
     for result in report.ops:

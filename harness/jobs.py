@@ -40,8 +40,11 @@ def default_jobs() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def in_this_process(settings: Settings, work: Sequence[Work], stop: StopFlag) -> Results:
-    with contextlib.closing(Checker(settings, stop.is_set)) as checker, contextlib.suppress(Interrupted):
+def in_this_process(
+    settings: Settings, work: Sequence[Work], stop: StopFlag, loaded: Checker | None = None
+) -> Results:
+    checker = loaded or Checker(settings, stop.is_set)
+    with contextlib.closing(checker), contextlib.suppress(Interrupted):
         for name, entries in work:
             if not stop.is_set():
                 yield checker.check(name, entries)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import UsageError
-from opconform.harness.runner import unjudged_problems
+from opconform.harness.runner import distinct, unjudged_problems
 from opconform.reports.files import read_report
 from opconform.reports.record import FORMAT, Gate, Report
 
@@ -47,7 +47,7 @@ def merge(paths: Sequence[Path]) -> Report:
 
     def gathered(field: str) -> list:  # type: ignore[type-arg]
         items = [item for report in reports for item in getattr(report, field)]
-        return sorted(items, key=lambda item: order.get(item.op, len(order)))
+        return sorted(items, key=lambda item: (order.get(item.op, len(order)), item.op))
 
     ops, runs = gathered("ops"), [report.run for report in reports]
     complete = all(run.complete for run in runs)
@@ -61,7 +61,9 @@ def merge(paths: Sequence[Path]) -> Report:
         seconds=max(run.seconds for run in runs),
         problems=list(dict.fromkeys(problems)),
     )
-    merged = Report(format=FORMAT, run=run, ops=ops, findings=gathered("findings"), notes=gathered("notes"))
+    merged = Report(
+        format=FORMAT, run=run, ops=ops, findings=gathered("findings"), notes=distinct(gathered("notes"))
+    )
     if gates := [report.gate for report in reports if report.gate]:
         fixed = sorted((each for gate in gates for each in gate.fixed), key=lambda each: each.id)
         merged.gate = Gate(

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import config, gate, runner
 from opconform.harness.api import failure_message
 from opconform.harness.errors import UsageError
@@ -31,7 +32,9 @@ class TargetCollector(pytest.Collector):
                 gate.require_same(Path(self._path), "mode", self._baseline.mode, target.mode_name)
             # An op that has gone since the baseline must fail, not vanish.
             offered = {*target.framework.calls, *(self._baseline.judged if self._baseline else ())}
-            names = [name for name in self._settings.selected_ops() if name in offered]
+            names = [
+                name for name in self._settings.selected_ops(offered - set(CATALOGUE)) if name in offered
+            ]
             if not names:
                 raise UsageError(f"{self._settings.target} has none of the selected ops")
         except (UsageError, FileError) as error:

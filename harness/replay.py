@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import findings, stored
+from opconform.harness import adapters, findings, stored
 from opconform.harness.bench import Bench
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.known import is_cleared, run_stored
@@ -25,26 +25,36 @@ def replay(path: Path, identifier: str, target: str | None, python: str | None) 
         if not report.findings:
             raise UsageError(f"{path} has no findings")
         raise unknown("finding", identifier, [each.id for each in report.findings])
-    try:
-        for each in (finding.case, *finding.after):
-            stored.check(each, finding.op)
-    except ValueError as error:
-        raise UsageError(f"{path}: finding {identifier}: {error}") from None
+    if finding.op in CATALOGUE or adapters.is_builtin(report.run.target):
+        _require_valid(path, finding)
     run = report.run
     settings = Settings(target or run.target, device=run.device, mode=run.mode, python=python or run.python)
     with contextlib.closing(Checker(replace(settings, timeout=run.timeout or settings.timeout))) as checker:
         checker.prepare()
         if finding.op not in checker.target.framework.calls:
             raise UsageError(f"{settings.target} does not have {finding.op}")
-        bench = Bench(checker.target, CATALOGUE[finding.op], {})
-        for _ in range(_TRIES_IF_INTERMITTENT if finding.intermittent else 1):
-            case, verdict = run_stored(bench, finding.case, finding.after, finding.conventions)
-            failures = sorted(verdict.failures, key=lambda failure: failure.symptom != finding.symptom)
-            failure = next((each for each in failures if each.check == finding.check), None)
-            if failure is None and not is_cleared(verdict, finding.check):
-                failure = next(iter(failures), None)  # something else now gets in the way
-                if failure is None:
-                    raise UsageError(f"the case cannot be judged now: {verdict.unsupported or 'no verdict'}")
-            if failure is not None:
-                return findings.write_again(checker.target, finding, case, verdict, failure)
+        with checker.opened(finding.op) as op:
+            _require_valid(path, finding)
+            return _run_again(Bench(checker.target, op, {}), finding)
+
+
+def _require_valid(path: Path, finding: Finding) -> None:
+    try:
+        for each in (finding.case, *finding.after):
+            stored.check(each, finding.op)
+    except ValueError as error:
+        raise UsageError(f"{path}: finding {finding.id}: {error}") from None
+
+
+def _run_again(bench: Bench, finding: Finding) -> Finding | None:
+    for _ in range(_TRIES_IF_INTERMITTENT if finding.intermittent else 1):
+        case, verdict = run_stored(bench, finding.case, finding.after, finding.conventions)
+        failures = sorted(verdict.failures, key=lambda failure: failure.symptom != finding.symptom)
+        failure = next((each for each in failures if each.check == finding.check), None)
+        if failure is None and not is_cleared(verdict, finding.check):
+            failure = next(iter(failures), None)  # something else now gets in the way
+            if failure is None:
+                raise UsageError(f"the case cannot be judged now: {verdict.unsupported or 'no verdict'}")
+        if failure is not None:
+            return findings.write_again(bench.target, finding, case, verdict, failure)
     return None

@@ -36,8 +36,13 @@ def publish(report: Report, out: Path) -> None:
 
 
 @contextlib.contextmanager
-def _progress(total: int) -> Iterator[Callable[[UnitResult], None]]:
-    done = 0
+def _progress() -> Iterator[tuple[Callable[[int], None], Callable[[UnitResult], None]]]:
+    """What to call with the number of ops, and then with each result."""
+    done = total = 0
+
+    def count(op_count: int) -> None:
+        nonlocal total
+        total = op_count
 
     def log(unit: UnitResult) -> None:
         nonlocal done
@@ -50,15 +55,18 @@ def _progress(total: int) -> Iterator[Callable[[UnitResult], None]]:
 
     console = Console(stderr=True)
     if not console.is_terminal or console.is_dumb_terminal:
-        yield log
+        yield count, log
         return
     columns = (BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}"))
     # No refresh thread: the jobs are forked from this process.
     with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
-        task = bar.add_task("loading the target", total=total)
+        task = bar.add_task("loading the target", total=None)
         bar.refresh()
-        yield lambda unit: bar.update(
-            task, advance=1, description=f"{unit.result.op}: {unit.result.status}", refresh=True
+        yield (
+            lambda op_count: bar.update(task, total=op_count, refresh=True),
+            lambda unit: bar.update(
+                task, advance=1, description=f"{unit.result.op}: {unit.result.status}", refresh=True
+            ),
         )
 
 
@@ -102,7 +110,7 @@ def run_command(flags: dict[str, Any]) -> int:
 
     for each in (signal.SIGINT, signal.SIGTERM):
         signal.signal(each, on_signal)
-    with _progress(len(settings.shard_ops())) as on_result:
+    with _progress() as (on_start, on_result):
         report = runner.run(
             settings,
             job_count=job_count,
@@ -110,6 +118,7 @@ def run_command(flags: dict[str, Any]) -> int:
             baseline_path=baseline,
             update_baseline=update,
             stop=stop,
+            on_start=on_start,
             on_result=on_result,
         )
     publish(report, out)

@@ -3,17 +3,19 @@
 import contextlib
 import datetime
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import opconform
+from opconform.cases.catalogue import CATALOGUE, FAMILIES
+from opconform.cases.declaration import FAMILY
 from opconform.harness import baseline as baselines
 from opconform.harness import gate, jobs
-from opconform.harness.cluster import on_cluster
-from opconform.harness.errors import UsageError
+from opconform.harness.cluster import offered_on_cluster, on_cluster
+from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.settings import Settings
-from opconform.harness.unit import UnitResult, not_run
-from opconform.reports.record import FORMAT, Gate, OpResult, Report, Run
+from opconform.harness.unit import Checker, UnitResult, not_run
+from opconform.reports.record import FORMAT, Gate, Note, OpResult, Report, Run
 
 _MOST_SILENT_OPS = 3  # on which every call died or hung, before the run gives up
 
@@ -25,17 +27,27 @@ def unjudged_problems(ops: Sequence[OpResult], asked_for: Sequence[str], is_shar
         if result.status == "not-run":
             return "it is not defined for the chosen dtypes"
         return (
-            "the target does not have it" if result.status == "absent" else next(iter(result.unsupported), "")
+            "the target does not have it"
+            if result.status == "absent"
+            else next(iter(result.unsupported), "the references decide no case")
         )
 
     def is_unjudged(result: OpResult) -> bool:
         return result.status not in ("pass", "fail")
 
-    problems = [f"{r.op} was never judged: {why(r)}." for r in ops if r.op in asked_for and is_unjudged(r)]
+    def is_wanted(result: OpResult) -> bool:
+        return result.op in asked_for or (result.family == FAMILY and result.status == "unsupported")
+
+    problems = [f"{r.op} was never judged: {why(r)}." for r in ops if is_wanted(r) and is_unjudged(r)]
     if not problems and not is_shard and all(map(is_unjudged, ops)):
         telling = min(ops, key=lambda result: result.status == "absent")
         problems.append(f"Nothing was judged. {telling.op}, for one: {why(telling)}.")
     return problems
+
+
+def distinct(notes: Iterable[Note]) -> list[Note]:
+    """Every unit brings the notes about the whole run."""
+    return list({(note.op, note.topic, note.text): note for note in notes}.values())
 
 
 def assemble(
@@ -64,8 +76,42 @@ def assemble(
     )
     findings = [finding for unit in ordered for finding in unit.findings]
     return Report(
-        format=FORMAT, run=run, ops=ops, findings=findings, notes=[n for u in ordered for n in u.notes]
+        format=FORMAT,
+        run=run,
+        ops=ops,
+        findings=findings,
+        notes=distinct(n for u in ordered for n in u.notes),
     )
+
+
+def _start(
+    settings: Settings,
+    baseline: baselines.Baseline | None,
+    job_count: int,
+    cluster: str | None,
+    stop: jobs.StopFlag,
+) -> tuple[list[str], jobs.Results]:
+    """The ops of this run, and their results to come."""
+    with contextlib.ExitStack() as cleanup:
+        loaded, offered = None, list(CATALOGUE)
+        try:
+            if settings.may_select_declared and cluster is not None:
+                offered = offered_on_cluster(settings, cluster, stop)
+            elif settings.may_select_declared:
+                loaded = cleanup.enter_context(contextlib.closing(Checker(settings, stop.is_set)))
+                offered = loaded.offered()
+        except Interrupted:
+            offered = [pattern for pattern in settings.ops if pattern not in FAMILIES]
+        # An op that has gone since the baseline must fail, not vanish.
+        names = settings.shard_ops({*offered, *baselines.declared_in(baseline)} - set(CATALOGUE))
+        work = [(name, gate.entries_of(baseline, name)) for name in names]
+        job_count = min(job_count, len(set(names) & set(offered)))
+        if cluster is not None:
+            return names, on_cluster(settings, work, cluster, stop)
+        if job_count > 1:
+            return names, jobs.in_processes(settings, work, job_count, stop)
+        cleanup.pop_all()
+        return names, jobs.in_this_process(settings, work, stop, loaded)
 
 
 def run(
@@ -76,21 +122,15 @@ def run(
     baseline_path: Path | None = None,
     update_baseline: bool = False,
     stop: jobs.StopFlag | None = None,
+    on_start: Callable[[int], None] = lambda op_count: None,
     on_result: Callable[[UnitResult], None] = lambda unit: None,
 ) -> Report:
     """Raises UsageError if the run cannot begin. What goes wrong later is in the report's problems."""
     started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
     stop = stop or jobs.StopFlag()
     baseline = gate.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
-    names = settings.shard_ops()
-    work = [(name, gate.entries_of(baseline, name)) for name in names]
-    job_count = min(job_count, len(work))
-    if cluster is not None:
-        results = on_cluster(settings, work, cluster, stop)
-    elif job_count > 1:
-        results = jobs.in_processes(settings, work, job_count, stop)
-    else:
-        results = jobs.in_this_process(settings, work, stop)
+    names, results = _start(settings, baseline, job_count, cluster, stop)
+    on_start(len(names))
     units: list[UnitResult] = []
     problems: list[str] = []
     try:
@@ -104,7 +144,7 @@ def run(
                 if (
                     len(tried) == _MOST_SILENT_OPS
                     and all(tried)
-                    and len(units) < len(work)
+                    and len(units) < len(names)
                     and not stop.is_set()
                 ):
                     problems.append(

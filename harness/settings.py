@@ -1,15 +1,18 @@
 """What a run is asked to do."""
 
 import fnmatch
+import importlib.util
 import math
 import os
 import shutil
 import sys
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
+from opconform.cases.declaration import FAMILY
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
@@ -52,23 +55,33 @@ class Settings:
             raise UsageError("examples and seed cannot be negative")
         if not 0 < self.timeout < math.inf:
             raise UsageError("timeout must be a number of seconds above 0")
-        self.selected_ops()
+        if not self.may_select_declared:
+            self.selected_ops()
 
-    def selected_ops(self) -> list[str]:
-        """In the catalogue's order, across all shards."""
-        chosen = set() if self.ops else {name for name, op in CATALOGUE.items() if not op.on_request}
+    @property
+    def may_select_declared(self) -> bool:
+        """Whether the ops to run are known only once the target is loaded."""
+        is_builtin = self.pickled is None and adapters.is_builtin(self.target)
+        return not is_builtin and not (self.ops and all(op in (*CATALOGUE, *FAMILIES) for op in self.ops))
+
+    def selected_ops(self, declared: Collection[str] = ()) -> list[str]:
+        """In the catalogue's order and then the target's own by name, across all shards."""
+        families = {name: op.family for name, op in CATALOGUE.items()} | dict.fromkeys(
+            sorted(declared), FAMILY
+        )
+        if not self.ops:
+            return [name for name in families if name in declared or not CATALOGUE[name].on_request]
+        chosen = set()
         for pattern in self.ops:
-            matches = fnmatch.filter(CATALOGUE, pattern) or [
-                n for n, op in CATALOGUE.items() if op.family == pattern
-            ]
+            matches = fnmatch.filter(families, pattern) or [n for n in families if families[n] == pattern]
             if not matches:
-                raise unknown("op", pattern, [*CATALOGUE, *FAMILIES])
+                raise unknown("op", pattern, [*families, *dict.fromkeys(families.values())])
             chosen.update(matches)
-        return [name for name in CATALOGUE if name in chosen]
+        return [name for name in families if name in chosen]
 
-    def shard_ops(self) -> list[str]:
+    def shard_ops(self, declared: Collection[str] = ()) -> list[str]:
         index, count = self.shard or (1, 1)
-        return self.selected_ops()[index - 1 :: count]
+        return self.selected_ops(declared)[index - 1 :: count]
 
     def interpreter(self) -> str:
         if self.python is None:
@@ -98,10 +111,15 @@ class Settings:
             path = [os.getcwd()]
         # A user's file may have touched the GPU's driver, which then fails in a forked process.
         may_fork = kind == "builtin" or self.device == "cpu"
+        pickler = importlib.util.find_spec("cloudpickle")
         return {
             "kind": kind,
             "source": source,
             "path": path,
             "modules": adapters.MODULES,
             "may_fork": may_fork,
+            "harness": {
+                "python": "{}.{}".format(*sys.version_info),
+                "cloudpickle": pickler and pickler.origin,
+            },
         }

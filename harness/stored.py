@@ -43,9 +43,10 @@ def _restore_option(value: Any) -> Any:
 
 def restore(stored: StoredCase) -> Case:
     """Raises ValueError if the stored case is no call of a catalogue op."""
-    op = CATALOGUE.get(stored.op)
-    if op is None:
-        raise ValueError(f"unknown op {stored.op!r}")
+    try:
+        op = CATALOGUE[stored.op]
+    except KeyError:
+        raise ValueError(f"unknown op {stored.op!r}") from None
     parameters = [
         each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
     ]
@@ -53,7 +54,7 @@ def restore(stored: StoredCase) -> Case:
     if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
         raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
     options = {
-        name: value if name in _LIST_OPTIONS else _restore_option(value)
+        name: value if name in _LIST_OPTIONS and op.name in CATALOGUE else _restore_option(value)
         for name, value in stored.options.items()
     }
     order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
@@ -68,6 +69,10 @@ def check(stored: StoredCase, op: str) -> None:
         raise ValueError(f"the case is a call of {stored.op!r}, not of {op!r}")
     try:
         case = restore(stored)
+        declaration = getattr(CATALOGUE[op], "declaration", None)
+        shapes = {name: tensor.values.shape for name, tensor in case.tensors.items()}
+        if declaration and not case.invalid and not declaration.allows(shapes, case.options):
+            raise ValueError("its shapes or options are not as declared")
         features_of(case)
         if not case.invalid:
             CATALOGUE[op].result_shape(case)

@@ -1,16 +1,22 @@
 """The unit of work: one op, from its first case to its findings. It depends on no other unit."""
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.declaration import FAMILY
 from opconform.cases.op import Op
-from opconform.harness import findings, habits, op_result
+from opconform.harness import findings, habits, op_result, stored
 from opconform.harness.baseline import Entry
 from opconform.harness.bench import Bench
-from opconform.harness.errors import Interrupted
+from opconform.harness.declared.calling import DeclaredRow
+from opconform.harness.declared.op import opened
+from opconform.harness.declared.witness import Witness, start_process
+from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.explain.triage import Triage
 from opconform.harness.known import Known
+from opconform.harness.process import TargetProcess
 from opconform.harness.settings import Settings
 from opconform.harness.survey import Survey
 from opconform.harness.target import Target
@@ -30,14 +36,25 @@ class UnitResult:
 
 
 def not_run(name: str, status: str = "not-run") -> OpResult:
-    return OpResult(op=name, family=CATALOGUE[name].family, status=status)
+    return OpResult(op=name, family=CATALOGUE[name].family if name in CATALOGUE else FAMILY, status=status)
+
+
+def _require_fit(entry: Entry) -> None:
+    try:
+        for case in (entry.case, *entry.after):
+            stored.check(case, entry.op)
+    except ValueError as error:
+        raise UsageError(
+            f"the baseline's entry {entry.id} is from another declaration of {entry.op} ({error}); delete it"
+        ) from None
 
 
 class Checker:
     """Keeps the target loaded from one op to the next."""
 
     def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
-        self._settings = settings
+        self._settings, self._stopped = settings, stopped
+        self._references: TargetProcess | None = None  # runs those of the target's own ops
         self.target = Target(settings, stopped)
         self._followed: Target | None = None
         if settings.follow is not None:
@@ -48,13 +65,31 @@ class Checker:
 
     def close(self) -> None:
         self.target.close()
-        if self._followed is not None:
-            self._followed.close()
+        for each in (self._followed, self._references):
+            if each is not None:
+                each.close()
+
+    def offered(self) -> list[str]:
+        """The target's ops, its own among them."""
+        return list(self.target.framework.calls)
+
+    @contextlib.contextmanager
+    def opened(self, name: str) -> Iterator[Op]:
+        """One of the offered ops. A declared one is in the catalogue for just this long."""
+        row = self.target.framework.calls[name]
+        if not isinstance(row, DeclaredRow):
+            yield CATALOGUE[name]
+            return
+        self._references = self._references or start_process(self._stopped)
+        witness = Witness(self._references, row.declaration, row.reference, self._settings.timeout)
+        with opened(row.declaration, witness) as op:
+            yield op
 
     def prepare(self) -> None:
         """Raises UsageError if the target cannot be used as asked."""
         if not self._device_checked:
-            import torch  # noqa: F401  # while the target loads in its own process
+            if not self._settings.may_select_declared:
+                import torch  # noqa: F401  # while the target loads in its own process
 
             self.target.mode_name  # noqa: B018
             self.target.check_device()
@@ -62,11 +97,17 @@ class Checker:
 
     def check(self, name: str, entries: Sequence[Entry] = ()) -> UnitResult:
         self.prepare()
-        op, target = CATALOGUE[name], self.target
-        unit = UnitResult(not_run(name, "absent"), versions=target.versions, mode=target.mode_name)
-        dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
-        if name not in target.framework.calls:
+        unit = UnitResult(not_run(name, "absent"), versions=self.target.versions, mode=self.target.mode_name)
+        if name not in self.target.framework.calls:
             return unit
+        with self.opened(name) as op:
+            for entry in entries if op.family == FAMILY else ():
+                _require_fit(entry)
+            return self._check(op, entries, unit)
+
+    def _check(self, op: Op, entries: Sequence[Entry], unit: UnitResult) -> UnitResult:
+        name, target = op.name, self.target
+        dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
         if not dtypes:
             unit.result = not_run(name)
             return unit

@@ -11,6 +11,7 @@ from opconform.cases.op import Op
 from opconform.harness import adapters
 from opconform.harness.adapters.framework import Framework, Given, Row
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
+from opconform.harness.declared.calling import declared_row
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
 
@@ -96,9 +97,12 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         close = difflib.get_close_matches("operators", set(description["names"]) - {"operators"}, n=1)
         hint = f" (it has {close[0]!r}; did you mean 'operators'?)" if close else ""
         raise UsageError(f'the target file needs a dict such as operators = {{"sum": my_sum}}{hint}')
+    declared = {name: declared_row(name, each) for name, each in operators.items() if "declaration" in each}
+    operators = {name: each for name, each in operators.items() if name not in declared}
     for name, operator in operators.items():
         if name not in CATALOGUE:
-            raise unknown("op", name, CATALOGUE)
+            advice = 'An op of your own is a dict with its "function", "reference" and "inputs".'
+            raise UsageError(f"{unknown('op', name, CATALOGUE)}\n{advice}")
         if not operator["callable"]:
             raise UsageError(f"operators[{name!r}] is not a function")
     base = _base(description)
@@ -125,5 +129,6 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         **changes,
         # A user's function may not be fit to compile, so it runs eagerly unless --mode says otherwise.
         modes={"eager": base.modes["eager"], **base.modes},
-        calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()},
+        calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()}
+        | declared,
     )

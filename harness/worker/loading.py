@@ -14,13 +14,15 @@ import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
+from opconform.harness.worker import declarations
+
 HOOKS = ("from_numpy", "to_numpy", "shape_of", "dtype_of", "device_of", "view", "vjp")
 
 
 def _import_file(path: str) -> Any:
     sys.path.insert(0, os.path.dirname(path))
     # Under a name of our own: a file called torch.py or ops.py must not stand in for that module.
-    loader = SourceFileLoader("opconform_target", path)
+    loader = SourceFileLoader(declarations.TARGET_MODULE, path)
     spec = importlib.util.spec_from_loader(loader.name, loader)
     assert spec is not None
     module = sys.modules[loader.name] = importlib.util.module_from_spec(spec)
@@ -34,6 +36,33 @@ def _parameters(function: Any) -> list[list[Any]] | None:
     except (TypeError, ValueError):
         return None
     return [[each.name, each.kind.name, each.default is not each.empty] for each in parameters]
+
+
+def _function(function: Any) -> dict[str, Any]:
+    forward = getattr(getattr(function, "__self__", None), "forward", None)
+    if getattr(function, "__name__", "") != "apply" or forward is None:
+        return {"callable": callable(function), "parameters": _parameters(function)}
+    # A torch.autograd.Function's `apply` takes the parameters of `forward`, by position only.
+    parameters = _parameters(forward) or []
+    owner = next(
+        each for each in function.__self__.__mro__ if "setup_context" in vars(each) or each is object
+    )
+    takes_context = owner is object or owner.__module__.startswith("torch.")
+    kinds = {"POSITIONAL_OR_KEYWORD": "POSITIONAL_ONLY"}
+    if takes_context and parameters and parameters[0][1] in kinds:
+        del parameters[0]
+    return {"callable": True, "parameters": [[n, kinds.get(kind, kind), d] for n, kind, d in parameters]}
+
+
+def _operator(given: Any, request: dict[str, Any]) -> dict[str, Any]:
+    if not isinstance(given, dict):
+        return {"callable": callable(given), "parameters": _parameters(given)}
+    return {
+        "declaration": declarations.plain(given),
+        "function": _function(given.get("function")),
+        "reference": _function(given.get("reference")),
+        "sent": declarations.pickled(given.get("reference"), request["harness"]),
+    }
 
 
 def _version(name: str) -> str:
@@ -75,7 +104,5 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "names": sorted(name for name in names if not name.startswith("_")),
         "operators": None
         if not isinstance(operators, dict)
-        else {
-            str(op): {"callable": callable(f), "parameters": _parameters(f)} for op, f in operators.items()
-        },
+        else {str(op): _operator(each, request) for op, each in operators.items()},
     }

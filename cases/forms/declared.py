@@ -1,0 +1,213 @@
+"""The form of a declared op. A recipe's shape holds the batch axes, then one length for each dimension."""
+
+import functools
+import math
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from opconform.cases import values
+from opconform.cases.case import OUTPUT, Case, Tensor
+from opconform.cases.declaration import BATCH, Declaration, Input
+from opconform.cases.forms.shapes import VIEWED
+from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
+from opconform.reference.dtypes import FORMATS, Array
+
+_MOST_ELEMENTS = 30_000  # of one input
+_MOST_WORK = 250_000  # all lengths multiplied, each to its power
+_POSITIVE = values.Domain((1, 2), lambda array, _: np.where(array == 0, 1, np.abs(array)))
+_DOMAINS = {"positive": _POSITIVE, "probability": values.PROBABILITIES}
+_ALL = "all inputs"
+
+
+@dataclass(frozen=True)
+class Costs:
+    """How the reference's work grows with each dimension."""
+
+    powers: Mapping[str, int] = field(default_factory=dict)  # of the size of its largest array
+    longest: Mapping[str, int] = field(default_factory=dict)  # where it loops in Python
+
+
+def _halved(length: int) -> int:
+    """Keeps its place next to a power of 2."""
+    return length // 2 | length & 1
+
+
+def _indices(random: Generator, each: Input, shape: Shape, bound: int, kind: str) -> Array:
+    indices = np.array(random.integers(max(bound, 1), size=shape))
+    if kind == "constant":
+        indices[...] = random.integers(max(bound, 1))
+    if random.random() < 0.5:
+        indices.flat[-1:] = bound - 1
+    if each.also:
+        share = random.choice([0, 0.3, 1], p=[0.35, 0.55, 0.1])
+        indices = np.where(random.random(shape) < share, random.choice(each.also, shape), indices)
+    return indices
+
+
+def _fill(
+    random: Generator,
+    each: Input,
+    shape: Shape,
+    dtype: str,
+    lengths: Mapping[str, int],
+    kind: str,
+    special: str,
+) -> tuple[Array, tuple[float, ...]]:
+    """An input's values, and valid stand-ins for them."""
+    if each.bound is not None:
+        return _indices(random, each, shape, each.bound.value(lengths), kind), (0,)
+    domain = _DOMAINS.get(each.kind, values.REAL)
+    if dtype not in FORMATS:
+        kind = "positive" if each.kind == "positive" else kind if dtype == "bool" else "plain"
+    out_of_domain = (each.kind == "positive" and "zero" in special) or (
+        special in values.NON_FINITE and (each.kind in _DOMAINS or dtype not in FORMATS)
+    )
+    special = "none" if out_of_domain else special
+    array = values.fill(random, shape, -1 if shape else None, dtype, kind, special, domain)
+    return array, (1, 0) if dtype == "bool" else domain.simple
+
+
+def example(
+    declaration: Declaration, lengths: Mapping[str, int], options: Mapping[str, Any], absent: Collection[str]
+) -> Case:
+    """An unremarkable call in float64, as near to `lengths` as is allowed."""
+    random = np.random.default_rng(0)
+    sizes = {name: listed[0] for name, listed in declaration.lengths.items()}
+    sizes = {**lengths, **sizes, **options}
+    tensors = {}
+    for each in sorted(declaration.inputs, key=lambda each: each is not declaration.lead):
+        if each.name not in absent:
+            dtype, shape = each.dtype or "float64", each.shape((2,), sizes)
+            array, _ = _fill(random, replace(each, also=()), shape, dtype, sizes, "plain", "none")
+            tensors[each.name] = Tensor.of(array, dtype)
+    return Case(declaration.name, tensors, dict.fromkeys(absent) | dict(options), random.uniform(0.5, 2, 61))
+
+
+class _Builder:
+    def __init__(self, declaration: Declaration, costs: Costs) -> None:
+        self._declaration, self._costs = declaration, costs
+        last = [axis.names for axis in declaration.lead.axes if axis is not None and axis.names][-1:]
+        # The first is the one along the rows of the leading input.
+        self.dimensions = sorted(declaration.dimensions[::-1], key=lambda name: [name] not in last)
+        self._has_batch = any(None in each.axes for each in declaration.inputs)
+
+    def __call__(self, draft: Draft) -> Case | None:
+        declaration = self._declaration
+        options = {name: draft[f"option {name}"] for name in declaration.options}
+        batch, lengths = self._lengths(draft, options)
+        tensors: dict[str, Tensor | None] = {}
+        for each in sorted(declaration.inputs, key=lambda each: each is not declaration.lead):
+            shape, dtype = each.shape(batch, lengths), each.dtype or draft.dtype
+            if each.optional and not draft[f"with {each.name}"]:
+                tensors[each.name] = None
+                continue
+            if each.bound is not None and each.bound.value(lengths) == 0 and 0 not in shape:
+                return None
+            is_unusual = draft["unusual"] in (each.name, _ALL) or dtype == "bool"
+            kind, special = (draft["values"], draft["special"]) if is_unusual else ("plain", "none")
+            if draft["unusual"] == _ALL and special in values.NON_FINITE and tensors:
+                special = "none"
+            array, simple = _fill(draft.random, each, shape, dtype, lengths, kind, special)
+            tensors[each.name] = draft.tensor(array, dtype, simple)
+        return draft.case(tensors, **options, **({OUTPUT: draft[OUTPUT]} if declaration.labels else {}))
+
+    def _lengths(self, draft: Draft, options: Mapping[str, Any]) -> tuple[Shape, dict[str, int]]:
+        names = sorted(self.dimensions, key=lambda name: name != draft["along"])
+        axes = list(draft.shape)
+        while not self._has_batch and len(axes) > len(names):  # the ordinary lengths are the first to go
+            del axes[next((i for i, length in enumerate(axes[:-1]) if 2 <= length <= 5), 0)]
+        while len(axes) < len(names):
+            axes.insert(0, 1 if draft["other lengths"] == "1" else 2 + len(axes) % 3)
+        while True:
+            wanted = dict(zip(names, reversed(axes), strict=False))
+            batch = tuple(axes[: len(axes) - len(names)])
+            lengths = {name: self._allowed(name, length) for name, length in wanted.items()} | dict(options)
+            if self._is_affordable(batch, lengths) or max(axes, default=0) <= 1:
+                return batch, lengths
+            axes[axes.index(max(axes))] = _halved(max(axes))
+
+    def _allowed(self, name: str, length: int) -> int:
+        if listed := self._declaration.lengths.get(name):
+            return listed[(length - 1) % len(listed)]
+        while length > self._costs.longest.get(name, length):
+            length = _halved(length)
+        return length
+
+    def _is_affordable(self, batch: Shape, lengths: Mapping[str, int]) -> bool:
+        work = math.prod(max(lengths[name], 1) ** self._costs.powers.get(name, 1) for name in self.dimensions)
+        sizes = (math.prod(each.shape(batch, lengths)) for each in self._declaration.inputs)
+        return work * math.prod(batch) <= _MOST_WORK and max(sizes) <= _MOST_ELEMENTS
+
+
+def _features(declaration: Declaration, case: Case) -> dict[str, bool | int | float | str]:
+    measured = declaration.measure({name: each.values.shape for name, each in case.tensors.items()}) or {}
+    features: dict[str, bool | int | float | str] = {}
+    for text, length in measured.items():
+        if text != BATCH and not text.isdigit():
+            features |= {f"length of {text}": length, f"{text} is odd": length % 2 == 1}
+            features[f"{text} is a power of 2"] = length.bit_count() == 1
+    for each in (each for each in declaration.inputs if each.name in case.tensors):
+        array = case.tensors[each.name].values
+        if each.bound is not None:
+            features[f"a repeated index in {each.name}"] = np.unique(array).size < array.size
+            for index in each.also:
+                features[f"{index} in {each.name}"] = bool((array == index).any())
+                features[f"only {index} in {each.name}"] = bool((array == index).all())
+        elif each.dtype == "bool":
+            rows = array.any(-1) if array.ndim else array
+            features[f"a False in {each.name}"] = not array.all()
+            features[f"a row of False in {each.name}"] = not rows.all()
+        elif each is not declaration.lead:
+            features[f"a zero in {each.name}"] = bool((array == 0).any())
+    return features
+
+
+def _longer(
+    each: Input, declaration: Declaration, is_refused: Callable[[Case], bool], case: Case
+) -> Case | None:
+    shape = case.tensors[each.name].values.shape if each.name in case.tensors else ()
+    if not shape or shape[-1] < 2 or 0 in shape:
+        return None
+    array = case.tensors[each.name].values
+    spoiled = case.with_tensor(each.name, np.concatenate([array, array[..., -1:]], -1))
+    if (
+        declaration.measure({name: tensor.values.shape for name, tensor in spoiled.tensors.items()})
+        is not None
+    ):
+        return None
+    return replace(spoiled, invalid=f"a {each.name} of the wrong length") if is_refused(spoiled) else None
+
+
+def declared_form(declaration: Declaration, costs: Costs, is_refused: Callable[[Case], bool]) -> Form:
+    """`is_refused` says whether the reference raises on a call."""
+    builder, inputs = _Builder(declaration, costs), declaration.inputs
+    count = len(builder.dimensions)
+    data = [each.name for each in inputs if each.dtype in (None, *FORMATS) and each is not declaration.lead]
+    factors = (
+        *([Factor(OUTPUT, declaration.labels)] if declaration.labels else []),
+        *(Factor(f"option {name}", levels) for name, levels in declaration.options.items()),
+        *(Factor(f"with {each.name}", (False, True)) for each in inputs if each.optional),
+        Factor("along", tuple(builder.dimensions) or (BATCH,)),
+        Factor("other lengths", ("1", "short")[: 1 + (count > 1)], weights={"short": 4}),
+        Factor(
+            "unusual",
+            (declaration.lead.name, *([_ALL, *data] if data else [])),
+            weights={declaration.lead.name: 2, _ALL: 2},
+        ),
+        *[VIEWED] * (len(inputs) > 1),
+    )
+    misfits = [each for each in inputs if declaration.checks_shapes and each is not declaration.lead]
+    return Form(
+        factors,
+        builder,
+        edges=(OUTPUT, "along"),
+        named=(Named("the smallest call", (1,) * count),),
+        invalid={each.name: functools.partial(_longer, each, declaration, is_refused) for each in misfits},
+        min_rank=min(count, 1),
+        lead=declaration.lead.name,
+        features=functools.partial(_features, declaration),
+    )

@@ -1,0 +1,78 @@
+"""How a declared op's function is called, and whether it and its reference can be."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opconform.cases.catalogue import CATALOGUE, FAMILIES
+from opconform.cases.declaration import FAMILY, Declaration, Mistake, parse
+from opconform.harness.adapters.framework import Given
+from opconform.harness.errors import UsageError
+
+Parameters = list[list[Any]]  # each one's name and kind, and whether it has a default
+
+
+@dataclass(frozen=True)
+class DeclaredRow:
+    """An adapter's row, which also carries what the target's worker sent."""
+
+    declaration: Declaration
+    reference: Mapping[str, Any]
+    template: str
+
+    def __call__(self, given: Given) -> str:
+        return self.template
+
+
+def _options_by_position(declaration: Declaration, role: str, parameters: Parameters | None) -> list[str]:
+    """Those that cannot go by keyword, in order. Raises Mistake if the call would not fit the parameters."""
+    if parameters is None:
+        return []
+    inputs, kinds = [each.name for each in declaration.inputs], {name: kind for name, kind, _ in parameters}
+    positional = [name for name, kind in kinds.items() if kind.startswith("POSITIONAL")]
+    shown = f"the {role} takes ({', '.join(kinds)})"
+    if len(positional) < len(inputs) and "VAR_POSITIONAL" not in kinds.values():
+        raise Mistake(f"{shown}, but would get {', '.join(inputs)} by position")
+    for theirs, ours in zip(positional, inputs, strict=False):
+        if theirs != ours and theirs in (*inputs, *declaration.options):
+            raise Mistake(f"{shown}, but would get {ours} as its {theirs}; list the inputs in its order")
+    for name, kind, has_default in parameters:
+        if not (
+            has_default
+            or kind.startswith("VAR_")
+            or name in (*positional[: len(inputs)], *declaration.options)
+        ):
+            raise Mistake(f"the {role} needs {name!r}, which is neither among the inputs nor the options")
+    for name in declaration.options:
+        if name not in kinds and "VAR_KEYWORD" not in kinds.values():
+            raise Mistake(f"{shown}, and so not the option {name!r}")
+    fixed = [name for name in positional[len(inputs) :] if kinds[name] == "POSITIONAL_ONLY"]
+    options = [name for name in fixed if name in declaration.options]
+    if options != fixed[: len(options)] or (options and role == "reference"):
+        raise Mistake(
+            f"the {role} cannot be given {options[-1]!r}; wrap it in a function that takes it by keyword"
+        )
+    return options
+
+
+def declared_row(name: str, operator: Mapping[str, Any]) -> DeclaredRow:
+    """From the worker's description of one entry of `operators`. Raises UsageError."""
+    try:
+        if name in (*CATALOGUE, *FAMILIES, FAMILY):
+            advice = ", or give just the function to check it as that op" * (name in CATALOGUE)
+            raise Mistake(f"the catalogue has that name; choose another{advice}")
+        declaration = parse(name, operator["declaration"])
+        for role in ("function", "reference"):
+            if not operator[role]["callable"]:
+                raise Mistake(f"the {role} cannot be called")
+        _options_by_position(declaration, "reference", operator["reference"]["parameters"])
+        positional = _options_by_position(declaration, "function", operator["function"]["parameters"])
+        if "problem" in operator["sent"]:
+            raise Mistake(f"the reference cannot be sent to opconform: {operator['sent']['problem']}")
+    except Mistake as mistake:
+        raise UsageError(f"operators[{name!r}]: {mistake}") from None
+    arguments = [f"{{{each}}}" for each in (*(each.name for each in declaration.inputs), *positional)]
+    arguments += [f"{each}={{{each}}}" for each in declaration.options if each not in positional]
+    return DeclaredRow(
+        declaration, operator["sent"], f"user['operators'][{name!r}]['function']({', '.join(arguments)})"
+    )

@@ -1,0 +1,39 @@
+"""What the harness and the process that runs users' references say to each other. Needs no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from opconform.reference.dtypes import Array
+
+
+class Unusable(Exception):
+    """The reference cannot serve. The text goes on from "the reference"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Call:
+    arrays: Mapping[str, Array | None]  # in the order of the parameters; floats as float64
+    dtypes: Mapping[str, str]  # the first is the case's
+    options: Mapping[str, Any]
+    result: int = 0  # which of several
+    differentiable: tuple[str, ...] = ()
+    cotangent: Array | None = None
+
+    @property
+    def dtype(self) -> str:
+        return next(iter(self.dtypes.values()))
+
+    @property
+    def floats(self) -> dict[str, Array]:
+        return {name: x for name, x in self.arrays.items() if x is not None and x.dtype.kind == "f"}
+
+
+@dataclass(frozen=True)
+class Facts:
+    """Of one result, under one choice of options."""
+
+    dtype: str | None  # None for a float
+    depends_on: tuple[str, ...]  # the inputs that its gradient reaches
+    steps: int
+    most_elements: int
