@@ -13,9 +13,14 @@ from opconform.harness.verdict import Verdict
 from opconform.reports.condition import Features
 
 # What a call costs, in ordinary calls. Budgets count these rather than seconds, so that runs repeat.
-_COMPILE, _FORK, _RELOAD, _TIMEOUT = 12, 4, 50, 250
+_FORK, _RELOAD, _TIMEOUT = 4, 50, 250
 _ELEMENTS_PER_CALL = 3000
 _MOST_BLIND_RESTARTS = 20
+
+
+def structure_of(case: Case) -> str:
+    """All that a compiler sees."""
+    return repr(([(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()], case.options))
 
 
 @dataclass(eq=False, slots=True)
@@ -110,10 +115,8 @@ class Bench:
         self.spent += _TIMEOUT if seen.death and seen.death.symptom != "crash" else 1
         self.spent += case.first.values.size // _ELEMENTS_PER_CALL
         if self.target.mode.structures is not None and seen.inputs:
-            structure = repr(
-                ([(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()], case.options)
-            )
-            self.spent += _COMPILE * (structure not in self._compiled)
+            structure = structure_of(case)
+            self.spent += self.target.mode.cost * (structure not in self._compiled)
             self._compiled.add(structure)
 
     def _is_broken(self, errors: Sequence[Observation]) -> bool:

@@ -19,6 +19,7 @@ from opconform.reference.oracle import Oracle
 from opconform.reference.record import NoAnswer
 
 NUMERIC_ASPECTS = ("value", "gradient value")
+INFERRED = "inferred shape"
 _SHOWN = 12  # elements of an array
 _PARTICULARS = re.compile(rf"\[[^\]]*\]|\((?:[\d, -]|newaxis)*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
 _HOW_WRONG = {
@@ -84,7 +85,27 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
             _check_numbers(verdict, "value", oracle.grade_value(values), {"": values}, dtype)
         if case.cotangent is not None:
             _check_backward(verdict, target, case, seen, oracle if values is not None else None)
+    _check_inferred(verdict, seen)
+    if seen.fallback:
+        verdict.withdraw([check for check in verdict.outcomes if check != "gradient"], seen.fallback)
+    if seen.backward_fallback:
+        verdict.withdraw(["gradient"], f"backward: {seen.backward_fallback}")
+        verdict.gradient_error = None
     return verdict
+
+
+def _check_inferred(verdict: Verdict, seen: Observation) -> None:
+    inferred, shape = seen.inferred, verdict.expected_shape
+    # A prediction that the result bears out is no second fault.
+    if inferred is None or (verdict.failure("shape") and tuple(inferred) == verdict.observed_shape):
+        return
+    failure = None
+    if len(inferred) != len(shape) or any(a not in (b, -1) for a, b in zip(inferred, shape, strict=True)):
+        got, wanted = shape_text(inferred), shape_text(shape)
+        symptom = "0-D inferred as [1]" if (shape, inferred) == ((), [1]) else "wrong inferred shape"
+        summary = f"the inferred shape is {got}, not {wanted}" + " (0-D)" * (not shape)
+        failure = Failure("shape", INFERRED, symptom, summary, wanted, got, shape=shape)
+    verdict.record("shape", INFERRED, failure)
 
 
 def unsupported(case: Case, reason: str, option: str = "") -> Verdict:

@@ -53,7 +53,13 @@ def run(
     op: Annotated[list[str] | None, Option(metavar="GLOB", help="An op, glob or family. Repeatable.")] = None,
     dtype: Annotated[list[str] | None, Option(metavar="NAME", help="Only this dtype. Repeatable.")] = None,
     device: Annotated[str | None, Option(metavar="NAME", help="cpu (the default), cuda, ...")] = None,
-    mode: Annotated[str | None, Option(metavar="NAME", help="eager; for JAX also jit, its default.")] = None,
+    mode: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="eager, compile (torch), jit (JAX), static, onednn (Paddle), decomposed (torch, Paddle).",
+        ),
+    ] = None,
     python: Python = None,
     examples: Annotated[int | None, Option(metavar="N", help="Random cases per op. Default: 200.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,

@@ -10,11 +10,14 @@ import numpy as np
 from opconform.cases import values
 from opconform.cases.case import Case, number_text
 from opconform.harness import repro, stored
+from opconform.harness.adapters.modes import EAGER
 from opconform.harness.baseline import Entry
 from opconform.harness.bench import Trial
 from opconform.harness.checks import NUMERIC_ASPECTS
+from opconform.harness.errors import Interrupted
 from opconform.harness.explain.causes import Cause
 from opconform.harness.explain.features import OF_VALUES, features_of, in_words
+from opconform.harness.habits import judge_under
 from opconform.harness.target import Target
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, INTEGERS
@@ -59,6 +62,21 @@ def _worst(failure: Failure) -> WorstElement | None:
     return WorstElement(tuple(map(int, index)), expected + suffix, observed, f"{miss.bound:.2g}")
 
 
+def _in_eager(target: Target, case: Case, verdict: Verdict, failure: Failure, after: Sequence[Case]) -> str:
+    if target.mode_name == EAGER:
+        return ""
+    try:
+        with target.in_eager_mode():
+            for earlier in after:
+                target.observe(earlier)
+            eager = judge_under(target, case, target.observe(case), verdict.choices)
+    except Interrupted:
+        return ""
+    if eager.failure(failure.aspect):
+        return "fails"
+    return "passes" if failure.aspect in eager.cleared or eager.outcomes.get(failure.check) == "pass" else ""
+
+
 def write_up(
     target: Target,
     identifier: str,
@@ -100,6 +118,7 @@ def write_up(
         intermittent=intermittent,
         after=[stored.store(each) for each in after],
     )
+    finding.in_eager = _in_eager(target, case, verdict, failure, after) if not intermittent else ""
     finding.script = repro.script(target, finding, case, failure, after, verdict)
     return finding
 

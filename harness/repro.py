@@ -7,12 +7,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opconform.cases.case import Case, number_text
+from opconform.cases.case import OUTPUT, Case, number_text
 from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.adapters.modes import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
-from opconform.harness.process import memory_limit
-from opconform.harness.target import PLAIN_RESULTS, Target
+from opconform.harness.checks import INFERRED
+from opconform.harness.process import LOAD_SECONDS, memory_limit
+from opconform.harness.ranks import LOOPBACK
+from opconform.harness.target import PLAIN_RESULTS, Target, is_collective
 from opconform.harness.verdict import Failure, Verdict
+from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, Array, carrier
 from opconform.reports.record import Finding
 
@@ -39,6 +43,41 @@ if sys.argv[1:] != ["child"]:
     print("observed: the same")
     sys.exit(0)
 """
+
+
+# Each rank runs this script, leaves its verdict in the shared folder, and stays until the other has too.
+_ON_TWO_RANKS = """\
+if "OPCONFORM_RANKS" not in os.environ:
+    with tempfile.TemporaryDirectory() as folder, socket.socket() as reserved:
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("127.0.0.1", 0))
+        os.environ.update({environment!r})
+        os.environ.update(MASTER_PORT=str(reserved.getsockname()[1]), OPCONFORM_RANKS=folder)
+        places = [dict(os.environ, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
+        command = [sys.executable, "-u", __file__]
+        ranks = [subprocess.Popen(command, env=each, stdin=subprocess.PIPE) for each in places]
+        try:
+            deadline = time.time() + {seconds:g}
+            while time.time() < deadline:
+                time.sleep(0.1)
+                verdicts = [name.split("-")[0] for name in os.listdir(folder)]
+                if verdicts.count("right") >= {enough}:
+                    sys.exit(0)
+                if verdicts.count("wrong") > 2 - {enough}:
+                    sys.exit(1)
+                for rank, process in enumerate(ranks):
+                    if process.poll() is not None:
+                        sys.exit("observed: rank %d ended with status %d" % (rank, process.returncode))
+            sys.exit("observed: no answer in {seconds:g} s")
+        finally:
+            for process in ranks:
+                process.kill()
+                process.wait()
+"""
+_RANK_REPORTS = """
+open(os.path.join(os.environ["OPCONFORM_RANKS"], "%s-%d" % ("right" if ok else "wrong", rank)), "w").close()
+sys.stdin.read()"""
+_SHOW = 'print("expected:", expected)\nprint("observed:", observed)'
 
 
 def _number(value: float, dtype: str) -> str:
@@ -106,12 +145,27 @@ class _Script:
         gradients = ", ".join(f"grad_{name}" for name in names)
         return [f"[{gradients}] = vjp({function}, [{', '.join(names)}], [cotangent])"]
 
+    def on_each_rank(self, case: Case, failure: Failure, judging: str) -> str:
+        """One rank judges its result. The other only takes part, and has to return or refuse likewise."""
+        taking_part = f"{self.forward(case)[0]}\nok = {failure.check != 'accepts'}"
+        if failure.check in ("accepts", "crash", "timeout"):
+            taking_part = f"try:\n{textwrap.indent(taking_part, '    ')}\nexcept Exception:\n    ok = True"
+        branches = (textwrap.indent(each, "    ") for each in (f"{judging}\n{_SHOW}", taking_part))
+        return "if rank == {}:\n{}\nelse:\n{}".format(place(case.options[OUTPUT])[0], *branches)
+
     def check(self, case: Case, failure: Failure) -> list[str]:
         """Sets `observed` and `ok`."""
         subject = f"grad_{failure.subject}" if failure.subject else "result"
         quality = failure.aspect.removeprefix("gradient ")
         if failure.miss is not None:
             return self._check_numbers(case, failure)
+        if failure.aspect == INFERRED:
+            return [
+                f"tensors = [{', '.join(case.tensors)}]",
+                f"observed = list({self._target.mode.infer})",
+                f"ok = len(observed) == {len(failure.shape)} and "
+                f"all(a in (b, -1) for a, b in zip(observed, {list(failure.shape)}))",
+            ]
         if failure.symptom in ("missing", "not a tensor"):
             ok = f"{subject} is not None and {self.read('is_tensor', subject)}"
             ok += " or isinstance(result, (int, tuple, list))" * (case.op in PLAIN_RESULTS)
@@ -204,15 +258,27 @@ def script(
             *writer.inputs(earlier),
             *writer.forward(earlier),
         ]
-        body += [writer.values("result", earlier)]
+        body += [] if is_collective(earlier) else [writer.values("result", earlier)]
         if earlier.cotangent is not None and framework.vjp:
             body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
             needs_vjp = True
         body.append("")
-    body += [*writer.inputs(case), *writer.body(case, failure, verdict.expected_shape, dtype)]
-    text, guard = "\n".join(body), ""
-    if failure.check in ("crash", "timeout"):
-        seconds = target.settings.timeout + 10  # the import counts too
+    last = "\n".join(writer.body(case, failure, verdict.expected_shape, dtype))
+    on_ranks = is_collective(case)
+    text, guard = (
+        "\n".join(
+            [*body, *writer.inputs(case), writer.on_each_rank(case, failure, last) if on_ranks else last]
+        ),
+        "",
+    )
+    seconds = target.settings.timeout + target.mode.seconds_to_compile + 10  # the import counts too
+    if on_ranks:
+        # One rank's refusal is enough, and may leave the other waiting.
+        enough = 1 if failure.check == "accepts" else 2
+        seconds += 0 if failure.check == "timeout" else LOAD_SECONDS
+        guard = _ON_TWO_RANKS.format(environment=LOOPBACK, seconds=seconds, enough=enough)
+        text += _RANK_REPORTS
+    elif failure.check in ("crash", "timeout"):
         guard = _IN_A_CHILD.format(
             attempts=_CHILDREN if failure.symptom.startswith("crash") else 1, seconds=seconds
         )
@@ -228,17 +294,34 @@ def script(
             text = f"for attempt in range({_ATTEMPTS}):\n" + textwrap.indent(
                 f"{text}\nif not ok:\n    break", "    "
             )
-        text += '\nprint("expected:", expected)\nprint("observed:", observed)\nsys.exit(0 if ok else 1)'
+        text += f"\n{_SHOW}\nsys.exit(0 if ok else 1)"
     plain = framework.vjp == WATCHFUL_VJP and failure.aspect != "gradient shape"
     vjp = TORCH.vjp if plain else framework.vjp
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
-    parts = [guard, load, target.setup_source, vjp if needs_vjp else "", text]
+    parts = [guard, load, target.setup_source(on_ranks), vjp if needs_vjp else "", text]
     code = "\n\n".join(part.strip("\n") for part in parts if part)
-    standard = ("base64", "importlib", "os", "pickle", "re", "resource", "runpy", "subprocess", "sys")
+    standard = (
+        "base64",
+        "importlib",
+        "os",
+        "pickle",
+        "re",
+        "resource",
+        "runpy",
+        "socket",
+        "subprocess",
+        "sys",
+        "tempfile",
+        "time",
+    )
     imports = [f"import {name}" for name in standard if re.search(rf"(?<![\w.]){name}\.\w", code)]
-    imports = [line for line in imports if line not in code.splitlines()]
+    imports = [line for line in imports if guard or line not in code.splitlines()]
     versions = ", ".join(f"{name} {version}" for name, version in target.versions.items())
     header = [f"{finding.op}: {finding.summary}", f"when {finding.when}", f"seen with {versions}"]
+    if target.mode_name != EAGER:
+        header[-1] += f", in mode {target.mode_name}" + "; eager mode is right" * (
+            finding.in_eager == "passes"
+        )
     # As ASCII on one line, so that nothing a target says can end the comment or name an encoding.
     comments = ["# Found by opconform.", "# Exits non-zero while the fault is there."]
     comments += ["# " + line.encode("unicode_escape").decode() for line in header]

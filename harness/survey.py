@@ -7,7 +7,7 @@ from dataclasses import replace
 from opconform.cases import fixed, values
 from opconform.cases.case import Case
 from opconform.cases.recipe import Factor, Recipe
-from opconform.harness.bench import Bench, Trial
+from opconform.harness.bench import Bench, Trial, structure_of
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.features import features_of
 from opconform.harness.plan import Plan, Planned
@@ -31,6 +31,7 @@ class Survey:
         self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
         self.plan: Plan | None = None
         self._probed: dict[str, Trial | None] = {}
+        self._compiled: dict[str, str] = {}
         self._death_cost = 0
         self._deadly: Condition = []
         self._wanted: Callable[[Case], bool] = lambda case: True
@@ -44,7 +45,8 @@ class Survey:
     def run_fixed(self, wanted: Callable[[Case], bool] = lambda case: True) -> None:
         self._probe()
         self._wanted = wanted
-        self.plan = Plan(self._op, self.factors, self._bench.target.mode.structures)
+        mode = self._bench.target.mode
+        self.plan = Plan(self._op, self.factors, mode.structures, mode.sparing)
         self._run_all(self.plan.fixed())
         self._bench.habits.settle()
         self._judge_again()
@@ -70,13 +72,21 @@ class Survey:
 
     def _supported(self, factor: Factor, dtype: str) -> Factor:
         def lacking(level: object) -> bool:
-            trials = [self._run(fixed.ordinary(self._op, dtype, factor, level))]
+            recipe = fixed.ordinary(self._op, dtype, factor, level)
+            if self._bench.target.mode.sparing:
+                case = self._op.build(recipe)
+                if case is None or self._bench.target.can_make(case):
+                    return False
+            trials = [self._run(recipe)]
             if trials[0] and "value" in trials[0].verdict.outcomes and not trials[0].verdict.judged:
                 # A kernel may be for one rank only, and say so with NotImplementedError.
                 choices = {"dtype": dtype, factor.name: level}
                 shapes = [each for each in ((3,), (2, 3, 4, 2)) if factor.fits(level, len(each), dtype)]
                 trials += [self._run(self._op.recipe(shape, choices)) for shape in shapes]
-            return all(t is not None and t.verdict.outcomes.get("value") == "unsupported" for t in trials)
+            return all(
+                t is not None and t.verdict.outcomes.get("value") == "unsupported" and not t.verdict.judged
+                for t in trials
+            )
 
         levels = tuple(level for level in factor.levels if not lacking(level))
         return replace(factor, levels=levels or factor.levels)
@@ -108,6 +118,12 @@ class Survey:
         case = self._op.build(recipe)
         if case is None or not self._wanted(case):
             return None
+        # Other values may bring other options or lengths with them, and so another compilation.
+        if self._bench.target.mode.sparing:
+            structure = structure_of(case)
+            if self._compiled.setdefault(recipe.structure, structure) != structure:
+                self.left_out[_COMPILED] += 1
+                return None
         if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
             self.left_out["the target kept crashing or hanging"] += 1
             return None

@@ -1,5 +1,6 @@
 """A loaded target: cases go in, and observations come out, whatever the target does meanwhile."""
 
+import contextlib
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,15 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, Tensor
+from opconform.cases.case import OUTPUT, Case, Tensor
 from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.families.collectives import IN_PLACE
 from opconform.harness import adapters
-from opconform.harness.adapters import target_file
+from opconform.harness.adapters import collectives, target_file
 from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
+from opconform.harness.adapters.modes import EAGER
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.process import LOAD_SECONDS, Died, TargetProcess
+from opconform.harness.ranks import Ranks
 from opconform.harness.settings import Settings
+from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, carrier
+from opconform.reports.record import Note
 
 PLAIN_RESULTS = ("shape", "numel")  # metadata: Python values will do, and so will any device
 _DTYPE_NAME = re.compile(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$")
@@ -27,6 +33,10 @@ def dtype_name(text: str | None) -> str | None:
     """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
     match = _DTYPE_NAME.search((text or "").lower())
     return match.group(1) if match else None
+
+
+def is_collective(case: Case) -> bool:
+    return CATALOGUE[case.op].family == "collective"
 
 
 @dataclass
@@ -40,6 +50,10 @@ class Observation:
     changed: list[str] = field(default_factory=list)
     gradients: dict[str, dict[str, Any]] | None = None
     changed_by_backward: list[str] = field(default_factory=list)
+    inferred: list[int] | None = None  # the result's shape, as the framework predicts it
+    fallback: str = ""  # why the result does not count for the mode
+    backward_fallback: str = ""
+    engine: str = ""  # a sentence on what ran the call, if that was asked for
     error: dict[str, Any] | None = None
     death: Died | None = None
 
@@ -47,9 +61,12 @@ class Observation:
 class Target:
     def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
         self.settings, self._stopped = settings, stopped
-        self.source = settings.load_request()
+        self.source = settings.load_request() | {"modules": adapters.modules_in(settings.mode)}
+        self.notes: list[Note] = []  # on the whole run
         self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
+        self._ranks: Ranks | None = None
         self._used = False
+        self._eagerly = False
 
     def __enter__(self) -> "Target":
         return self
@@ -59,6 +76,8 @@ class Target:
 
     def close(self) -> None:
         self._process.close()
+        if self._ranks is not None:
+            self._ranks.close()
 
     @cached_property
     def _description(self) -> dict[str, Any]:
@@ -99,11 +118,24 @@ class Target:
 
     @property
     def mode(self) -> Mode:
-        return self.framework.modes[self.mode_name]
+        return self.framework.modes[EAGER if self._eagerly else self.mode_name]
 
-    @property
-    def setup_source(self) -> str:
-        return self.framework.setup.replace("{device!r}", repr(self.settings.device))
+    @contextlib.contextmanager
+    def in_eager_mode(self) -> Iterator[None]:
+        self.restart()
+        self._eagerly = True
+        try:
+            yield
+        finally:
+            self.restart()
+            self._eagerly = False
+
+    def setup_source(self, on_ranks: bool = False) -> str:
+        parts = [self.framework.setup, self.mode.setup]
+        parts += [collectives.OWN_RANK, self.framework.group] if on_ranks else []
+        return "\n".join(part.strip("\n") for part in parts if part).replace(
+            "{device!r}", repr(self.settings.device)
+        )
 
     @property
     def may_lack_shapes(self) -> bool:
@@ -111,6 +143,24 @@ class Target:
         return self.framework.shape_of == target_file.SHAPE_IF_ANY
 
     def check_device(self) -> None:
+        """Raises UsageError unless the target can work on its device, and there in its mode."""
+        self._check_tensors()
+        if self.mode.setup or self.mode.seconds_to_compile:
+            self._check_mode()
+
+    def _check_mode(self) -> None:
+        """A missing compiler, say, is no fault of any op."""
+        source = f"def call(x):\n    return x + x\ncall = {self.mode.wrap}"
+        request = self._request({"x": Tensor.of([1, 0], "float32")}, source) | {"engine": True}
+        seen = next(self._exchange([request], LOAD_SECONDS + self.mode.seconds_to_compile))
+        self.restart()
+        if seen.death or (seen.error and not seen.error["not_implemented"]):
+            cause = seen.death.how if seen.death else self.gist(seen.error or {})
+            raise UsageError(f"mode {self.mode_name!r} is not available to {self.settings.target}: {cause}")
+        if seen.engine:
+            self.notes = [Note(op="", kind="info", topic=f"mode {self.mode_name}", text=seen.engine)]
+
+    def _check_tensors(self) -> None:
         """Refuses a device on which the framework cannot make a tensor, or from which it falls back."""
         device = self.settings.device
         if device == "cpu" and self.framework.device_of is None:
@@ -137,14 +187,22 @@ class Target:
         """The next call is the first of a fresh worker."""
         if self._used:
             self._process.stop_worker()
+            if self._ranks is not None:
+                self._ranks.stop_worker()
             self._used = False
 
     def call_source(self, case: Case) -> str:
         """Defines `call`, a function of the case's tensors. Raises Unsupported."""
-        expression = translate(self.framework.calls[case.op], CATALOGUE[case.op], case)
-        source = (
-            f"def call({', '.join(case.tensors)}):\n    {returning(expression, CATALOGUE[case.op], case)}"
-        )
+        op, row = CATALOGUE[case.op], self.framework.calls[case.op]
+        if self.source["kind"] == "builtin":
+            row = self.mode.calls.get(case.op, row)
+        if not is_collective(case):
+            body = returning(translate(row, op, case), op, case)
+        elif self.mode.wrap:
+            raise Unsupported("collectives are checked in eager mode only")
+        else:
+            body = collectives.body(row, op, case)
+        source = f"def call({', '.join(case.tensors)}):\n    {body}"
         return f"{source}\ncall = {self.mode.wrap}" if self.mode.wrap else source
 
     def maker(self, dtype: str, array: str) -> str:
@@ -163,7 +221,8 @@ class Target:
                 requests.append(self._case_request(case))
             except Unsupported as reason:
                 requests.append(reason)
-        answers = self._exchange([each for each in requests if isinstance(each, dict)], self.settings.timeout)
+        timeout = self.settings.timeout + self.mode.seconds_to_compile
+        answers = self._exchange([each for each in requests if isinstance(each, dict)], timeout)
         observations = []
         for case, request in zip(cases, requests, strict=True):
             if isinstance(request, Unsupported):
@@ -176,10 +235,20 @@ class Target:
                 break
         return observations
 
+    def can_make(self, case: Case) -> bool:
+        """As far as the adapter knows, without a call."""
+        try:
+            self._case_request(case)
+        except Unsupported:
+            return False
+        return True
+
     def _case_request(self, case: Case) -> dict[str, Any]:
         op = CATALOGUE[case.op]
         request = self._request(dict(case.tensors), self.call_source(case))
         request["plain_allowed"] = case.op in PLAIN_RESULTS
+        if is_collective(case):
+            request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op in IN_PLACE}
         if case.cotangent is not None and self.framework.vjp is not None:
             request["backward"] = {
                 "inputs": op.reference.inputs(case.arguments),
@@ -212,24 +281,35 @@ class Target:
             }
         return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
 
+    def _both_ranks(self) -> Ranks:
+        if self._ranks is None:
+            self._ranks = Ranks(
+                self.settings.interpreter(), self.source, self.settings.timeout, self._stopped
+            )
+        return self._ranks
+
     def _exchange(self, requests: list[dict[str, Any]], timeout: float) -> Iterator[Observation]:
-        if not self._process.is_running:
+        on_ranks = "rank" in requests[0]
+        process = self._both_ranks() if on_ranks else self._process
+        if not process.is_running:
             framework = self.framework
             names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
-            self._process.start_worker(
+            process.start_worker(
                 {
-                    "source": f"{self.setup_source}\n{framework.vjp or ''}",
+                    "source": f"{self.setup_source(on_ranks)}\n{framework.vjp or ''}",
                     "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
+                    "watch": self.mode.watch,
+                    "infer": "" if on_ranks else self.mode.infer,
                     # bfloat16 comes before float16, whose name it contains.
                     "makers": {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)},
                 }
             )
         self._used = True
-        self._process.send(requests, timeout)
+        process.send(requests, timeout)
         for _ in requests:
             seen = Observation()
             try:
-                for reply in self._process.replies(timeout):
+                for reply in process.replies(timeout):
                     vars(seen).update(reply)
             except Died as death:
                 seen.death = death

@@ -1,5 +1,6 @@
 """What came of one case."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from opconform.reference.comparison import Miss
@@ -50,6 +51,13 @@ class Verdict:
             self.failures.append(failure)
             self.outcomes[check] = "fail"
 
+    def withdraw(self, checks: Iterable[str], reason: str) -> None:
+        """For a step that fell back from its mode. What it got wrong still stands."""
+        for check in checks:
+            if self.outcomes.get(check, "fail") != "fail":
+                self.outcomes[check] = "unsupported"
+                self.unsupported = self.unsupported or reason
+
     def failure(self, aspect: str) -> Failure | None:
         return next((each for each in self.failures if each.aspect == aspect), None)
 
@@ -58,4 +66,5 @@ class Verdict:
         """A right shape alone is no verdict, if the references could not decide on the value."""
         if self.failures:
             return True
-        return self.outcomes.get("value", self.outcomes.get("accepts")) == "pass"
+        value = self.outcomes.get("value", self.outcomes.get("accepts"))
+        return value == "pass" or (value == "unsupported" and self.outcomes.get("gradient") == "pass")

@@ -2,7 +2,7 @@
 
 import textwrap
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum
 from fnmatch import fnmatchcase
 
@@ -19,6 +19,7 @@ class Kind(Enum):
     """The sections of a diff, in order, by heading."""
 
     NEW = "New findings"
+    ONLY_IN_MODE = "Wrong in this mode, right in eager mode"
     SPREAD = "Findings that spread"
     LOST = "Passed before, no longer judged"
     CONVENTION = "Changed conventions"
@@ -28,9 +29,13 @@ class Kind(Enum):
     UNCOVERED = "Findings where the old run judged nothing"
     UNVERIFIED = "Old findings that are no longer judged"
     GAINED = "Newly judged ops"
+    EAGER_TOO = "Wrong in eager mode too, though the old run had no such finding"
+    UNSEEN = "Old findings that the new mode's cases did not show"
+    OTHER_HABIT = "Conventions that differ between the modes"
+    NOT_IN_MODE = "Ops that the new mode did not judge"
 
 
-_REGRESSIONS = (Kind.NEW, Kind.SPREAD, Kind.LOST, Kind.CONVENTION)
+_REGRESSIONS = (Kind.NEW, Kind.ONLY_IN_MODE, Kind.SPREAD, Kind.LOST, Kind.CONVENTION)
 
 
 @dataclass(frozen=True)
@@ -107,6 +112,8 @@ def _same_cause(one: Finding, other: Finding) -> bool:
 
 def compare(old: Report, new: Report) -> Diff:
     before, after = _Side(old), _Side(new)
+    if old.run.mode != new.run.mode:
+        return _compare_modes(old, new, before, after)
     changes = [change for finding in new.findings for change in _arrivals(finding, before)]
     changes += [change for finding in old.findings for change in _departures(finding, after)]
     changes += [change for result in old.ops for change in _losses(result, before, after)]
@@ -115,6 +122,38 @@ def compare(old: Report, new: Report) -> Diff:
         Change(Kind.GAINED, one.op) for one in new.ops if one.cases and not before.result(one.op).cases
     ]
     persisting = sum(bool(before.matches(finding, symptoms(finding)[0])) for finding in new.findings)
+    return Diff(old, new, list(dict.fromkeys(changes)), persisting)
+
+
+def _compare_modes(old: Report, new: Report, before: _Side, after: _Side) -> Diff:
+    """A compiled mode runs few cases, so what it did not reach is neither lost nor fixed."""
+    changes, persisting = [], 0
+    for finding in new.findings:
+        symptom = symptoms(finding)[0]
+        # Few cases make for a loose condition, so the eager run of the case itself counts for more.
+        in_eager = finding.in_eager if old.run.mode == "eager" else ""
+        if in_eager == "passes":
+            changes.append(_change(Kind.ONLY_IN_MODE, finding, symptom, _dtypes(finding)))
+        elif before.matches(finding, symptom):
+            persisting += 1
+        elif in_eager == "fails":
+            changes.append(_change(Kind.EAGER_TOO, finding, symptom, _dtypes(finding)))
+        elif new.run.mode == "eager" and before.result(finding.op).left_out:
+            changes.append(_change(Kind.UNCOVERED, finding, symptom, _dtypes(finding)))
+        else:
+            changes += _arrivals(finding, before)
+    for finding in old.findings:
+        symptom = symptoms(finding)[0]
+        if after.selected(finding.op) and all(
+            m.in_eager == "passes" for m in after.matches(finding, symptom)
+        ):
+            changes.append(_change(Kind.UNSEEN, finding, symptom, _dtypes(finding)))
+    changes += [replace(change, kind=Kind.OTHER_HABIT) for change in _changed_conventions(old, new)]
+    changes += [
+        Change(Kind.NOT_IN_MODE, one.op)
+        for one in old.ops
+        if one.cases and after.selected(one.op) and not after.result(one.op).cases
+    ]
     return Diff(old, new, list(dict.fromkeys(changes)), persisting)
 
 

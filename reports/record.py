@@ -72,6 +72,7 @@ class Finding(Struct, kw_only=True):
     reason: str = ""  # from the baseline
     intermittent: bool = False
     after: list[StoredCase] = []
+    in_eager: str = ""  # in another mode: whether the case "fails" or "passes" this check eagerly, if known
 
 
 class Counts(Struct, omit_defaults=True):

@@ -8,6 +8,7 @@ from opconform.harness.adapters.calls import calls_of
 from opconform.harness.adapters.framework import Framework
 from opconform.harness.adapters.jax import JAX
 from opconform.harness.adapters.mlx import MLX
+from opconform.harness.adapters.modes import TORCH_PRELOADS
 from opconform.harness.adapters.numpy import NUMPY
 from opconform.harness.adapters.tinygrad import TINYGRAD
 from opconform.harness.adapters.torch import OPS, TORCH
@@ -25,6 +26,10 @@ MODULES = {
     "mlx": ["mlx.core", "mlx.nn"],
     "tinygrad": ["tinygrad", "tinygrad.runtime.ops_cpu", "tinygrad.mixin.gradient"],
 }
+
+
+def modules_in(mode: str | None) -> dict[str, list[str]]:
+    return MODULES | dict.fromkeys(("ops", "torch"), _TORCH + TORCH_PRELOADS.get(mode or "", []))
 
 
 def is_builtin(name: str) -> bool:

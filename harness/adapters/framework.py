@@ -52,7 +52,14 @@ Row = str | Callable[[Given], str]
 @dataclass(frozen=True)
 class Mode:
     wrap: str = ""  # an expression that compiles `call`
+    setup: str = ""  # follows the framework's
+    watch: str = ""  # the class in harness/worker that proves that a call ran in this mode
+    infer: str = ""  # an expression for the shape of `call(*tensors)` that runs no kernel; -1 if unknown
+    calls: Mapping[str, Row] = field(default_factory=dict)  # in place of a built-in target's rows
     structures: int | None = None  # if each new shape is compiled: how many to spend on one op
+    sparing: bool = False  # too slow to try each choice alone, or every invalid call
+    cost: int = 12  # of compiling, in ordinary calls
+    seconds_to_compile: float = 0  # on top of --timeout
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,7 @@ class Framework:
     no_kernel: str | None = None  # a narrow pattern for the errors that mean unsupported
     message: str | None = None  # a pattern whose first group is the gist of a long error
     modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default
+    group: str = ""  # makes this process one of two ranks, for the collectives; `rank` is defined
     calls: Mapping[str, Row] = field(default_factory=dict)
 
 

@@ -1,6 +1,7 @@
 """JAX. Its arrays have no strides, so there are no views, and its losses live in other packages."""
 
-from opconform.harness.adapters.framework import Framework, Given, Mode, Row
+from opconform.harness.adapters.framework import Framework, Given, Row
+from opconform.harness.adapters.modes import JAX_MODES
 from opconform.harness.adapters.numpy import NUMPY
 
 
@@ -45,6 +46,6 @@ JAX = Framework(
 def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
-    modes={"jit": Mode(wrap="jax.jit(call)", structures=40), "eager": Mode(structures=20)},
+    modes=JAX_MODES,
     calls=_CALLS,
 )

@@ -3,7 +3,9 @@
 import re
 from dataclasses import replace
 
+from opconform.harness.adapters.collectives import PADDLE_COLLECTIVES, PADDLE_GROUP
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported, one_axis
+from opconform.harness.adapters.modes import PADDLE_MODES, PADDLE_ONEDNN
 from opconform.harness.adapters.paddle_fluid import FLUID
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS, batched, unless, with_dtypes
 from opconform.harness.errors import UsageError
@@ -71,6 +73,7 @@ _CALLS_2: dict[str, Row] = {
     "cross_entropy": batched(_cross_entropy, 2),
     "sigmoid_focal_loss": _F + "sigmoid_focal_loss({input}, {target}, {normalizer}, alpha={alpha}, "
     "gamma={gamma}, reduction={reduction})",
+    **PADDLE_COLLECTIVES,
 }
 _CALLS_3: dict[str, Row] = _CALLS_2 | {"quantile": _quantile(", interpolation={interpolation}")}
 _CALLS_3_3: dict[str, Row] = _CALLS_3 | {"var": f"paddle.var({_REDUCE}, correction={{correction}})"}
@@ -128,6 +131,8 @@ def vjp(function, inputs, cotangents):
 """,
     no_kernel=r"The kernel with key \(.*\) of kernel `\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
+    modes=PADDLE_MODES,
+    group=PADDLE_GROUP,
 )
 
 
@@ -136,7 +141,8 @@ def for_version(version: str) -> Framework:
     if release == (1, 8):
         return FLUID
     if release >= (3, 3) or release == (0, 0):  # a build from source calls itself 0.0.0
-        return replace(_PADDLE, calls=with_dtypes(_CALLS_3_3, _DTYPES_3))
+        modes = PADDLE_MODES | {"onednn": PADDLE_ONEDNN}
+        return replace(_PADDLE, calls=with_dtypes(_CALLS_3_3, _DTYPES_3), modes=modes)
     if release >= (3, 0):
         return replace(_PADDLE, calls=with_dtypes(_CALLS_3, _DTYPES_2))
     if release == (2, 6):

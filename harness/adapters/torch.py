@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.adapters.collectives import TORCH_COLLECTIVES, TORCH_GROUP
 from opconform.harness.adapters.framework import Framework, Given, Row, one_axis
+from opconform.harness.adapters.modes import TORCH_MODES
 
 _REDUCE = "({x}, dim={axis}, keepdim={keepdims})"
 _F = "torch.nn.functional."
@@ -83,7 +85,9 @@ def vjp(function, inputs, cotangents):
 """,
     no_kernel=r"not implemented for '\w+'|input tensor must be either float or double dtype"
     r"|only support floating point and complex dtypes",
-    calls=_CALLS,
+    modes=TORCH_MODES,
+    group=TORCH_GROUP,
+    calls=_CALLS | TORCH_COLLECTIVES,
 )
 
 # torch's engine sums a [1] gradient down to a 0-D input without a word, so a custom backward is watched.

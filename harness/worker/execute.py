@@ -14,6 +14,8 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
+from opconform.harness.worker import watch
+
 _MOST_ELEMENTS = 2_000_000  # of a result that is sent back; no right answer comes near
 _PACKAGE = os.path.dirname(__file__)
 
@@ -45,6 +47,8 @@ class Executor:
         self._makers = setup["makers"]
         exec(setup["source"], self._names)
         self._hooks = {name: self._function(source) for name, source in setup["hooks"].items() if source}
+        self._watch = watch.named(setup["watch"], self._names)
+        self._infer = setup["infer"] and eval("lambda call, tensors: " + setup["infer"], self._names)
 
     def _function(self, expression: str) -> Callable[[Any], Any]:
         if expression not in self._defined:
@@ -97,6 +101,12 @@ class Executor:
         shape = self._read("shape_of", tensor)
         return shape is not None and tuple(shape) != array.shape
 
+    def _inferred(self, call: Any, tensors: dict[str, Any]) -> list[int] | None:
+        try:
+            return [int(each) for each in self._infer(call, list(tensors.values()))] if self._infer else None
+        except Exception:  # the shape depends on the data, or the result is no tensor
+            return None
+
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
         arrays = {name: given["array"] for name, given in request["inputs"].items()}
@@ -109,12 +119,24 @@ class Executor:
                 made[name]["faithful"] = _same(made[name].pop("values", np.empty(0)), arrays[name])
             call = self._define_call(request["call"])
             stage = "forward"
-            output = self._describe(call(**tensors), request["plain_allowed"])
+            result = self._watch.forward(call, tensors)
+            about = {"fallback": self._watch.fallback(backward=False)}
+            if request.get("engine"):
+                about["engine"] = self._watch.engine()
+            output = self._describe(result, request["plain_allowed"])
             changed = self._changed(tensors, arrays)
             goes_on = bool(request["backward"]) and "values" in output and not changed
             goes_on = goes_on and output["values"].dtype.kind == "f"
             stage = "backward" if goes_on else stage
-            yield {"inputs": made, "output": output, "changed": changed, "stage": stage, "done": not goes_on}
+            yield {
+                "inputs": made,
+                "output": output,
+                "changed": changed,
+                "inferred": self._inferred(call, tensors),
+                "stage": stage,
+                "done": not goes_on,
+                **about,
+            }
             if goes_on:
                 yield self._backward(request["backward"], call, tensors, arrays, output)
         except Exception as error:
@@ -136,10 +158,17 @@ class Executor:
         def function(*inputs: Any) -> Any:
             return call(**{**tensors, **dict(zip(names, inputs))})
 
-        gradients = list(self._names["vjp"](function, [tensors[name] for name in names], [cotangent]))
+        leaves = [tensors[name] for name in names]
+        gradients = list(self._watch.run(lambda: self._names["vjp"](function, leaves, [cotangent])))
+        fallback = self._watch.fallback(backward=True)
         gradients += [None] * (len(names) - len(gradients))
         changed = self._changed(tensors, arrays) + ["cotangent"] * (
             not _same(self._values(cotangent), before)
         )
         described = {name: self._describe(gradient) for name, gradient in zip(names, gradients)}
-        return {"gradients": described, "changed_by_backward": changed, "done": True}
+        return {
+            "gradients": described,
+            "changed_by_backward": changed,
+            "backward_fallback": fallback,
+            "done": True,
+        }

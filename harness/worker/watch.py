@@ -1,0 +1,73 @@
+"""Evidence that a call really ran in its mode. A watch looks on, and changes no result."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any, Callable
+
+
+class Watch:
+    """For eager mode, which needs no proof."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        """`names` are those that the adapter's setup has defined."""
+
+    def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
+        """Raises NotImplementedError if the mode cannot take the call."""
+        return self.run(lambda: call(**tensors))
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        return step()
+
+    def fallback(self, backward: bool) -> str:
+        """Why the last step's result does not count for the mode; empty if it does."""
+        return ""
+
+    def engine(self) -> str:
+        """A sentence on what ran the last step."""
+        return ""
+
+
+def named(name: str, names: dict[str, Any]) -> Watch:
+    """`name` is a module of this package and a class in it, or empty."""
+    if not name:
+        return Watch(names)
+    module, _, kind = name.partition(".")
+    watch: Watch = getattr(importlib.import_module(f"{__package__}.{module}"), kind)(names)
+    return watch
+
+
+def before_each_call(kind: Any, listener: Callable[[Any], None]) -> None:
+    """Tells `listener` of every instance of the class that is called."""
+    original = kind.__call__
+
+    def announced(self: Any, *arguments: Any, **options: Any) -> Any:
+        listener(self)
+        return original(self, *arguments, **options)
+
+    kind.__call__ = announced
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
+
+
+class Jit(Watch):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._jax = names["jax"]
+        errors = self._jax.errors
+        self._needs_values = (
+            errors.ConcretizationTypeError,
+            errors.NonConcreteBooleanIndexError,
+            errors.TracerArrayConversionError,
+            errors.TracerIntegerConversionError,
+        )
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except self._needs_values as error:
+            raise NotImplementedError(f"jit cannot trace it ({type(error).__name__})") from None
+
+    def fallback(self, backward: bool) -> str:
+        return "jax_disable_jit is set" if self._jax.config.jax_disable_jit else ""

@@ -1,0 +1,110 @@
+"""Watches torch.compile: which graphs ran, and whether they did more than call eager kernels."""
+
+from __future__ import annotations
+
+import importlib
+import re
+from typing import Any, Callable
+
+from opconform.harness.worker.watch import Watch, before_each_call, first_line
+
+# By name, since releases move them between modules.
+_GRAPH_BREAKS = {
+    "Unsupported",
+    "UserError",
+    "UncapturedHigherOrderOpError",
+    "DataDependentOutputException",
+    "DynamicOutputShapeException",
+    "GuardOnDataDependentSymNode",
+    "UnsupportedFakeTensorException",
+    "UnsupportedOperatorException",
+}
+_WRAPPERS = {"TorchRuntimeError", "BackendCompilerFailed"}
+_TRACED_A_RAISE = "graph break: Observed exception"
+
+
+def _kinds(error: BaseException) -> set[str]:
+    return {kind.__name__ for kind in type(error).__mro__}
+
+
+def _cause(error: BaseException) -> BaseException:
+    """The error itself, from inside the compiler's wrappings, whose text begins alike for every fault."""
+    while _kinds(error) & _WRAPPERS or str(error).startswith("Dynamo failed to run FX node"):
+        inner = getattr(error, "inner_exception", None) or error.__cause__ or error.__context__
+        if inner is None:
+            break
+        error = inner
+    return error
+
+
+class _Compiled(Watch):
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._graphs: list[Any] = []
+
+    def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
+        try:
+            return super().forward(call, tensors)
+        except NotImplementedError as error:
+            # The tracer reached a `raise`, and leaves it to the function to say what it refuses.
+            if str(error).startswith(_TRACED_A_RAISE):
+                call.__wrapped__(**tensors)
+            raise
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        self._graphs.clear()
+        try:
+            return step()
+        except Exception as error:
+            cause = _cause(error)
+        if "FailOnRecompileLimitHit" in _kinds(cause):
+            raise NotImplementedError("the recompile limit was hit")
+        if _kinds(cause) & _GRAPH_BREAKS:
+            raise NotImplementedError(f"graph break: {first_line(cause)}")
+        raise cause
+
+    def fallback(self, backward: bool) -> str:
+        # The backward step runs the forward graph first.
+        if len(self._graphs) <= backward:
+            return "no compiled graph ran"
+        return self._eager_kernel(self._graphs[-1])
+
+    def _eager_kernel(self, graph: Any) -> str:
+        raise NotImplementedError
+
+
+class Inductor(_Compiled):
+    def __init__(self, names: dict[str, Any]) -> None:
+        super().__init__(names)
+        graph = importlib.import_module("torch._inductor.output_code").CompiledFxGraph
+        before_each_call(graph, self._graphs.append)
+
+    def _eager_kernel(self, graph: Any) -> str:
+        # A custom op is meant to be called as it is, and so is the BLAS behind extern_kernels.
+        eager = re.search(r"^ +(?:\w+ = )?(?:torch\.ops\.)?(aten\.\w+)[.\w]*\(", graph.source_code, re.M)
+        own = re.search(
+            r"async_compile\.(?!wait)\w+\(|^ +(?:\w+ = )?extern_kernels\.", graph.source_code, re.M
+        )
+        return f"inductor has no lowering for {eager.group(1)}" if eager and not own else ""
+
+    def engine(self) -> str:
+        language = (
+            "Triton" if any("async_compile.triton" in each.source_code for each in self._graphs) else "C++"
+        )
+        return f"Every judged call ran as one graph compiled by inductor, with {language} kernels."
+
+
+class Decomposed(_Compiled):
+    def __init__(self, names: dict[str, Any]) -> None:
+        super().__init__(names)
+        before_each_call(names["Rewritten"], lambda rewritten: self._graphs.append(rewritten.graph))
+
+    def _eager_kernel(self, graph: Any) -> str:
+        nodes = [node for node in graph.graph.nodes if hasattr(node.target, "is_view")]
+        origins = [(node.target, node.meta.get("original_aten", node.target)) for node in nodes]
+        computing = [(now, was) for now, was in origins if not getattr(was, "is_view", False)]
+        if not computing or any(now is not was for now, was in computing):
+            return ""
+        return f"no decomposition for {computing[0][0].overloadpacket}"
+
+    def engine(self) -> str:
+        return "Every judged call ran as one graph, rewritten by the rules in torch._decomp."
