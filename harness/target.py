@@ -150,7 +150,7 @@ class Target:
 
     def _check_mode(self) -> None:
         """A missing compiler, say, is no fault of any op."""
-        source = f"def call(x):\n    return x + x\ncall = {self.mode.wrap}"
+        source = f"def call(x):\n    return x.sum()\ncall = {self.mode.wrap}"
         request = self._request({"x": Tensor.of([1, 0], "float32")}, source) | {"engine": True}
         seen = next(self._exchange([request], LOAD_SECONDS + self.mode.seconds_to_compile))
         self.restart()
@@ -328,7 +328,7 @@ class Target:
             return None
         if seen.stage == "input":
             return Unsupported(f"an input cannot be made: {self.gist(seen.error)}")
-        pattern = self.framework.no_kernel
-        if seen.error["not_implemented"] or (pattern and re.search(pattern, seen.error["message"])):
+        patterns = filter(None, [self.framework.no_kernel, is_collective(case) and collectives.REFUSAL])
+        if seen.error["not_implemented"] or any(re.search(each, seen.error["message"]) for each in patterns):
             return Unsupported(self.gist(seen.error))
         return None

@@ -11,6 +11,9 @@ from opconform.reference.collectives import RANKS, place
 # a folder that both ranks share in OPCONFORM_RANKS.
 OWN_RANK = 'import os\nrank = int(os.environ["RANK"])\n'
 
+# How backends turn down a dtype or a view. Giving wrong values for one is another matter.
+REFUSAL = r"^Invalid scalar type|is not supported for NCCL|[Tt]ensors? must be contiguous"
+
 _IN_PLACE = """
 def in_place(collective, result, *arguments, **options):
     collective(result, *arguments, **options)

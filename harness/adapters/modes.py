@@ -35,16 +35,17 @@ torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_
     "decomposed": Mode(
         setup=_DYNAMO
         + """\
+from functorch.compile import make_boxed_func
 from torch._dynamo.backends.common import aot_autograd
 
-class Rewritten:
-    _boxed_call = True
-    def __init__(self, graph, examples):
-        self.graph = graph
-    def __call__(self, inputs):
-        return self.graph(*inputs)
+def run_graph(graph, *inputs):
+    return graph(*inputs)
 
-decomposing = aot_autograd(fw_compiler=Rewritten, decompositions=torch._decomp.decomposition_table)
+rules = torch._decomp.decomposition_table
+decomposing = aot_autograd(
+    fw_compiler=lambda graph, examples: make_boxed_func(lambda *inputs: run_graph(graph, *inputs)),
+    decompositions={op: rules[op] for op in rules if not getattr(op, "is_view", False)},  # views stay views
+)
 """,
         wrap="torch.compile(call, backend=decomposing, fullgraph=True, dynamic=False)",
         watch="watch_torch.Decomposed",
@@ -58,7 +59,7 @@ decomposing = aot_autograd(fw_compiler=Rewritten, decompositions=torch._decomp.d
 # What a torch target imports in each mode before workers are forked.
 TORCH_PRELOADS = {
     "compile": ["opconform.harness.worker.warm_inductor"],
-    "decomposed": ["torch._dynamo", "torch._dynamo.backends.common"],
+    "decomposed": ["torch._dynamo.backends.common", "torch._inductor.compile_fx", "functorch.compile"],
 }
 
 _EVAL_SHAPE = "jax.eval_shape(call, *tensors).shape"

@@ -93,6 +93,7 @@ _DTYPES_2: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("log_softmax", "l1_loss", "mse_loss", "margin_ranking_loss"), WIDE_FLOATS),
     **dict.fromkeys(("binary_cross_entropy_with_logits", "sigmoid_focal_loss"), WIDE_FLOATS),
     **dict.fromkeys(("nll_loss", "cross_entropy"), WIDE_FLOATS),
+    **dict.fromkeys(PADDLE_COLLECTIVES, (*WIDE_NUMBERS, *_HALVES, "int8", "uint8", "bool")),
 }
 _DTYPES_3 = _DTYPES_2 | {
     "sum": (*WIDE_NUMBERS, *_HALVES, "int16", "int8", "uint8", "bool"),

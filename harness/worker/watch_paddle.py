@@ -16,7 +16,7 @@ from opconform.harness.worker.watch import Watch, before_each_call, first_line
 _NOT_STATIC = re.compile(
     r"is not supported in static graph mode|can only be called .* in dynamic graph mode"
     r"|'(\w+\.)*(Value|Variable)' object has no attribute '(numpy|item|tolist)'"
-    r"|The data type of '[\w\[\]]+' in \w+ must be"
+    r"|The data type of '[\w\[\]]+' in \w+ must be|Check data type error for op"
 )
 _BOOKKEEPING = re.compile(r"builtin\.|(pd_op\.)?(data|full|fill_|assign|shape)")
 

@@ -20,7 +20,7 @@ _GRAPH_BREAKS = {
     "UnsupportedOperatorException",
 }
 _WRAPPERS = {"TorchRuntimeError", "BackendCompilerFailed"}
-_TRACED_A_RAISE = "graph break: Observed exception"
+_TRACED_AN_ERROR = ("graph break: Observed exception", "graph break: RuntimeError when making fake tensor")
 
 
 def _kinds(error: BaseException) -> set[str]:
@@ -45,8 +45,8 @@ class _Compiled(Watch):
         try:
             return super().forward(call, tensors)
         except NotImplementedError as error:
-            # The tracer reached a `raise`, and leaves it to the function to say what it refuses.
-            if str(error).startswith(_TRACED_A_RAISE):
+            # The tracer met a refusal. It leaves the error itself to the function, as without fullgraph.
+            if str(error).startswith(_TRACED_AN_ERROR):
                 call.__wrapped__(**tensors)
             raise
 
@@ -96,7 +96,13 @@ class Inductor(_Compiled):
 class Decomposed(_Compiled):
     def __init__(self, names: dict[str, Any]) -> None:
         super().__init__(names)
-        before_each_call(names["Rewritten"], lambda rewritten: self._graphs.append(rewritten.graph))
+        run_graph = names["run_graph"]
+
+        def recording(graph: Any, *inputs: Any) -> Any:
+            self._graphs.append(graph)
+            return run_graph(graph, *inputs)
+
+        names["run_graph"] = recording
 
     def _eager_kernel(self, graph: Any) -> str:
         nodes = [node for node in graph.graph.nodes if hasattr(node.target, "is_view")]
