@@ -1,0 +1,176 @@
+"""Functions of two numbers. The operands broadcast, and either may be a Python scalar."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from opconform.ops import arguments
+from opconform.ops.dtypes import integers_to_float64
+from opconform.ops.elementwise.activations import logistic
+from opconform.ops.elementwise.pointwise import Binary, binary, integers_only, numbers_only
+
+
+def _fmod(op: str, x: Tensor, y: Tensor) -> Tensor:
+    if not y.is_floating_point():
+        arguments.refuse_elements(y == 0, y, f"{op}: an integer divisor must not be 0")
+    return x.fmod(y)
+
+
+def _overshoots(rest: Tensor, y: Tensor) -> Tensor:
+    """Whether the quotient rounded towards 0 is above the one rounded down."""
+    return (rest != 0) & ((rest < 0) != (y < 0))
+
+
+def _remainder(x: Tensor, y: Tensor) -> Tensor:
+    rest = _fmod("remainder", x, y)
+    return torch.where(_overshoots(rest, y), rest + y, rest)
+
+
+def _whole_times(x: Tensor, y: Tensor, rest: Tensor) -> Tensor:
+    """From the exact remainder, since x / y may round up to a whole number."""
+    return ((x - rest) / y).round() if x.is_floating_point() else x.div(y, rounding_mode="trunc")
+
+
+def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
+    rest = _fmod("floor_divide", x, y)
+    quotient = _whole_times(x, y, rest) - _overshoots(rest, y).to(x.dtype)
+    return torch.where(rest != rest, x / y, quotient) if x.is_floating_point() else quotient
+
+
+def _pow(x: Tensor, y: Tensor) -> Tensor:
+    if not y.is_floating_point():
+        arguments.refuse_elements(y < 0, y, "pow: the exponent of an integer must not be negative")
+    return x.pow(y)
+
+
+def _pow_by_exponent(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where((x == 0) & (y >= 0), 0, x.pow(y) * x.log())
+
+
+def _extreme(name: str, doc: str, beats: Callable[[Tensor, Tensor], Tensor]) -> Binary:
+    """Where neither operand beats the other, they share the gradient evenly."""
+
+    def share(x: Tensor, y: Tensor) -> Tensor:
+        return (1 + beats(x, y).to(x.dtype) - beats(y, x).to(x.dtype)) / 2
+
+    return binary(
+        name, doc, lambda x, y: torch.where(beats(y, x), y, x), share, lambda x, y: share(y, x), twice=True
+    )
+
+
+def _legs(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
+
+
+def _hypot(x: Tensor, y: Tensor) -> Tensor:
+    long, short = _legs(x, y)
+    length = long * (1 + (short / long.masked_fill(long == 0, 1)).square()).sqrt()
+    return length.masked_fill(x.isinf() | y.isinf(), math.inf)  # even beside NaN
+
+
+def _cosine(x: Tensor, y: Tensor) -> Tensor:
+    """x over the hypotenuse, and 0 at the origin."""
+    length = _hypot(x, y)
+    return x / length.masked_fill(length == 0, 1)
+
+
+def _turning(x: Tensor, y: Tensor) -> Tensor:
+    """x / (x^2 + y^2), without overflow, and 0 at the origin."""
+    length = _hypot(x, y)
+    return _cosine(x, y) / length.masked_fill(length == 0, 1)
+
+
+def _lead(x: Tensor, y: Tensor) -> Tensor:
+    """x - y, which is 0 for equal infinities too."""
+    return (x - y).masked_fill(x == y, 0)
+
+
+def _logaddexp(name: str, doc: str, log_of_base: float) -> Binary:
+    def formula(x: Tensor, y: Tensor) -> Tensor:
+        return torch.maximum(x, y) + (-log_of_base * _lead(x, y).abs()).exp().log1p() / log_of_base
+
+    def share(x: Tensor, y: Tensor) -> Tensor:
+        return logistic(log_of_base * _lead(x, y))
+
+    return _real(name, doc, formula, share, lambda x, y: share(y, x))
+
+
+def _times_log(name: str, doc: str, log: Callable[[Tensor], Tensor], offset: float) -> Binary:
+    return _real(
+        name,
+        doc,
+        lambda x, y: (x * log(y)).masked_fill((x == 0) & (y == y), 0),
+        lambda x, y: log(y).masked_fill((x == 0) & (y <= -offset), 0),
+        lambda x, y: (x / (offset + y)).masked_fill(x == 0, 0),
+    )
+
+
+def _copysign(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(y.signbit(), -x.abs(), x.abs())
+
+
+def _heaviside(x: Tensor, y: Tensor) -> Tensor:
+    return torch.where(x == 0, y, torch.where(x != x, x, (x > 0).to(x.dtype)))
+
+
+def _lcm(x: Tensor, y: Tensor) -> Tensor:
+    return (x.div(x.gcd(y).clamp(min=1), rounding_mode="trunc") * y).abs()
+
+
+_numeric = partial(binary, dtype_rule=numbers_only)
+_real = partial(binary, dtype_rule=integers_to_float64)
+
+add = _numeric("add", "x1 + x2.", torch.add, lambda x, y: 1, lambda x, y: 1, twice=True)
+subtract = _numeric("subtract", "x1 - x2.", torch.sub, lambda x, y: 1, lambda x, y: -1, twice=True)
+multiply = _numeric("multiply", "x1 times x2.", torch.mul, lambda x, y: y, lambda x, y: x, twice=True)
+divide = _real(
+    "divide", "x1 / x2. Integers give float64.", torch.div, lambda x, y: 1 / y, lambda x, y: -x / y / y, twice=True
+)
+floor_divide = _numeric("floor_divide", "x1 / x2, rounded down. It has no gradient.", _floor_divide)
+remainder = _numeric(
+    "remainder",
+    "What floor_divide leaves over; it has the sign of x2.",
+    _remainder,
+    lambda x, y: 1,
+    lambda x, y: -_floor_divide(x, y),
+)
+fmod = _numeric(
+    "fmod",
+    "What division towards 0 leaves over; it has the sign of x1.",
+    partial(_fmod, "fmod"),
+    lambda x, y: 1,
+    lambda x, y: -_whole_times(x, y, x.fmod(y)),
+)
+pow = _numeric(
+    "pow", "x1 to the power x2.", _pow, lambda x, y: torch.where(y == 0, 0, y * x.pow(y - 1)), _pow_by_exponent
+)
+maximum = _extreme("maximum", "The greater operand. NaN propagates.", lambda x, y: (x > y) | (x != x))
+minimum = _extreme("minimum", "The lesser operand. NaN propagates.", lambda x, y: (x < y) | (x != x))
+fmax = _extreme("fmax", "The greater operand, or the one that is not NaN.", lambda x, y: (x > y) | (y != y))
+fmin = _extreme("fmin", "The lesser operand, or the one that is not NaN.", lambda x, y: (x < y) | (y != y))
+atan2 = _real(
+    "atan2",
+    "The angle of the point (x2, x1), in [-pi, pi].",
+    torch.atan2,
+    lambda y, x: _turning(x, y),
+    lambda y, x: -_turning(y, x),
+)
+hypot = _real("hypot", "sqrt(x1^2 + x2^2), without overflow.", _hypot, _cosine, lambda x, y: _cosine(y, x))
+logaddexp = _logaddexp("logaddexp", "log(exp(x1) + exp(x2)), without overflow.", 1)
+logaddexp2 = _logaddexp("logaddexp2", "log2(2^x1 + 2^x2), without overflow.", math.log(2))
+xlogy = _times_log("xlogy", "x1 log(x2), and 0 where x1 is 0.", torch.log, 0)
+xlog1py = _times_log("xlog1py", "x1 log(1 + x2), and 0 where x1 is 0.", torch.log1p, 1)
+copysign = _real(
+    "copysign",
+    "The magnitude of x1 with the sign bit of x2.",
+    _copysign,
+    lambda x, y: torch.where(y.signbit(), -x.sign(), x.sign()),
+    lambda x, y: 0,
+    twice=True,
+)
+heaviside = _numeric("heaviside", "0 below 0, 1 above, and x2 where x1 is 0. It has no gradient.", _heaviside)
+gcd = binary("gcd", "The greatest common divisor, never negative.", torch.gcd, dtype_rule=integers_only)
+lcm = binary("lcm", "The least common multiple, never negative.", _lcm, dtype_rule=integers_only)
