@@ -106,7 +106,10 @@ softsign = _straight(
     lambda x: (1 + x.abs()).reciprocal().square(),
 )
 hardsigmoid = _straight(
-    "hardsigmoid", "x / 6 + 1 / 2, clipped to [0, 1].", _hard_gate, lambda x: _between(x, -3, 3).to(x.dtype) / 6
+    "hardsigmoid",
+    "x / 6 + 1 / 2, clipped to [0, 1].",
+    _hard_gate,
+    lambda x: _between(x, -3, 3).to(x.dtype) / 6,
 )
 hardswish = _straight(
     "hardswish",

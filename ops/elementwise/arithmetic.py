@@ -127,7 +127,12 @@ add = _numeric("add", "x1 + x2.", torch.add, lambda x, y: 1, lambda x, y: 1, twi
 subtract = _numeric("subtract", "x1 - x2.", torch.sub, lambda x, y: 1, lambda x, y: -1, twice=True)
 multiply = _numeric("multiply", "x1 times x2.", torch.mul, lambda x, y: y, lambda x, y: x, twice=True)
 divide = _real(
-    "divide", "x1 / x2. Integers give float64.", torch.div, lambda x, y: 1 / y, lambda x, y: -x / y / y, twice=True
+    "divide",
+    "x1 / x2. Integers give float64.",
+    torch.div,
+    lambda x, y: 1 / y,
+    lambda x, y: -x / y / y,
+    twice=True,
 )
 floor_divide = _numeric("floor_divide", "x1 / x2, rounded down. It has no gradient.", _floor_divide)
 remainder = _numeric(
@@ -145,7 +150,11 @@ fmod = _numeric(
     lambda x, y: -_whole_times(x, y, x.fmod(y)),
 )
 pow = _numeric(
-    "pow", "x1 to the power x2.", _pow, lambda x, y: torch.where(y == 0, 0, y * x.pow(y - 1)), _pow_by_exponent
+    "pow",
+    "x1 to the power x2.",
+    _pow,
+    lambda x, y: torch.where(y == 0, 0, y * x.pow(y - 1)),
+    _pow_by_exponent,
 )
 maximum = _extreme("maximum", "The greater operand. NaN propagates.", lambda x, y: (x > y) | (x != x))
 minimum = _extreme("minimum", "The lesser operand. NaN propagates.", lambda x, y: (x < y) | (x != x))

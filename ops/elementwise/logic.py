@@ -51,7 +51,9 @@ def _isclose(x: Tensor, y: Tensor, rtol: float, atol: float, equal_nan: bool) ->
 _ISCLOSE = pointwise("isclose", _isclose, [], integers_to_float64)
 
 
-def isclose(x1: Operand, x2: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False) -> Tensor:
+def isclose(
+    x1: Operand, x2: Operand, rtol: float = 1e-05, atol: float = 1e-08, equal_nan: bool = False
+) -> Tensor:
     """Whether abs(x1 - x2) is at most atol + rtol abs(x2). An infinity is close only to itself."""
     return apply(
         _ISCLOSE,

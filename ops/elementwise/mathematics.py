@@ -107,7 +107,9 @@ rad2deg = unary("rad2deg", "Radians as degrees.", lambda x: x * (180 / math.pi),
 
 erf = unary("erf", "The error function.", torch.erf, lambda x: _ERF_SLOPE * (-x * x).exp())
 erfc = unary("erfc", "1 - erf(x), accurate for large x.", torch.erfc, lambda x: -_ERF_SLOPE * (-x * x).exp())
-erfinv = unary("erfinv", "The inverse of erf.", torch.erfinv, lambda x: x.erfinv().square().exp() / _ERF_SLOPE)
+erfinv = unary(
+    "erfinv", "The inverse of erf.", torch.erfinv, lambda x: x.erfinv().square().exp() / _ERF_SLOPE
+)
 lgamma = unary("lgamma", "The logarithm of the gamma function's magnitude.", torch.lgamma, torch.digamma)
 sinc = unary("sinc", "sin(pi x) / (pi x), and 1 at 0.", _sinc, _sinc_slope, twice=False)
 
@@ -127,7 +129,9 @@ def logit(x: Tensor, eps: float | None = None) -> Tensor:
     return apply(_LOGIT, {"x": x}, eps=None if eps is None else arguments.number("logit", "eps", eps, 0, 0.5))
 
 
-def nan_to_num(x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Tensor:
+def nan_to_num(
+    x: Tensor, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
     """Replaces NaN and the infinities, the latter by default with the dtype's extremes."""
     largest = torch.finfo(x.dtype).max if arguments.tensor("nan_to_num", "x", x).is_floating_point() else 0
     return apply(

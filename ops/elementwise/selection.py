@@ -42,7 +42,11 @@ _CLIP = replace(pointwise("clip", _clip, _CLIP_SLOPES, numbers_only, twice=True)
 _LERP = pointwise(
     "lerp",
     _lerp,
-    [lambda start, end, weight: 1 - weight, lambda start, end, weight: weight, lambda start, end, _: end - start],
+    [
+        lambda start, end, weight: 1 - weight,
+        lambda start, end, weight: weight,
+        lambda start, end, _: end - start,
+    ],
     floating_only,
     twice=True,
 )

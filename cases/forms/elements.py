@@ -1,0 +1,92 @@
+"""The numbers of an elementwise op: its domain, and the points where a kernel takes another path."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from opconform.cases import values
+from opconform.cases.recipe import Shape
+from opconform.reference.dtypes import FORMATS, Array, represent
+
+
+def _all_scales(random: Generator, z: Array, dtype: str) -> Array:
+    decades = 2 if dtype == "float16" else 6
+    return np.copysign(10 ** random.uniform(-decades, decades, z.shape), z)
+
+
+def _huge(random: Generator, z: Array, dtype: str) -> Array:
+    """Squares overflow, and but for float16 so does a cast to any integer."""
+    return np.asarray(np.copysign(random.uniform(2, 100, z.shape), z) * FORMATS[dtype].largest ** 0.5)
+
+
+# Further kinds of floats, made from plain ones.
+_KINDS: dict[str, Callable[[Generator, Array, str], Array]] = {
+    "moderate": lambda random, z, dtype: 8 * z,  # where exponentials die out, and thresholds lie
+    "all scales": _all_scales,
+    "huge": _huge,
+}
+KINDS = ("plain", "positive", "negative", "ties", "moderate", "saturated", "all scales", "tiny", "large")
+
+
+@dataclass(frozen=True)
+class Range:
+    """What one operand may hold."""
+
+    landmarks: tuple[float, ...] = (0, 1, -1)  # domain edges, kinks and special cases with a finite result
+    beyond: tuple[float, ...] = ()  # poles, and points outside the domain
+    adjust: Callable[[Array], Array] = lambda array: array  # takes any float into the domain
+    simple: tuple[float, ...] = values.REAL.simple
+
+    def fill(self, random: Generator, shape: Shape, dtype: str, kind: str) -> Array:
+        """Integers are small enough for int64 to hold the product of two."""
+        if dtype not in FORMATS:
+            kind = {"all scales": "saturated", "huge": "large"}.get(kind, kind)
+            return values.fill(random, shape, None, dtype, kind, "none", values.PAIRS)
+        array = values.fill(
+            random, shape, None, dtype, "plain" if kind in _KINDS else kind, "none", values.REAL
+        )
+        if kind in _KINDS:
+            array = _KINDS[kind](random, array, dtype)
+        return represent(self.adjust(array), dtype)
+
+
+ANY = Range()
+
+
+def some_places(random: Generator, shape: Shape) -> Array:
+    """About a third of the elements, and the last, so that a vector loop and its tail both meet one."""
+    chosen = np.array(random.random(shape) < 0.35)
+    chosen.flat[-1:] = True
+    return chosen
+
+
+def _can_hold(dtype: str, value: float) -> bool:
+    if dtype in FORMATS:
+        return not FORMATS[dtype].largest < abs(value) < np.inf
+    low, high = (0, 1) if dtype == "bool" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return low <= value <= high and value % 1 == 0
+
+
+def scattered(random: Generator, array: Array, pool: Sequence[float], dtype: str) -> Array:
+    """With those of `pool` that the dtype holds in some places."""
+    held = represent([each for each in pool if _can_hold(dtype, each)], dtype)
+    if not held.size:
+        return array
+    return np.where(
+        some_places(random, array.shape), held[random.integers(held.size, size=array.shape)], array
+    )
+
+
+def nudged(random: Generator, array: Array, dtype: str) -> Array:
+    """Each element's neighbour in `dtype`, above or below. Zeros stay, since theirs are subnormal."""
+    if dtype not in FORMATS:
+        return array if dtype == "bool" else array ^ np.ones_like(array)
+    narrow = array.astype(FORMATS[dtype].storage)
+    towards = np.where(random.random(array.shape) < 0.5, np.inf, -np.inf).astype(narrow.dtype)
+    return np.where(array == 0, array, np.nextafter(narrow, towards).astype(np.float64))
+
+
+def without(levels: tuple[str, ...], *unwanted: str) -> tuple[str, ...]:
+    return tuple(each for each in levels if each not in unwanted)

@@ -1,0 +1,79 @@
+"""The form of an elementwise op of one tensor."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform.cases.case import Case
+from opconform.cases.forms.elements import ANY, KINDS, Range, nudged, scattered, without
+from opconform.cases.recipe import Draft, Factor, Form, Named
+from opconform.reference.dtypes import FORMATS, represent
+
+Kinks = Callable[..., Sequence[float]]  # from the op's options
+
+_NON_FINITE = {
+    "nan last": (np.nan,),
+    "+inf": (np.inf,),
+    "-inf last": (-np.inf,),
+    "+inf and -inf": (np.inf, -np.inf),
+}
+NEGATIVE_INFINITY = ("-inf last", "+inf and -inf")
+INFINITIES = ("+inf", *NEGATIVE_INFINITY)
+_NAMED = (Named("a 0-D input gives 0-D", ()), Named("shape [1] stays [1]", (1,)))
+
+
+def unary(
+    domain: Range = ANY,
+    *options: Factor,
+    kinks: Kinks | None = None,
+    kinds: tuple[str, ...] = KINDS,
+    lacking: tuple[str, ...] = (),
+) -> Form:
+    """`kinks` are hit exactly and missed by one place. `lacking` are special values with no agreed result."""
+
+    def build(draft: Draft) -> Case:
+        chosen = {factor.name: draft[factor.name] for factor in options}
+        random, dtype, special = draft.random, draft.dtype, draft["special"]
+        turns = () if kinks is None else tuple(kinks(**chosen))
+        pools: dict[str, Sequence[float]] = {
+            "a zero": (0,),
+            "landmarks": domain.landmarks,
+            "beyond the domain": domain.beyond,
+            "kinks": turns,
+            **_NON_FINITE,
+        }
+        if special == "beside the kinks" and dtype in FORMATS:
+            pools[special] = nudged(random, represent(turns * 4, dtype), dtype).tolist()
+        array = domain.fill(random, draft.shape, dtype, draft["values"])
+        array = scattered(random, array, pools.get(special, ()), dtype)
+        return draft.case({"x": draft.tensor(array, simple=domain.simple)}, **chosen)
+
+    def features(case: Case) -> Mapping[str, Any]:
+        x = case.first.values
+        found = {
+            "a value between -0.001 and 0.001 other than 0": bool(np.any((x != 0) & (np.abs(x) < 1e-3))),
+            "a value of 1 or -1": bool(np.any(np.abs(x) == 1)),
+        }
+        if kinks is not None:
+            found["a value at a kink or jump"] = bool(np.isin(x, kinks(**case.options)).any())
+        if domain.beyond:
+            found["a value at a pole or outside the domain"] = bool(np.isin(x, domain.beyond).any())
+        return found
+
+    specials = (
+        *("none", "a zero", "landmarks"),
+        *(("kinks", "beside the kinks") if kinks else ()),
+        *(("beyond the domain",) if domain.beyond else ()),
+        *without(tuple(_NON_FINITE), *lacking),
+    )
+    return Form(
+        options,
+        build,
+        edges=(),
+        named=_NAMED,
+        specials=specials,
+        kinds=kinds,
+        depth=0.3 if options else 0.25,
+        features=features,
+    )

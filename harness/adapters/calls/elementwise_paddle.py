@@ -1,0 +1,169 @@
+"""The elementwise ops in Paddle's calls, with the limits that each release documents."""
+
+from opconform.harness.adapters.calls.elementwise_rows import (
+    BITWISE,
+    CLOSENESS,
+    COMPARISONS,
+    LOGICAL,
+    SHIFTS,
+    STAND_INS,
+    TRIGONOMETRIC,
+    documented_for,
+    of_tensors,
+    only_if,
+    operand_dtypes,
+    rows,
+)
+from opconform.harness.adapters.framework import Given, Row
+from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS
+from opconform.reference.dtypes import FLOATS, INTEGERS
+
+_F = "paddle.nn.functional."
+_COMPARISONS = f"{COMPARISONS} less=less_than greater=greater_than"
+_ACTIVATIONS = (
+    "relu relu6 leaky_relu elu selu gelu mish logsigmoid softplus softsign hardtanh hardsigmoid hardswish "
+    "hardshrink softshrink tanhshrink threshold"
+)
+
+
+def _has_number_bounds(given: Given) -> bool:
+    return len(given.dtypes) == 1
+
+
+def _of_one_dtype(calls: dict[str, Row]) -> dict[str, Row]:
+    return only_if(lambda given: len(operand_dtypes(given)) == 1, "documents no promotion of dtypes", calls)
+
+
+def _of_one_shape(calls: dict[str, Row]) -> dict[str, Row]:
+    return only_if(lambda given: given.x1.shape == given.x2.shape, "documented for one shape only", calls)
+
+
+_SINCE_2: dict[str, Row] = {
+    **rows(
+        "paddle.$({x})",
+        f"abs negative=neg sign square sqrt rsqrt reciprocal exp expm1 log log2 log10 log1p "
+        f"{TRIGONOMETRIC} erf erfinv lgamma deg2rad rad2deg floor ceil trunc round frac "
+        "isnan isinf isfinite logical_not bitwise_invert=bitwise_not",
+    ),
+    "logit": "paddle.logit({x}, eps={eps})",
+    "nan_to_num": f"paddle.nan_to_num({{x}}, {STAND_INS})",
+    **rows(
+        _F + "$({x})",
+        "relu relu6 selu silu mish sigmoid logsigmoid=log_sigmoid softsign hardswish tanhshrink",
+    ),
+    **rows(_F + "$({x}, alpha={alpha})", "elu celu"),
+    **rows(_F + "$({x}, threshold={lambd})", "hardshrink softshrink"),
+    "leaky_relu": _F + "leaky_relu({x}, negative_slope={negative_slope})",
+    "gelu": lambda given: _F + f"gelu({{x}}, approximate={given.approximate == 'tanh'})",
+    "softplus": _F + "softplus({x}, beta={beta}, threshold={threshold})",
+    "hardtanh": _F + "hardtanh({x}, min={min_val}, max={max_val})",
+    "hardsigmoid": _F + "hardsigmoid({x}, slope=1 / 6)",  # its default has seven digits
+    **of_tensors(
+        rows(
+            "paddle.$({x1}, {x2})",
+            "add subtract multiply divide floor_divide remainder maximum minimum fmax fmin atan2 hypot "
+            f"logaddexp heaviside gcd lcm {_COMPARISONS} {LOGICAL} {BITWISE}",
+        )
+        | _of_one_shape({"isclose": f"paddle.isclose({{x1}}, {{x2}}, {CLOSENESS})"})
+    ),
+    **of_tensors(rows("paddle.$({x1}, {x2})", "pow"), taking_scalars=("x2",)),
+    "where": "paddle.where({condition}, {x1}, {x2})",
+    **only_if(_has_number_bounds, "its bounds are attributes", {"clip": "paddle.clip({x}, {min}, {max})"}),
+    "lerp": "paddle.lerp({start}, {end}, {weight})",
+}
+
+_PADDLE_2 = documented_for(
+    _of_one_dtype(_SINCE_2)
+    | only_if(
+        lambda given: given.value == 0,
+        "no value other than 0",
+        {"threshold": _F + "thresholded_relu({x}, {threshold})"},
+    ),
+    {
+        WIDE_FLOATS: f"erf nan_to_num {_ACTIVATIONS}",
+        (*WIDE_FLOATS, "float16"): "square sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh "
+        "asinh acosh atanh floor ceil round celu sigmoid isclose",
+        FLOATS: "tanh",
+        WIDE_NUMBERS: "deg2rad rad2deg trunc frac add subtract divide maximum minimum hypot gcd lcm",
+        (*WIDE_NUMBERS, "float16"): "abs exp expm1 isnan isinf isfinite remainder pow fmax fmin atan2 "
+        "logaddexp heaviside clip",
+        (*WIDE_NUMBERS, "bool"): "multiply",
+        (*WIDE_NUMBERS, "int16", "int8"): "negative",
+        (*WIDE_NUMBERS, "float16", "bfloat16"): "where",
+    },
+)
+
+_PADDLE_3 = documented_for(
+    {
+        **_SINCE_2,
+        **rows("paddle.$({x})", "positive sinc isposinf isneginf signbit"),
+        "threshold": _F + "thresholded_relu({x}, {threshold}, {value})",
+        **of_tensors(rows("paddle.$({x1}, {x2})", "copysign"), taking_scalars=("x2",)),
+        **of_tensors(rows("paddle.$({x1}, {x2})", SHIFTS)),
+    },
+    {
+        WIDE_FLOATS: f"nan_to_num {_ACTIVATIONS}",
+        (*WIDE_FLOATS, "float16"): "celu isclose",
+        (*WIDE_FLOATS, *INTEGERS): "erf",
+        WIDE_NUMBERS: "deg2rad rad2deg trunc frac hypot gcd lcm",
+        (*WIDE_NUMBERS, "float16"): "abs square isnan isfinite atan2",
+        (*FLOATS, "int32", "int64"): "round remainder pow maximum minimum fmax fmin clip",
+        (*FLOATS, "int32", "int64", "int16"): "subtract",
+        (*FLOATS, "int32", "int64", "bool"): "multiply",
+        (*FLOATS, "int32", "int64", "int8", "uint8"): "floor_divide",
+    },
+)
+
+_LAYERS = "fluid.layers."
+
+
+def _trails(given: Given) -> bool:
+    x, y = given.x1.shape, given.x2.shape
+    return bool(x[len(x) - len(y) :] == y) and len(y) <= len(x)
+
+
+# Its isfinite is a reduction, and its where is nonzero.
+_FLUID_UNARY: dict[str, Row] = {
+    **rows(
+        _LAYERS + "$({x})",
+        "abs sign square sqrt rsqrt reciprocal exp log log1p sin cos asin acos atan tanh erf floor ceil "
+        "round logical_not relu relu6 selu silu=swish mish sigmoid logsigmoid softplus softsign "
+        "hardswish=hard_swish tanhshrink=tanh_shrink",
+    ),
+    "leaky_relu": _LAYERS + "leaky_relu({x}, alpha={negative_slope})",
+    "elu": _LAYERS + "elu({x}, alpha={alpha})",
+    "gelu": lambda given: _LAYERS + f"gelu({{x}}, approximate={given.approximate == 'tanh'})",
+    "hardtanh": _LAYERS + "brelu({x}, t_min={min_val}, t_max={max_val})",
+    "hardsigmoid": _LAYERS + "hard_sigmoid({x}, slope=1 / 6)",
+    "hardshrink": _LAYERS + "hard_shrink({x}, threshold={lambd})",
+    "softshrink": _LAYERS + "softshrink({x}, alpha={lambd})",
+    **only_if(
+        lambda given: given.value == 0,
+        "no value other than 0",
+        {"threshold": _LAYERS + "thresholded_relu({x}, threshold={threshold})"},
+    ),
+    **only_if(
+        lambda given: _has_number_bounds(given) and None not in (given.min, given.max),
+        "needs a number for each bound",
+        {"clip": _LAYERS + "clip({x}, {min}, {max})"},
+    ),
+}
+_FLUID_ARITHMETIC = rows(
+    _LAYERS + "elementwise_$({x1}, {x2})",
+    "add subtract=sub multiply=mul divide=div floor_divide=floordiv remainder=mod pow maximum=max minimum=min",
+)
+_FLUID_BINARY = only_if(
+    _trails,
+    "documented for an x2 shaped like the last axes of x1",
+    _FLUID_ARITHMETIC | rows(_LAYERS + "$({x1}, {x2})", _COMPARISONS),
+) | _of_one_shape(rows(_LAYERS + "$({x1}, {x2})", LOGICAL))
+_PADDLE_1 = documented_for(
+    _FLUID_UNARY | _of_one_dtype(of_tensors(_FLUID_BINARY)),
+    {
+        WIDE_FLOATS: " ".join(op for op in _FLUID_UNARY if op != "logical_not"),
+        WIDE_NUMBERS: " ".join([*_FLUID_ARITHMETIC, COMPARISONS]),
+        ("bool",): f"logical_not {LOGICAL}",
+    },
+)
+
+CALLS = {"paddle1": _PADDLE_1, "paddle2": _PADDLE_2, "paddle3": _PADDLE_3}

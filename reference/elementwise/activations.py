@@ -1,0 +1,130 @@
+"""References for the activations."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opconform.reference.dtypes import Array
+from opconform.reference.elementwise.slack import over_a_square, rounding_in_slope, rounding_of
+from opconform.reference.elementwise.special import erfc, log1p_exp, sigmoid
+from opconform.reference.elementwise.unary import unary
+from opconform.reference.lazy import torch
+from opconform.reference.record import Reference
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+_GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
+
+
+def _torch_sigmoid(x: Any) -> Any:
+    """1 / (1 + exp(-x)) is 0 once the exponential overflows."""
+    return x.sigmoid() * ~(-x.detach()).exp().isinf()
+
+
+def _torch_log1p_exp(x: Any) -> Any:
+    """log(1 + exp(x)) cancels for negative x, and so does a slope of 1 - exp(-result)."""
+    ones = torch.ones_like(x)
+    return -torch.nn.functional.logsigmoid(-x) + rounding_of(ones) + rounding_in_slope(x, ones)
+
+
+def _torch_exp_minus_one(x: Any) -> Any:
+    """For the negative side; the positive side must not overflow."""
+    return x.clamp(max=0).exp() - 1
+
+
+def _leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
+    return np.where(x > 0, x, negative_slope * x)
+
+
+def _elu(x: Array, alpha: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x))
+
+
+def _celu(x: Array, alpha: float = 1.0) -> Array:
+    return np.where(x > 0, x, alpha * np.expm1(x / alpha))
+
+
+def _torch_elu(x: Any, alpha: float, width: float = 1) -> Any:
+    """The slope may be taken from the result, as result + alpha."""
+    below = _torch_exp_minus_one(x / width) + rounding_in_slope(x, torch.full_like(x, 1 / width))
+    return torch.where(x > 0, x, alpha * below)
+
+
+def _gelu(x: Array, approximate: str = "none") -> Array:
+    if approximate == "tanh":
+        return np.asarray(x * sigmoid(2 * _GELU_SCALE * (x + _GELU_CUBIC * x**3)))
+    return np.asarray(x * erfc(np.asarray(-x / math.sqrt(2))) / 2)
+
+
+def _torch_gelu(x: Any, approximate: str) -> Any:
+    if approximate == "tanh":
+        near = x.clamp(-10, 10)  # further out tanh is exactly 1, and its slope 0, in any kernel
+        return x * ((1 + (_GELU_SCALE * (near + _GELU_CUBIC * near**3)).tanh()) / 2)
+    return x * ((1 + (x / math.sqrt(2)).erf()) / 2)
+
+
+def _softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:
+    return np.where(beta * x > threshold, x, log1p_exp(beta * x) / beta)
+
+
+def _torch_softplus(x: Any, beta: float, threshold: float) -> Any:
+    return torch.where(beta * x > threshold, x, _torch_log1p_exp(beta * x) / beta)
+
+
+def _hardtanh(x: Array, min_val: float = -1.0, max_val: float = 1.0) -> Array:
+    return np.asarray(np.clip(x, min_val, max_val))
+
+
+def _hardshrink(x: Array, lambd: float = 0.5) -> Array:
+    return np.where(np.abs(x) <= lambd, 0, x)
+
+
+def _softshrink(x: Array, lambd: float = 0.5) -> Array:
+    return np.where(np.abs(x) <= lambd, 0, x - np.copysign(lambd, x))
+
+
+def _threshold(x: Array, threshold: float, value: float) -> Array:
+    return np.where(x <= threshold, value, x)
+
+
+def _tanhshrink(x: Array) -> Array:
+    series = x**3 * (1 / 3 - x**2 * (2 / 15 - x**2 * (17 / 315 - x**2 * 62 / 2835)))
+    return np.where(np.abs(x) < 0.03, series, x - np.tanh(x))
+
+
+def _hard_gate(x: Any) -> Any:
+    return (x / 6 + 0.5).clip(0, 1)
+
+
+_PICKS: dict[str, Any] = {"kinks": True, "exact": True, "exact_inputs": True}
+
+REFERENCES = {
+    "relu": unary(lambda x: np.maximum(x, 0), "relu", **_PICKS),
+    "relu6": unary(lambda x: np.clip(x, 0, 6), lambda x: x.clamp(0, 6), kinks=True),
+    "leaky_relu": Reference(
+        _leaky_relu, lambda x, negative_slope: torch.nn.functional.leaky_relu(x, negative_slope), kinks=True
+    ),
+    "elu": Reference(_elu, _torch_elu, kinks=True),
+    "celu": Reference(_celu, lambda x, alpha: _torch_elu(x, alpha, alpha)),
+    "selu": unary(
+        lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
+        lambda x: _SELU_SCALE * _torch_elu(x, _SELU_ALPHA),
+        kinks=True,
+    ),
+    "gelu": Reference(_gelu, _torch_gelu),
+    "silu": unary(lambda x: x * sigmoid(x), lambda x: x * _torch_sigmoid(x)),
+    "mish": unary(lambda x: x * np.tanh(log1p_exp(x)), lambda x: x * _torch_log1p_exp(x).tanh()),
+    "sigmoid": unary(sigmoid, _torch_sigmoid),
+    "logsigmoid": unary(lambda x: -log1p_exp(-x), lambda x: -_torch_log1p_exp(-x)),
+    "softplus": Reference(_softplus, _torch_softplus, kinks=True),
+    "softsign": unary(lambda x: x / (1 + np.abs(x)), lambda x: x / (1 + over_a_square(x, 1 + x.abs()).abs())),
+    "hardtanh": Reference(_hardtanh, lambda x, min_val, max_val: x.clamp(min_val, max_val), **_PICKS),
+    "hardsigmoid": unary(lambda x: np.clip(x + 3, 0, 6) / 6, _hard_gate, kinks=True),
+    "hardswish": unary(lambda x: x * (np.clip(x + 3, 0, 6) / 6), lambda x: x * _hard_gate(x), kinks=True),
+    "hardshrink": Reference(_hardshrink, lambda x, lambd: x.masked_fill(x.abs() <= lambd, 0), **_PICKS),
+    "softshrink": Reference(_softshrink, lambda x, lambd: x - x.clamp(-lambd, lambd), kinks=True),
+    "tanhshrink": unary(_tanhshrink, lambda x: x - x.tanh()),
+    "threshold": Reference(
+        _threshold, lambda x, threshold, value: x.masked_fill(x <= threshold, value), **_PICKS
+    ),
+}
