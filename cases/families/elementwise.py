@@ -80,6 +80,7 @@ _INTEGRAL = Pair(scalars=(2, -3, 0, 1), mixes=("another width",), kinds=without(
 _INTEGRAL = replace(_INTEGRAL, lacking=binary_forms.NANS + binary_forms.INFINITIES)
 _REAL_PAIR = Pair(mixes=("another width",))
 _QUOTIENT = Pair(second=replace(_DIVISORS, simple=(1, 2, -1)), restrict=_divisible)
+_REMAINDER = binary(replace(_QUOTIENT, kinds=without(KINDS, "all scales")))  # jumps too dense for a slope
 _SHIFT = binary(replace(_INTEGRAL, second=Range((0, 1, 7), simple=(1, 2, 0)), restrict=_shift))
 
 _FAMILIES: dict[str, list[tuple[str, Form, tuple[str, ...]]]] = {
@@ -229,8 +230,8 @@ _FAMILIES: dict[str, list[tuple[str, Form, tuple[str, ...]]]] = {
         ("divide", binary(replace(_QUOTIENT, mixed_integers=False)), (*_REALS, "int32")),
         # The array API lets a library choose what an infinite operand gives.
         ("floor_divide", binary(replace(_QUOTIENT, lacking=binary_forms.INFINITIES)), _NUMBERS),
-        ("remainder", binary(_QUOTIENT), _NUMBERS),
-        ("fmod", binary(_QUOTIENT), _NUMBERS),
+        ("remainder", _REMAINDER, _NUMBERS),
+        ("fmod", _REMAINDER, _NUMBERS),
         (
             "pow",
             binary(

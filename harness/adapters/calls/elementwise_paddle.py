@@ -150,7 +150,8 @@ _FLUID_UNARY: dict[str, Row] = {
 }
 _FLUID_ARITHMETIC = rows(
     _LAYERS + "elementwise_$({x1}, {x2})",
-    "add subtract=sub multiply=mul divide=div floor_divide=floordiv remainder=mod pow maximum=max minimum=min",
+    "add subtract=sub multiply=mul divide=div floor_divide=floordiv remainder=mod pow "
+    "maximum=max minimum=min",
 )
 _FLUID_BINARY = only_if(
     _trails,
