@@ -10,7 +10,7 @@ Axes = int | tuple[int, ...]
 
 
 def moving(numpy: Callable[..., Any], torch: Callable[..., Any], **further: Any) -> Reference:
-    return Reference(numpy, torch, **further)
+    return Reference(numpy, torch, exact=True, **further)
 
 
 def no_rows(arguments: object) -> None:

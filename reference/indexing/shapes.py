@@ -14,8 +14,13 @@ from opconform.reference.record import Arguments, members, taking_list
 NUMPY_PAD_MODES = {"constant": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
 # The one promotion that is asked of each dtype. Every library that promotes agrees on these.
 WIDER = {
-    "float16": "float32", "bfloat16": "float32", "float32": "float64",
-    "uint8": "int16", "int8": "int16", "int16": "int32", "int32": "int64",
+    "float16": "float32",
+    "bfloat16": "float32",
+    "float32": "float64",
+    "uint8": "int16",
+    "int8": "int16",
+    "int16": "int32",
+    "int32": "int64",
 }
 
 
