@@ -59,13 +59,13 @@ def _entropy_by_target(p: Tensor, y: Tensor, weight: Tensor | None) -> Tensor:
     return _weighted(log_no - log_yes, weight)
 
 
-def _softplus(x: Tensor) -> Tensor:
+def softplus(x: Tensor) -> Tensor:
     return x.clamp_min(0) + x.abs().neg().exp().log1p()
 
 
 def _logit_entropy(x: Tensor, y: Tensor, pos_weight: Tensor | None = None) -> Tensor:
     # Both terms are non-negative, so nothing cancels however saturated x is.
-    return (1 - y) * _softplus(x) + _weighted(y, pos_weight) * _softplus(-x)
+    return (1 - y) * softplus(x) + _weighted(y, pos_weight) * softplus(-x)
 
 
 def _logit_entropy_by_input(x: Tensor, y: Tensor, pos_weight: Tensor | None = None) -> Tensor:
@@ -73,7 +73,7 @@ def _logit_entropy_by_input(x: Tensor, y: Tensor, pos_weight: Tensor | None = No
 
 
 def _logit_entropy_by_target(x: Tensor, pos_weight: Tensor | None) -> Tensor:
-    return -x if pos_weight is None else pos_weight * _softplus(-x) - _softplus(x)
+    return -x if pos_weight is None else pos_weight * softplus(-x) - softplus(x)
 
 
 def _focal_parts(x: Tensor, y: Tensor, gamma: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -126,7 +126,7 @@ _LOGIT_ENTROPY = elementwise_loss(
         lambda x, y, weight, pos_weight: _weighted(_logit_entropy_by_input(x, y, pos_weight), weight),
         lambda x, y, weight, pos_weight: _weighted(_logit_entropy_by_target(x, pos_weight), weight),
         lambda x, y, weight, pos_weight: _logit_entropy(x, y, pos_weight),
-        lambda x, y, weight, pos_weight: _weighted(y * _softplus(-x), weight),
+        lambda x, y, weight, pos_weight: _weighted(y * softplus(-x), weight),
     ],
     terms_shape=_input_shape("weight", "pos_weight"),
     optional=("weight", "pos_weight"),

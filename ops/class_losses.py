@@ -10,7 +10,7 @@ from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator
 from opconform.ops.dtypes import floating_only
 from opconform.ops.exponentials import log_softmax_gradient, log_softmax_rows
-from opconform.ops.losses import apply_loss
+from opconform.ops.losses import apply_loss, rowwise_loss
 from opconform.ops.shapes import Axes, Shape, fold, reduced_shape, unbroadcast, unfold
 
 
@@ -18,18 +18,23 @@ def _class_axis(shape: Shape) -> Axes:
     return (0,) if len(shape) == 1 else (1,)
 
 
-def _shape_rule(
-    input: Shape, target: Shape, weight: Shape | None, *, reduction: str, **options: Any
-) -> Shape:
+def _terms_shape(input: Shape, target: Shape, weight: Shape | None, soft: bool = False) -> Shape:
     if not input:
         raise ValueError("input needs a class axis, got a 0-D tensor")
     axes = _class_axis(input)
-    expected = reduced_shape(input, axes)
+    expected = input if soft else reduced_shape(input, axes)
     if target != expected:
         raise ValueError(f"target has shape {list(target)}, input {list(input)} needs {list(expected)}")
     if weight is not None and weight != (input[axes[0]],):
         raise ValueError(f"weight has shape {list(weight)}, there are {input[axes[0]]} classes")
-    return target if reduction == "none" else ()
+    return reduced_shape(input, axes)
+
+
+def _shape_rule(
+    input: Shape, target: Shape, weight: Shape | None, *, reduction: str, **options: Any
+) -> Shape:
+    shape = _terms_shape(input, target, weight)
+    return shape if reduction == "none" else ()
 
 
 def _labelled(rows: Tensor, target: Tensor, ignore_index: int) -> tuple[Tensor, Tensor]:
@@ -115,6 +120,40 @@ def _class_loss(name: str, *, from_logits: bool) -> Operator:
     )
 
 
+def _soft_parts(input: Tensor, target: Tensor, smoothing: float) -> tuple[Tensor, Tensor, Tensor]:
+    """As rows: the logits, their surprisals and the smoothed target."""
+    rows, shares = [fold(x, _class_axis(input.shape)) for x in (input, target)]
+    surprisals = -(log_softmax_rows(rows) if rows.numel() else rows)
+    return rows, surprisals, shares * (1 - smoothing) + smoothing / max(rows.shape[-1], 1)
+
+
+def _soft_terms(input: Tensor, target: Tensor, weight: Tensor | None, *, smoothing: float) -> Tensor:
+    _, surprisals, shares = _soft_parts(input, target, smoothing)
+    costs = torch.where(shares == 0, 0, shares * surprisals)
+    return (costs if weight is None else costs * weight).sum(-1)
+
+
+def _soft_gradients(
+    grad: Tensor, input: Tensor, target: Tensor, weight: Tensor | None, *, smoothing: float
+) -> Gradients:
+    axes = _class_axis(input.shape)
+    rows, surprisals, shares = _soft_parts(input, target, smoothing)
+    weighted = grad if weight is None else grad * weight
+    by_rows = log_softmax_gradient(-weighted * shares, rows) if rows.numel() else torch.zeros_like(rows)
+    return (
+        unfold(by_rows, input.shape, axes),
+        unfold(weighted * surprisals * (1 - smoothing), input.shape, axes),
+        unbroadcast(torch.where(shares == 0, 0, grad * shares * surprisals), rows.shape[-1:]),
+    )
+
+
+_SOFT = rowwise_loss(
+    "soft_cross_entropy",
+    lambda *shapes: _terms_shape(*shapes, soft=True),
+    _soft_terms,
+    _soft_gradients,
+    optional=("weight",),
+)
 _NLL = _class_loss("nll_loss", from_logits=False)
 _CROSS_ENTROPY = _class_loss("cross_entropy", from_logits=True)
 
@@ -145,10 +184,33 @@ def cross_entropy(
     reduction: str = "mean",
 ) -> Tensor:
     """`nll_loss` of log_softmax(input), with `label_smoothing` of each label spread over all classes."""
+    if (
+        isinstance(target, Tensor)
+        and isinstance(input, Tensor)
+        and target.is_floating_point()
+        and target.shape == input.shape
+    ):
+        if ignore_index != -100:
+            raise ValueError("cross_entropy: ignore_index does not apply to a target of probabilities")
+        return soft_cross_entropy(input, target, weight, label_smoothing, reduction)
     return apply_loss(
         _CROSS_ENTROPY,
         {"input": input, "target": target, "weight": weight},
         reduction,
         ignore_index=arguments.integer("cross_entropy", "ignore_index", ignore_index),
         smoothing=arguments.number("cross_entropy", "label_smoothing", label_smoothing, 0, 1),
+    )
+
+
+def soft_cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    label_smoothing: float = 0.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """`cross_entropy` with a probability for each class as its target. The mean is not weighted."""
+    smoothing = arguments.number("soft_cross_entropy", "label_smoothing", label_smoothing, 0, 1)
+    return apply_loss(
+        _SOFT, {"input": input, "target": target, "weight": weight}, reduction, smoothing=smoothing
     )

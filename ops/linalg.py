@@ -12,6 +12,12 @@ from opconform.ops.shapes import Shape, broadcast_shape, unbroadcast
 _INTEGER_TERMS_PER_STEP = 1 << 22  # bounds the temporary at 32 MiB, unless the output is larger
 
 
+def matrix_batch(shape: Shape) -> Shape:
+    if len(shape) < 2:
+        raise ValueError(f"needs a matrix or a batch of them, got shape {list(shape)}")
+    return shape[:-2]
+
+
 def _matmul_shape(x: Shape, y: Shape) -> Shape:
     if not x or not y:
         raise ValueError(f"operands need at least one axis, got shapes {list(x)} and {list(y)}")
@@ -35,7 +41,7 @@ def _integer_product(left: Tensor, right: Tensor) -> Tensor:
     return total.to(left.dtype)
 
 
-def _matmul(x: Tensor, y: Tensor) -> Tensor:
+def matrix_product(x: Tensor, y: Tensor) -> Tensor:
     left, right = _as_matrices(x, y)
     product = left @ right if x.is_floating_point() else _integer_product(left, right)
     if x.ndim == 1:
@@ -61,7 +67,7 @@ def _matmul_backward(grad: Tensor, wanted: Sequence[bool], x: Tensor, y: Tensor)
     return x_gradient, y_gradient
 
 
-_MATMUL = Operator("matmul", _matmul_shape, _matmul, _matmul_backward, twice_differentiable=True)
+_MATMUL = Operator("matmul", _matmul_shape, matrix_product, _matmul_backward, twice_differentiable=True)
 
 
 def matmul(x: Tensor, y: Tensor) -> Tensor:

@@ -1,5 +1,6 @@
-"""The family of losses with one term per element, and its members that compare plain values."""
+"""The families of losses with one term per element or per row, and those that compare plain values."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,6 +16,60 @@ from opconform.ops.shapes import Shape, broadcast_shape, unbroadcast
 REDUCTIONS = ("none", "sum", "mean")
 
 
+def _divisor(shape: Shape, reduction: str) -> int:
+    return math.prod(shape[:1] if reduction == "batchmean" else shape)
+
+
+def reduced(losses: Tensor, reduction: str) -> Tensor:
+    if reduction == "none":
+        return losses
+    total = losses.reshape(-1).sum(0)
+    return total if reduction == "sum" else total / _divisor(losses.shape, reduction)
+
+
+def spread(grad: Tensor, shape: Shape, reduction: str) -> Tensor:
+    """The gradient of `reduced`, for losses of this shape."""
+    grad = grad.expand(shape)
+    return grad if reduction in ("none", "sum") else grad / _divisor(shape, reduction)
+
+
+def rowwise_loss(
+    name: str,
+    terms_shape: Callable[..., Shape],
+    terms: Kernel,
+    gradients: Callable[..., Gradients],
+    *,
+    optional: tuple[str, ...] = (),
+    indices: tuple[str, ...] = (),
+) -> Operator:
+    """terms(*inputs) is the unreduced loss; gradients(grad, *inputs) gets a last axis of 1 in `grad`."""
+
+    def backward(
+        grad: Tensor, wanted: Sequence[bool], *inputs: Tensor | None, reduction: str, **options: Any
+    ) -> Gradients:
+        grad = spread(grad, terms_shape(*[None if x is None else tuple(x.shape) for x in inputs]), reduction)
+        return gradients(grad.unsqueeze(-1), *inputs, **options)
+
+    return _loss(name, terms_shape, terms, backward, optional=optional, indices=indices)
+
+
+def _loss(
+    name: str,
+    terms_shape: Callable[..., Shape],
+    terms: Kernel,
+    backward: Callable[..., Gradients],
+    **facts: Any,
+) -> Operator:
+    def shape_rule(*shapes: Shape | None, reduction: str, **options: Any) -> Shape:
+        shape = terms_shape(*shapes)
+        return shape if reduction == "none" else ()
+
+    def forward(*inputs: Tensor | None, reduction: str, **options: Any) -> Tensor:
+        return reduced(terms(*inputs, **options), reduction)
+
+    return Operator(name, shape_rule, forward, backward, floating_only, **facts)
+
+
 def elementwise_loss(
     name: str,
     terms: Kernel,
@@ -26,36 +81,17 @@ def elementwise_loss(
 ) -> Operator:
     """terms(*inputs) is the unreduced loss; slopes[i](*inputs) is its derivative by input i."""
 
-    def shape_rule(*shapes: Shape | None, reduction: str, **options: Any) -> Shape:
-        shape = terms_shape(*shapes)
-        return shape if reduction == "none" else ()
-
-    def forward(*inputs: Tensor | None, reduction: str, **options: Any) -> Tensor:
-        losses = terms(*inputs, **options)
-        if reduction == "none":
-            return losses
-        total = losses.reshape(-1).sum(0)
-        return total if reduction == "sum" else total / losses.numel()
-
     def backward(
         grad: Tensor, wanted: Sequence[bool], *inputs: Tensor | None, reduction: str, **options: Any
     ) -> Gradients:
-        grad = grad.expand(terms_shape(*[None if x is None else tuple(x.shape) for x in inputs]))
-        if reduction == "mean":
-            grad = grad / grad.numel()
+        grad = spread(grad, terms_shape(*[None if x is None else tuple(x.shape) for x in inputs]), reduction)
         return [
             unbroadcast(grad * slope(*inputs, **options), x.shape) if is_wanted and x is not None else None
             for x, slope, is_wanted in zip(inputs, slopes, wanted, strict=True)
         ]
 
-    return Operator(
-        name,
-        shape_rule,
-        forward,
-        backward,
-        floating_only,
-        optional,
-        twice_differentiable=twice_differentiable,
+    return _loss(
+        name, terms_shape, terms, backward, optional=optional, twice_differentiable=twice_differentiable
     )
 
 

@@ -1,0 +1,85 @@
+"""The affine layer and the gated linear unit."""
+
+import math
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from opconform.ops import arguments
+from opconform.ops.autograd import Gradients, Operator, apply
+from opconform.ops.dtypes import floating_only
+from opconform.ops.shapes import Axes, Shape, broadcasts_to, unbroadcast
+
+
+def _linear_shape(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
+    if not input or len(weight) not in (1, 2):
+        raise ValueError(f"input needs an axis and weight one or two, got {list(input)} and {list(weight)}")
+    if input[-1] != weight[-1]:
+        raise ValueError(f"input has {input[-1]} features, weight of shape {list(weight)} takes {weight[-1]}")
+    if bias is not None and not broadcasts_to(bias, weight[:-1]):
+        raise ValueError(
+            f"bias has shape {list(bias)}, weight of shape {list(weight)} needs {list(weight[:-1])}"
+        )
+    return input[:-1] + weight[:-1]
+
+
+def _as_matrix(x: Tensor) -> Tensor:
+    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
+
+
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    product = (_as_matrix(x) @ _as_matrix(weight).mT).reshape(x.shape[:-1] + weight.shape[:-1])
+    return product if bias is None else product + bias
+
+
+def _linear_backward(
+    grad: Tensor, wanted: Sequence[bool], x: Tensor, weight: Tensor, bias: Tensor | None
+) -> Gradients:
+    rows = _as_matrix(grad if weight.ndim == 2 else grad.unsqueeze(-1))
+    return (
+        (rows @ _as_matrix(weight)).reshape(x.shape) if wanted[0] else None,
+        (rows.mT @ _as_matrix(x)).reshape(weight.shape) if wanted[1] else None,
+        None if bias is None else unbroadcast(grad, bias.shape),
+    )
+
+
+def _glu_shape(shape: Shape, *, axes: Axes) -> Shape:
+    if not shape or shape[axes[0]] % 2:
+        raise ValueError(f"the axis must have an even length, got axes {list(axes)} of shape {list(shape)}")
+    return tuple([length // 2 if axis in axes else length for axis, length in enumerate(shape)])
+
+
+def _halves(x: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    half = x.shape[axis] // 2
+    return x.narrow(axis, 0, half), x.narrow(axis, half, half)
+
+
+def _glu(x: Tensor, *, axes: Axes) -> Tensor:
+    signal, gate = _halves(x, axes[0])
+    return signal * gate.sigmoid()
+
+
+def _glu_backward(grad: Tensor, wanted: object, x: Tensor, *, axes: Axes) -> Gradients:
+    signal, gate = _halves(x, axes[0])
+    passed = grad * gate.sigmoid()
+    return [torch.cat([passed, passed * (signal * (-gate).sigmoid())], axes[0])]
+
+
+_LINEAR = Operator(
+    "linear", _linear_shape, _linear, _linear_backward, floating_only, ("bias",), twice_differentiable=True
+)
+_GLU = Operator("glu", _glu_shape, _glu, _glu_backward, floating_only)
+
+
+def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """input @ weight.T + bias. A 1-D weight leaves no feature axis, so two vectors give 0-D."""
+    return apply(_LINEAR, {"input": input, "weight": weight, "bias": bias})
+
+
+def glu(input: Tensor, axis: int = -1) -> Tensor:
+    """The first half of the axis times the sigmoid of the second."""
+    axes = arguments.axes(
+        "glu", arguments.tensor("glu", "input", input), arguments.integer("glu", "axis", axis)
+    )
+    return apply(_GLU, {"input": input}, axes=axes)
