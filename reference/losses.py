@@ -11,7 +11,7 @@ from opconform.reference.record import Arguments, Reference
 from opconform.reference.scans import log_softmax, torch_log_softmax
 
 
-def _reduce(losses: Any, reduction: str, total_weight: Any = None, mean_of_nothing: Any = None) -> Any:
+def reduced(losses: Any, reduction: str, total_weight: Any = None, mean_of_nothing: Any = None) -> Any:
     if reduction == "none":
         return losses
     if reduction == "sum":
@@ -23,16 +23,16 @@ def _reduce(losses: Any, reduction: str, total_weight: Any = None, mean_of_nothi
     return losses.sum() / (math.prod(losses.shape) if total_weight is None else total_weight)
 
 
-def _weighted(losses: Any, weight: Any) -> Any:
+def weighted(losses: Any, weight: Any) -> Any:
     return losses if weight is None else losses * weight
 
 
 def _l1_loss(input: Array, target: Array, reduction: str = "mean") -> Any:
-    return _reduce(np.abs(input - target), reduction)
+    return reduced(np.abs(input - target), reduction)
 
 
 def _mse_loss(input: Array, target: Array, reduction: str = "mean") -> Any:
-    return _reduce(np.square(input - target), reduction)
+    return reduced(np.square(input - target), reduction)
 
 
 def _bce(
@@ -48,7 +48,7 @@ def _bce(
         return np.where(share == 0, 0, share * np.maximum(log, log_floor))
 
     losses = -term(target, np.log(input)) - term(1 - target, np.log1p(-input))
-    return _reduce(_weighted(losses, weight), reduction)
+    return reduced(weighted(losses, weight), reduction)
 
 
 def _torch_bce(
@@ -62,36 +62,36 @@ def _torch_bce(
         return torch.where(share == 0, 0.0, share * log.clamp(min=log_floor))
 
     losses = -term(target, input.log()) - term(1 - target, (1 - input).log())
-    return _reduce(_weighted(losses, weight), reduction)
+    return reduced(weighted(losses, weight), reduction)
 
 
 def _bce_with_logits(
     input: Array, target: Array, weight: Any = None, pos_weight: Any = None, reduction: str = "mean"
 ) -> Any:
-    losses = _weighted(target * np.logaddexp(0, -input), pos_weight) + (1 - target) * np.logaddexp(0, input)
-    return _reduce(_weighted(losses, weight), reduction)
+    losses = weighted(target * np.logaddexp(0, -input), pos_weight) + (1 - target) * np.logaddexp(0, input)
+    return reduced(weighted(losses, weight), reduction)
 
 
 def _torch_bce_with_logits(input: Any, target: Any, weight: Any, pos_weight: Any, reduction: str) -> Any:
     # One test picks every branch: abs and clamp each have a kink at 0, where the loss has none.
     positive = input > 0
     tail = (1 + torch.where(positive, -input, input).exp()).log()
-    weighted = _weighted(target, pos_weight)
-    scale = 1 - target + weighted
+    share = weighted(target, pos_weight)
+    scale = 1 - target + share
     # The two usual formulas cancel at opposite ends, and either is sound.
     one = (1 - target) * input + scale * (torch.where(positive, 0.0, -input) + tail)
-    other = scale * (torch.where(positive, input, 0.0) + tail) - weighted * input
-    return _reduce(_weighted(one / 2 + other / 2, weight), reduction)
+    other = scale * (torch.where(positive, input, 0.0) + tail) - share * input
+    return reduced(weighted(one / 2 + other / 2, weight), reduction)
 
 
 def _margin_ranking_loss(
     input1: Array, input2: Array, target: Array, margin: float = 0.0, reduction: str = "mean"
 ) -> Any:
-    return _reduce(np.maximum(margin - target * (input1 - input2), 0), reduction)
+    return reduced(np.maximum(margin - target * (input1 - input2), 0), reduction)
 
 
 def _torch_margin_ranking_loss(input1: Any, input2: Any, target: Any, margin: float, reduction: str) -> Any:
-    return _reduce((margin - target * (input1 - input2)).clamp(min=0), reduction)
+    return reduced((margin - target * (input1 - input2)).clamp(min=0), reduction)
 
 
 def _focal_loss(
@@ -105,7 +105,7 @@ def _focal_loss(
     miss = target * np.exp(-np.logaddexp(0, input)) + (1 - target) * np.exp(-np.logaddexp(0, -input))
     balance = alpha * target + (1 - alpha) * (1 - target)
     losses = balance * miss**gamma * _bce_with_logits(input, target, reduction="none")
-    return _reduce(losses if normalizer is None else losses / normalizer, reduction)
+    return reduced(losses if normalizer is None else losses / normalizer, reduction)
 
 
 def _torch_focal_loss(
@@ -115,14 +115,14 @@ def _torch_focal_loss(
     miss = (1 - (p * target + (1 - p) * (1 - target))).abs()
     balance = alpha * target + (1 - alpha) * (1 - target)
     losses = balance * miss**gamma * _torch_bce_with_logits(input, target, None, None, "none")
-    return _reduce(losses if normalizer is None else losses / normalizer, reduction)
+    return reduced(losses if normalizer is None else losses / normalizer, reduction)
 
 
-def _class_axis(arguments: Arguments) -> int:
+def class_axis(arguments: Arguments) -> int:
     return min(int(arguments["input"].ndim) - 1, 1)
 
 
-def _classes_last(input: Array) -> Array:
+def classes_last(input: Array) -> Array:
     return np.moveaxis(input, min(input.ndim - 1, 1), -1)
 
 
@@ -137,7 +137,7 @@ def _label_loss(
     losses = -np.take_along_axis(logs, labels[..., None], -1)[..., 0] * weight[labels]
     if smoothing:
         losses = (1 - smoothing) * losses - smoothing * (logs * weight).mean(-1)
-    return _reduce(np.where(counted, losses, 0), reduction, np.sum(weight[labels] * counted), nothing)
+    return reduced(np.where(counted, losses, 0), reduction, np.sum(weight[labels] * counted), nothing)
 
 
 def _nll_loss(
@@ -149,7 +149,7 @@ def _nll_loss(
     *,
     mean_of_nothing: Any = None,
 ) -> Any:
-    return _label_loss(_classes_last(input), target, weight, ignore_index, 0, reduction, mean_of_nothing)
+    return _label_loss(classes_last(input), target, weight, ignore_index, 0, reduction, mean_of_nothing)
 
 
 def _cross_entropy(
@@ -162,7 +162,7 @@ def _cross_entropy(
     *,
     mean_of_nothing: Any = None,
 ) -> Any:
-    logs = log_softmax(_classes_last(input))
+    logs = log_softmax(classes_last(input))
     return _label_loss(logs, target, weight, ignore_index, label_smoothing, reduction, mean_of_nothing)
 
 
@@ -182,7 +182,7 @@ def _torch_nll_loss(
     if label_smoothing:
         losses = (1 - label_smoothing) * losses - label_smoothing * (logs * weight).sum(-1) / logs.shape[-1]
     total_weight = torch.where(counted, weight[labels][..., 0], 0.0).sum()
-    return _reduce(torch.where(counted, losses, 0.0), reduction, total_weight, mean_of_nothing)
+    return reduced(torch.where(counted, losses, 0.0), reduction, total_weight, mean_of_nothing)
 
 
 def _torch_cross_entropy(input: Any, **options: Any) -> Any:
@@ -193,13 +193,13 @@ def _torch_cross_entropy(input: Any, **options: Any) -> Any:
 REFERENCES = {
     "l1_loss": Reference(
         _l1_loss,
-        lambda input, target, reduction: _reduce((input - target).abs(), reduction),
+        lambda input, target, reduction: reduced((input - target).abs(), reduction),
         ("input", "target"),
         kinks=True,
     ),
     "mse_loss": Reference(
         _mse_loss,
-        lambda input, target, reduction: _reduce((input - target) ** 2, reduction),
+        lambda input, target, reduction: reduced((input - target) ** 2, reduction),
         ("input", "target"),
     ),
     "binary_cross_entropy": Reference(_bce, _torch_bce, ("input",)),
@@ -207,9 +207,9 @@ REFERENCES = {
     "margin_ranking_loss": Reference(
         _margin_ranking_loss, _torch_margin_ranking_loss, ("input1", "input2"), kinks=True
     ),
-    "nll_loss": Reference(_nll_loss, _torch_nll_loss, ("input",), along=_class_axis, masks=True),
+    "nll_loss": Reference(_nll_loss, _torch_nll_loss, ("input",), along=class_axis, masks=True),
     "cross_entropy": Reference(
-        _cross_entropy, _torch_cross_entropy, ("input",), along=_class_axis, masks=True
+        _cross_entropy, _torch_cross_entropy, ("input",), along=class_axis, masks=True
     ),
     "sigmoid_focal_loss": Reference(_focal_loss, _torch_focal_loss, ("input",)),
 }

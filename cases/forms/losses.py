@@ -138,13 +138,13 @@ _FOCAL = elementwise_loss(
 FOCAL = replace(_FOCAL, factors=(Factor("reduction", ("sum", "mean", "none")), *_FOCAL.factors[1:]))
 
 
-def _class_axis(rank: int) -> int:
+def class_axis(rank: int) -> int:
     return min(rank - 1, 1)
 
 
 def label_loss(*options: Factor) -> Form:
     def build(draft: Draft) -> Case | None:
-        axis = _class_axis(len(draft.shape))
+        axis = class_axis(len(draft.shape))
         classes, shape = draft.shape[axis], draft.shape[:axis] + draft.shape[axis + 1 :]
         if classes == 0:
             return None
@@ -177,7 +177,7 @@ def label_loss(*options: Factor) -> Form:
         edges=("reduction", "weight", "ignored"),
         named=NAMED,
         invalid={"more labels": longer("target"), "more weights": longer("weight")},
-        focus=lambda choices, rank: _class_axis(rank),
+        focus=lambda choices, rank: class_axis(rank),
         min_rank=1,
         specials=values.specials_without("+inf", "all -inf"),
     )

@@ -1,0 +1,80 @@
+"""References for sums of products over matching axes, and for the trace."""
+
+from typing import Any
+
+import numpy as np
+
+from opconform.reference.dtypes import Array
+from opconform.reference.layers.parts import require
+from opconform.reference.lazy import torch
+from opconform.reference.record import Arguments, Reference
+from opconform.reference.reductions import widened
+
+
+def _linear(input: Array, weight: Array, bias: Any = None) -> Any:
+    require(bias is None or bias.shape == weight.shape[:-1], "one bias for each output")
+    return input @ weight.T + (0 if bias is None else bias)
+
+
+def _torch_linear(input: Any, weight: Any, bias: Any) -> Any:
+    if bias is not None:  # one more term, since a kernel may start its sum from the bias
+        input = torch.cat([input.new_ones((*input.shape[:-1], 1)), input], -1)
+        weight = torch.cat([bias[..., None], weight], -1)
+    return input @ weight.t()
+
+
+def _dot(input: Array, other: Array) -> Any:
+    require(input.ndim == other.ndim == 1, "two vectors")
+    return np.dot(input, other)
+
+
+def _inner(input: Array, other: Array) -> Any:
+    return np.inner(input, other)
+
+
+def _outer(x1: Array, x2: Array) -> Any:
+    return np.linalg.outer(x1, x2)
+
+
+def _vecdot(x1: Array, x2: Array, axis: int = -1) -> Any:
+    return np.vecdot(x1, x2, axis=axis)
+
+
+def _torch_vecdot(x1: Any, x2: Any, axis: int) -> Any:
+    return (x1.movedim(axis, -1) * x2.movedim(axis, -1)).sum(-1).to(x1.dtype)
+
+
+def _tensordot(x1: Array, x2: Array, axes: Any = 2) -> Any:
+    try:
+        return np.tensordot(x1, x2, axes)
+    except IndexError as error:
+        raise ValueError(f"axes {axes} do not fit") from error
+
+
+def _contracted_axes(arguments: Arguments) -> tuple[int, ...]:
+    axes = arguments["axes"]
+    return tuple(range(-axes, 0) if isinstance(axes, int) else axes[0])
+
+
+def _trace(x: Array, offset: int = 0) -> Any:
+    return np.linalg.trace(x if x.dtype.kind == "f" else x.astype(np.int64), offset=offset)
+
+
+REFERENCES = {
+    "linear": Reference(_linear, _torch_linear, ("input", "weight", "bias"), along=lambda _: -1),
+    "dot": Reference(_dot, lambda input, other: input @ other, ("input", "other")),
+    "vecdot": Reference(_vecdot, _torch_vecdot, ("x1", "x2")),
+    "inner": Reference(
+        _inner, lambda input, other: torch.inner(input, other), ("input", "other"), along=lambda _: -1
+    ),
+    "outer": Reference(_outer, lambda x1, x2: x1[:, None] * x2, ("x1", "x2")),
+    "tensordot": Reference(
+        _tensordot, lambda x1, x2, axes: torch.tensordot(x1, x2, axes), ("x1", "x2"), along=_contracted_axes
+    ),
+    "trace": Reference(
+        _trace,
+        lambda x, offset: x.diagonal(offset, -2, -1).sum(-1),
+        result_dtype=widened,
+        along=lambda _: (-2, -1),
+    ),
+}

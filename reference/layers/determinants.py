@@ -1,0 +1,76 @@
+"""References for determinants."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from opconform.reference.dtypes import Array, FloatFormat
+from opconform.reference.layers.parts import blur, require, with_gradient
+from opconform.reference.lazy import torch
+from opconform.reference.record import Arguments, Reference
+
+_OUTPUTS = ("sign", "logabsdet")
+
+
+def _det(x: Array) -> Any:
+    sign, size = (_slogdet(x, output=label) for label in _OUTPUTS)
+    return sign * np.exp(size)
+
+
+def _slogdet(x: Array, *, output: str = "sign") -> Any:
+    require(x.ndim > 1 and x.shape[-1] == x.shape[-2], "square matrices")
+    return np.where(np.isnan(x).any((-2, -1)), np.nan, getattr(np.linalg.slogdet(x), output))
+
+
+def _factored(x: Any) -> Any:
+    """Elimination errs by a rounding of the largest element, even where x has a zero."""
+    fixed = x.detach()
+    return fixed + blur(fixed.abs().amax((-2, -1), keepdim=True).expand(x.shape)) if x.numel() else fixed
+
+
+def _torch_det(x: Any) -> Any:
+    matrices = _factored(x).nan_to_num(0)
+    value = torch.linalg.det(matrices)
+    value = value * (1 + blur(value.abs().log() / 4))  # some take the exp of a sum of logarithms
+    left, sizes, right = torch.linalg.svd(matrices)
+    others = torch.where(torch.eye(x.shape[-1], dtype=torch.bool), 1.0, sizes[..., None, :]).prod(-1)
+    others = others * (1 + blur(others.log() / 4)) * torch.linalg.det(left @ right).sign()[..., None]
+    return value + with_gradient(left * others[..., None, :] @ right, x).sum((-2, -1))
+
+
+def _torch_slogdet(x: Any, output: str) -> Any:
+    matrices = _factored(x)
+    sign, size = torch.linalg.slogdet(matrices)
+    if output == "sign":
+        return sign
+    inverse = torch.linalg.inv_ex(matrices).inverse.mT
+    if x.numel():
+        # The logarithms of the pivots may cancel.
+        size = size + blur(x.shape[-1] * (1 + matrices.abs().amax((-2, -1)).log().abs()) / 4)
+    return size + with_gradient(torch.where((size == -math.inf)[..., None, None], 0.0, inverse), x).sum(
+        (-2, -1)
+    )
+
+
+def _products_in_range(arguments: Arguments, precision: FloatFormat) -> bool:
+    """No product of pivots is larger than that of the rows' lengths."""
+    logs = np.log(np.fmax(np.linalg.norm(arguments["x"], axis=-1), 1))
+    return bool(np.all(logs.sum(-1) < np.log(precision.largest / 16)))
+
+
+def _clear_of_singular(arguments: Arguments, precision: FloatFormat) -> bool:
+    """Within a rounding of a singular matrix, the sign is anyone's guess."""
+    x = arguments["x"]
+    if not x.size:
+        return True
+    sizes = np.linalg.svdvals(x)
+    return bool(np.all(sizes[..., -1] > 8 * x.shape[-1] * precision.eps * sizes[..., 0]))
+
+
+REFERENCES = {
+    "det": Reference(_det, _torch_det, along=lambda _: -1, in_range=_products_in_range),
+    "slogdet": Reference(
+        _slogdet, _torch_slogdet, along=lambda _: -1, in_range=_clear_of_singular, outputs=lambda _: _OUTPUTS
+    ),
+}
