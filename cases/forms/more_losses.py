@@ -231,8 +231,8 @@ def _build_ctc(draft: Draft) -> Case | None:
         lengths = [random.integers((most + 1) // 2, most, batch, endpoint=True) for most in (frames, width)]
     if draft["lengths"] == "an empty target":
         lengths[1] = np.where(np.arange(math.prod(batch)).reshape(batch) == 0, 0, lengths[1])
-    if draft["targets"] == "concatenated" and batch:
-        labels = labels[np.arange(width) < lengths[1][:, None]]
+    if draft["targets"] == "concatenated" or not batch:
+        labels = labels[np.arange(width) < np.expand_dims(lengths[1], -1)]
     tensors = {
         # Without stand-ins for shrinking, since any other number would spoil the distribution.
         "log_probs": replace(logits.with_values(log_softmax(logits.values)), simple=()),

@@ -75,7 +75,9 @@ def _torch_ctc_loss(
     chances = torch.where(frames < input_lengths[..., None], logs.detach().exp(), 0.0)
     possible = ~torch.nn.functional.ctc_loss(logs.detach(), *sequences).isinf()
     losses = torch.nn.functional.ctc_loss(logs, *sequences, zero_infinity)
-    losses = losses - torch.where(possible, with_gradient(chances, logs).sum((0, -1)), 0.0)
+    # Zero. It takes the probability out of the gradient, but leaves the error of having had it there.
+    change = with_gradient(blur(chances * (1 + losses[..., None])), log_probs) - with_gradient(chances, logs)
+    losses = losses + torch.where(possible, change.sum((0, -1)), 0.0)
     return reduced(losses / target_lengths.clamp(min=1) if reduction == "mean" else losses, reduction)
 
 

@@ -53,6 +53,12 @@ def _torch_slogdet(x: Any, output: str) -> Any:
     )
 
 
+class _SignedLog(Reference):
+    def inputs(self, arguments: Arguments) -> tuple[str, ...]:
+        """The sign is flat, and libraries give it no gradient."""
+        return () if arguments.get("output") == "sign" else super().inputs(arguments)
+
+
 def _products_in_range(arguments: Arguments, precision: FloatFormat) -> bool:
     """No product of pivots is larger than that of the rows' lengths."""
     logs = np.log(np.fmax(np.linalg.norm(arguments["x"], axis=-1), 1))
@@ -70,7 +76,7 @@ def _clear_of_singular(arguments: Arguments, precision: FloatFormat) -> bool:
 
 REFERENCES = {
     "det": Reference(_det, _torch_det, along=lambda _: -1, in_range=_products_in_range),
-    "slogdet": Reference(
+    "slogdet": _SignedLog(
         _slogdet, _torch_slogdet, along=lambda _: -1, in_range=_clear_of_singular, outputs=lambda _: _OUTPUTS
     ),
 }

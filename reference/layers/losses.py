@@ -12,6 +12,7 @@ from opconform.reference.layers.parts import (
     p_norm_kinks,
     require,
     torch_p_norm,
+    unless_overflowed,
     within_rounding,
 )
 from opconform.reference.lazy import torch
@@ -155,7 +156,7 @@ def _torch_cosine_embedding(input1: Any, input2: Any, target: Any, margin: float
         squares = (x * x).sum(-1)
         return torch.where((x == 0).all(-1), 1.0, squares + guard).sqrt()
 
-    cosines = (input1 * input2).sum(-1) / (length(input1) * length(input2))
+    cosines = (input1 * input2).sum(-1) / unless_overflowed(length(input1) * length(input2))
     return reduced(torch.where(target == 1, 1 - cosines, (cosines - margin).clamp(min=0)), reduction)
 
 
@@ -168,9 +169,9 @@ def _cosine_embedding_kinks(arguments: Arguments, precision: FloatFormat) -> dic
 
 
 def _distance(x: Any, y: Any, p: float, eps: float, eps_in_sum: bool) -> Any:
-    if eps_in_sum:
-        return ((abs(x - y) ** p).sum(-1) + eps) ** (1 / p)
-    return (p_norm if isinstance(x, np.ndarray) else torch_p_norm)(x - y + eps, p)
+    norm: Any = p_norm if isinstance(x, np.ndarray) else torch_p_norm
+    distance = ((abs(x - y) ** p).sum(-1) + eps) ** (1 / p) if eps_in_sum else norm(x - y + eps, p)
+    return distance if isinstance(x, np.ndarray) else unless_overflowed(distance)
 
 
 def _triplet(

@@ -25,6 +25,11 @@ def as_passed(option: float) -> float:
     return float(np.float32(option)) if is_rounding() else option
 
 
+def unless_overflowed(divisor: Any) -> Any:
+    """NaN for an infinity, which would otherwise vanish in a quotient and leave the bound tight."""
+    return torch.where(divisor.isinf(), math.nan, 1.0) * divisor
+
+
 def with_gradient(value: Any, x: Any) -> Any:
     """Zero, but with `value` as its gradient by each element of x."""
     return value * (x - x.detach())

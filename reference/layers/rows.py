@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.axes import reduced_axes
+from opconform.reference.axes import as_rows, reduced_axes
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.layers.parts import (
     as_passed,
@@ -13,6 +13,7 @@ from opconform.reference.layers.parts import (
     p_norm_kinks,
     require,
     torch_p_norm,
+    unless_overflowed,
     within_rounding,
 )
 from opconform.reference.lazy import torch
@@ -83,6 +84,17 @@ def _normalized_axes(arguments: Arguments) -> tuple[int, ...]:
     return tuple(range(-len(arguments["normalized_shape"]), 0))
 
 
+def _spread_is_resolved(arguments: Arguments, precision: FloatFormat) -> bool:
+    """Where a row's spread nears the rounding of its mean, moved inputs say nothing of a kernel's error."""
+    input = arguments["input"]
+    if not input.size:
+        return True
+    groups = arguments.get("num_groups")
+    rows = input.reshape(len(input) * groups, -1) if groups else as_rows(input, _normalized_axes(arguments))
+    rounding = np.abs(rows.mean(-1)) * precision.accumulator_eps
+    return not np.any(256 * rounding > np.sqrt(rows.var(-1) + arguments["eps"]))
+
+
 def _rows(x: Any, axis: int) -> Any:
     """With `axis` last. A 0-D input is one row."""
     reduced_axes(axis, x.ndim)
@@ -93,7 +105,7 @@ def _rows(x: Any, axis: int) -> Any:
 def _torch_norm_at_zero(rows: Any, p: float = 2) -> Any:
     """For a norm that is then clamped, so that a row of zeros has a gradient."""
     zero = (rows == 0).all(-1, keepdim=True)
-    return torch.where(zero, 0.0, torch_p_norm(torch.where(zero, 1.0, rows), p)[..., None])
+    return torch.where(zero, 0.0, unless_overflowed(torch_p_norm(torch.where(zero, 1.0, rows), p))[..., None])
 
 
 def _normalize(input: Array, p: float = 2.0, axis: int = 1, eps: float = 1e-12) -> Any:
@@ -136,7 +148,7 @@ def _torch_cosine_similarity(x1: Any, x2: Any, axis: int, eps: float, clamps: st
     divisor = (
         first.clamp(min=eps) * second.clamp(min=eps) if clamps == "each" else (first * second).clamp(min=eps)
     )
-    return (left * right).sum(-1) / divisor[..., 0]
+    return (left * right).sum(-1) / unless_overflowed(divisor[..., 0])
 
 
 def _cosine_kinks(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
@@ -162,10 +174,16 @@ def _torch_glu(input: Any, axis: int) -> Any:
 
 _AFFINE = ("input", "weight", "bias")
 REFERENCES = {
-    "layer_norm": Reference(_layer_norm, _layer_norm, _AFFINE, along=_normalized_axes),
+    "layer_norm": Reference(
+        _layer_norm, _layer_norm, _AFFINE, along=_normalized_axes, in_range=_spread_is_resolved
+    ),
     "rms_norm": Reference(_rms_norm, _rms_norm, _AFFINE[:2], along=_normalized_axes),
     "group_norm": Reference(
-        _group_norm, _group_norm, _AFFINE, along=lambda arguments: tuple(range(1, arguments["input"].ndim))
+        _group_norm,
+        _group_norm,
+        _AFFINE,
+        along=lambda arguments: tuple(range(1, arguments["input"].ndim)),
+        in_range=_spread_is_resolved,
     ),
     "normalize": Reference(_normalize, _torch_normalize, ("input",), near_kink=_normalize_kinks),
     "cosine_similarity": Reference(

@@ -105,8 +105,9 @@ def _jax_attention(given: Given) -> str:
     given.read.add("enable_gqa")  # heads are grouped wherever there are fewer for the keys
     kind = "mask" if given.attn_mask is None or given.attn_mask.dtype == bool else "bias"
     return (
-        "jax.nn.dot_product_attention({query}.swapaxes(-3, -2), {key}.swapaxes(-3, -2), {value}.swapaxes(-3, -2), "
-        f"{kind}={{attn_mask}}, is_causal={{is_causal}}, scale={{scale}}).swapaxes(-3, -2)"
+        "jax.nn.dot_product_attention({query}.swapaxes(-3, -2), {key}.swapaxes(-3, -2), "
+        f"{{value}}.swapaxes(-3, -2), {kind}={{attn_mask}}, is_causal={{is_causal}}, scale={{scale}})"
+        ".swapaxes(-3, -2)"
     )
 
 

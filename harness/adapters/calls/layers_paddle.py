@@ -34,8 +34,8 @@ def _multi_margin(given: Given) -> str:
     if given.p == 2 and given.weight is not None:
         raise Unsupported("documents a weight inside the power")
     return (
-        _F
-        + "multi_margin_loss({input}, {target}, p={p}, margin={margin}, weight={weight}, reduction={reduction})"
+        _F + "multi_margin_loss({input}, {target}, p={p}, margin={margin}, "
+        "weight={weight}, reduction={reduction})"
     )
 
 
@@ -116,10 +116,12 @@ _CALLS_2: dict[str, Row] = {
 }
 _CALLS_3: dict[str, Row] = _CALLS_2 | {
     "group_norm": _F + "group_norm({input}, {num_groups}, epsilon={eps}, weight={weight}, bias={bias})",
-    "scaled_dot_product_attention": _attention,
     "vecdot": "paddle.linalg.vecdot({x1}, {x2}, axis={axis})",
     "matrix_norm": "paddle.linalg.matrix_norm({x}, p={ord}, keepdim={keepdims})",
     "kl_div": _same_shapes(_F + "kl_div({input}, {target}, reduction={reduction}, log_target={log_target})"),
+}
+_CALLS_3_3: dict[str, Row] = {
+    "scaled_dot_product_attention": _attention,
     "smooth_l1_loss": _same_shapes(_smooth_l1),
     "ctc_loss": _ctc(has_zero_infinity=True),
 }
@@ -137,7 +139,8 @@ def _unreduced_columns(row: str) -> Row:
 
 
 _CALLS_1: dict[str, Row] = {
-    "layer_norm": "fluid.dygraph.LayerNorm({normalized_shape:list}, scale=False, shift=False, epsilon={eps})({input})",
+    "layer_norm": "fluid.dygraph.LayerNorm({normalized_shape:list}, scale=False, shift=False, "
+    "epsilon={eps})({input})",
     "glu": "fluid.nets.glu({input}, dim={axis})",
     "dot": "fluid.layers.dot({input}, {other})",
     "trace": "fluid.layers.trace({x}, offset={offset}, dim1=-2, dim2=-1)",
@@ -158,4 +161,5 @@ CALLS: dict[str, dict[str, Row]] = {
     "paddle1": with_dtypes(_CALLS_1, _DTYPES | {"huber_loss": ("float32",), "dist": WIDE_FLOATS}),
     "paddle2": with_dtypes(_CALLS_2, _DTYPES),
     "paddle3": with_dtypes(_CALLS_3, _DTYPES),
+    "paddle3.3": with_dtypes(_CALLS_3_3, _DTYPES),
 }
