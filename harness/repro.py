@@ -296,7 +296,7 @@ def script(
             )
         text += f"\n{_SHOW}\nsys.exit(0 if ok else 1)"
     plain = framework.vjp == WATCHFUL_VJP and failure.aspect != "gradient shape"
-    vjp = TORCH.vjp if plain else framework.vjp
+    vjp = target.mode.vjp or (TORCH.vjp if plain else framework.vjp)
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
     parts = [guard, load, target.setup_source(on_ranks), vjp if needs_vjp else "", text]
     code = "\n\n".join(part.strip("\n") for part in parts if part)

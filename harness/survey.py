@@ -81,7 +81,8 @@ class Survey:
             if trials[0] and "value" in trials[0].verdict.outcomes and not trials[0].verdict.judged:
                 # A kernel may be for one rank only, and say so with NotImplementedError.
                 choices = {"dtype": dtype, factor.name: level}
-                shapes = [each for each in ((3,), (2, 3, 4, 2)) if factor.fits(level, len(each), dtype)]
+                others = ((3,), (2, 3, 4, 2), (1,) * len(recipe.shape))
+                shapes = [each for each in others if factor.fits(level, len(each), dtype)]
                 trials += [self._run(self._op.recipe(shape, choices)) for shape in shapes]
             return all(
                 t is not None and t.verdict.outcomes.get("value") == "unsupported" and not t.verdict.judged

@@ -296,7 +296,7 @@ class Target:
             names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
             process.start_worker(
                 {
-                    "source": f"{self.setup_source(on_ranks)}\n{framework.vjp or ''}",
+                    "source": f"{self.setup_source(on_ranks)}\n{self.mode.vjp or framework.vjp or ''}",
                     "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
                     "watch": self.mode.watch,
                     "infer": "" if on_ranks else self.mode.infer,

@@ -66,6 +66,8 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "only after", f"{counted(len(finding.after), 'earlier call')} in the same process"
     if finding.intermittent:
         yield "intermittent", "it did not repeat in a fresh process"
+    if finding.in_eager:
+        yield "in eager mode", "this case is " + ("right" if finding.in_eager == "passes" else "wrong too")
     if finding.reason:
         yield "reason", finding.reason
 
@@ -103,7 +105,12 @@ def _wrapped(lines: list[str], console: Console) -> list[Text]:
 def _verdict_lines(report: Report) -> list[str]:
     verdict = verdict_of(report)
     headline = "; ".join([f"{verdict.label:<5} {verdict.title}: {verdict.outcome}", *verdict.caveats])
-    return [headline, *(f"ERROR {line}" for problem in verdict.problems for line in problem.split("\n"))]
+    problems = [f"ERROR {line}" for problem in verdict.problems for line in problem.split("\n")]
+    return [
+        headline,
+        *problems,
+        *(f"NOTE  {note.text}" for note in report.notes if note.topic.startswith("mode ")),
+    ]
 
 
 def _op_table(report: Report, console: Console) -> list[Text]:

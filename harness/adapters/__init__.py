@@ -37,13 +37,15 @@ def is_builtin(name: str) -> bool:
 
 
 def adapter(name: str, versions: Mapping[str, str]) -> Framework:
+    tables = [name]
     if name.startswith("array-api:"):
-        name, base = "array-api", array_api.for_module(name.partition(":")[2])
+        tables, base = ["array-api"], array_api.for_module(name.partition(":")[2])
     elif name == "paddle":
-        major = versions["paddle"].partition(".")[0]
-        name, base = f"paddle{major if major in ('1', '2') else 3}", paddle.for_version(versions["paddle"])
+        release, base = paddle.release_of(versions["paddle"]), paddle.for_version(versions["paddle"])
+        tables = [f"paddle{min(release[0], 3)}"] + ["paddle3.3"] * (release >= (3, 3))
     else:
         base = {"ops": OPS, "torch": TORCH, "numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD}[
             name
         ]
-    return replace(base, calls={**base.calls, **calls_of(name)})
+    rows = {op: row for table in tables for op, row in calls_of(table).items()}
+    return replace(base, calls={**base.calls, **rows})

@@ -53,6 +53,7 @@ Row = str | Callable[[Given], str]
 class Mode:
     wrap: str = ""  # an expression that compiles `call`
     setup: str = ""  # follows the framework's
+    vjp: str = ""  # in place of the framework's
     watch: str = ""  # the class in harness/worker that proves that a call ran in this mode
     infer: str = ""  # an expression for the shape of `call(*tensors)` that runs no kernel; -1 if unknown
     calls: Mapping[str, Row] = field(default_factory=dict)  # in place of a built-in target's rows

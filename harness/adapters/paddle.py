@@ -137,11 +137,16 @@ def vjp(function, inputs, cotangents):
 )
 
 
-def for_version(version: str) -> Framework:
+def release_of(version: str) -> tuple[int, ...]:
     release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    return (3, 3) if release == (0, 0) else release  # a build from source calls itself 0.0.0
+
+
+def for_version(version: str) -> Framework:
+    release = release_of(version)
     if release == (1, 8):
         return FLUID
-    if release >= (3, 3) or release == (0, 0):  # a build from source calls itself 0.0.0
+    if release >= (3, 3):
         modes = PADDLE_MODES | {"onednn": PADDLE_ONEDNN}
         return replace(_PADDLE, calls=with_dtypes(_CALLS_3_3, _DTYPES_3), modes=modes)
     if release >= (3, 0):

@@ -1,4 +1,4 @@
-"""Watches Paddle's to_static: which program ran, and with which rules and kernels."""
+"""Watches Paddle's static programs: whether one ran, and with which rules and kernels."""
 
 from __future__ import annotations
 
@@ -26,7 +26,17 @@ def _op_names(program: Any) -> list[str]:
     return [op.name() if hasattr(op, "name") else op.type for op in ops]
 
 
-class Static(Watch):
+class _InStaticGraph(Watch):
+    def run(self, step: Callable[[], Any]) -> Any:
+        try:
+            return step()
+        except Exception as error:
+            if _NOT_STATIC.search(str(error)):
+                raise NotImplementedError(f"in a static graph: {first_line(error)}") from None
+            raise
+
+
+class Static(_InStaticGraph):
     def __init__(self, names: dict[str, Any]) -> None:
         self._paddle = names["paddle"]
         self._programs: list[Any] = []
@@ -39,11 +49,7 @@ class Static(Watch):
     def run(self, step: Callable[[], Any]) -> Any:
         self._programs.clear()
         try:
-            return step()
-        except Exception as error:
-            if _NOT_STATIC.search(str(error)):
-                raise NotImplementedError(f"in a static graph: {first_line(error)}") from None
-            raise
+            return super().run(step)
         finally:
             # Paddle removes the converted sources as the process exits, which a worker never does.
             shutil.rmtree(self._paddle.jit.dy2static.utils.get_temp_dir(), ignore_errors=True)
@@ -75,12 +81,11 @@ class Decomposed(Static):
         return f"no composite rule for {written[-1] if written else 'this call'}"
 
 
-class OneDnn(Static):
+class OneDnn(_InStaticGraph):
     """Reads the executor's own log: an op lowered to oneDNN may still take the plain kernel as it runs."""
 
     def __init__(self, names: dict[str, Any]) -> None:
-        super().__init__(names)
-        self._paddle.base.core.set_vlog_level({"onednn_instruction": 6})
+        names["paddle"].base.core.set_vlog_level({"onednn_instruction": 6})
         self._log_size = 0
 
     def run(self, step: Callable[[], Any]) -> Any:
@@ -92,7 +97,7 @@ class OneDnn(Static):
         kernels = re.findall(r"Run op onednn_op\.(\w+) kernel", log.decode(errors="replace"))
         if any(name.endswith("_grad") == backward and name != "full" for name in kernels):
             return ""
-        return super().fallback(backward) or "no oneDNN kernel ran"
+        return "no oneDNN kernel ran"
 
     def engine(self) -> str:
-        return f"Every judged call ran a oneDNN kernel. {super().engine()}"
+        return "Every judged call ran a oneDNN kernel, in a static program."
