@@ -45,7 +45,8 @@ def check_norm(
     grade = compare("x", observed, _flat(middle, places), _flat(radius, places), precision, None)
     signs = counted * np.sign(rows)
     excess = (observed[places] * signs).sum(1) - weight[:, 0]
-    bound = 2 * last_place(weight[:, 0], precision) + counted.sum(1) * precision.underflow
+    per_term = precision.underflow + 2.0**-52 * np.abs(weight[:, 0])  # the sum here is made in float64
+    bound = 2 * last_place(weight[:, 0], precision) + counted.sum(1) * per_term
     wrong = np.flatnonzero(sharing[:, 0] & signs.any(1) & (np.abs(excess) > bound))
     if grade.status == "fail" or not wrong.size:
         return grade
@@ -71,16 +72,16 @@ def check_running_extreme(
     order = places.ravel()
     ends = np.append(np.flatnonzero(first)[1:], order.size)[np.cumsum(first) - 1]
 
-    def onwards(terms: Array) -> Array:
-        totals = np.append(np.cumsum(terms[::-1])[::-1], 0)
+    def onwards(addends: Array) -> Array:
+        totals = np.append(np.cumsum(addends[::-1])[::-1], 0)
         return np.asarray(totals[:-1] - totals[ends])
 
     weights = cotangent.ravel()[order]
-    total, size = onwards(weights), onwards(np.abs(weights))
+    total, size, terms = onwards(weights), onwards(np.abs(weights)), ends - np.arange(order.size)
     # Each of the terms is rounded, and they may be added one after another.
     rounding = 2 * last_place(np.abs(total) + np.sqrt(np.abs(onwards(weights**2))), precision)
-    rounding += precision.accumulator_eps * np.sqrt(onwards(np.ones(order.size))) * size
-    rounding += 2.0**-50 * np.abs(weights).sum()  # of the sums made here
+    rounding += precision.accumulator_eps * np.sqrt(terms) * size
+    rounding += 2.0**-53 * (terms + 4) * np.abs(weights).sum()  # of the sums made here
     alone = first & (onwards(holds) == 1)
     middle = holds * np.where(alone, total, total / 2)
     radius = holds * (rounding + ~alone * size / 2) + 4 * precision.underflow
