@@ -10,10 +10,10 @@ from opconform.cases.case import Case, Tensor
 from opconform.cases.forms.companions import alike, lengthened, ordinary
 from opconform.cases.forms.shapes import VIEWED
 from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
-from opconform.cases.steering import fit
 from opconform.reference.dtypes import Array
 
-_MOST_ELEMENTS = 20_000  # of the queries, keys or values
+_MOST_SCORES = 4500  # but for one long square
+_MOST_ELEMENTS = 9000  # of the queries, keys or values
 _LONGEST_SQUARE = 129
 _MASK_SHAPES: dict[str, Callable[[Shape], Shape]] = {
     "queries by keys": lambda scores: scores[-2:],
@@ -35,11 +35,10 @@ def _scores_shape(draft: Draft) -> Shape:
     if draft["batch axes"] == "batch and heads":
         batch = [math.prod(batch[:-1]), math.prod(batch[-1:])]
     if draft["queries"] == "as many as keys":
-        queries = keys = keys if keys <= _LONGEST_SQUARE else 64 + keys % 2
-        while math.prod(batch) * keys * keys > _LONGEST_SQUARE**2:
-            batch[batch.index(max(batch))] = (max(batch) + 1) // 2
-        return (*batch, queries, keys)
-    return fit([*batch, queries, keys], len(batch) + (keys >= queries))
+        queries = keys = keys if keys <= _LONGEST_SQUARE else 32 + keys % 2
+    while math.prod(batch) * queries * keys > _MOST_SCORES and max(batch, default=1) > 1:
+        batch[batch.index(max(batch))] = (max(batch) + 1) // 2
+    return (*batch, queries, keys)
 
 
 def _mask(draft: Draft, scores: Shape) -> Tensor | None:
@@ -66,7 +65,7 @@ def _build(draft: Draft) -> Case | None:
         batch[-1], shared[-1] = max(batch[-1], 2), 1
     elif sharing == "one for the batch":
         batch[0], shared[0] = max(batch[0], 2), 1
-    if math.prod(batch) * queries * keys > 2 * _MOST_ELEMENTS:
+    if math.prod(batch) * queries * keys > _LONGEST_SQUARE**2:
         return None
     width = draft["features"]
     while width > 2 and math.prod(batch) * max(queries, keys) * width > _MOST_ELEMENTS:

@@ -23,7 +23,7 @@ from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
 
 _NO_INFINITY = values.specials_without("inf")  # libraries that scale a row first give other NaNs
 _MOST_PRODUCTS = 400_000
-_EPS = Factor("eps", (1e-5, 0.125, 1e-6))
+_EPS = Factor("eps", (1e-5, 0.125, 2.0**-10, 1e-6))
 _NORMALIZED = Factor("normalized axes", (1, 2, 3), {2: 2, 3: 3}, weights={1: 4})
 _AFFINE = Factor("affine", ("none", "weight", "bias", "both"), weights={"both": 3})
 _WRONG_WEIGHTS = {

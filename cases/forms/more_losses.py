@@ -30,7 +30,7 @@ from opconform.cases.forms.losses import (
 from opconform.cases.forms.shapes import VIEWED
 from opconform.cases.recipe import Draft, Factor, Form, Named, Shape
 from opconform.reference.dtypes import Array
-from opconform.reference.layers import REFERENCES
+from opconform.reference.layers.ctc import has_impossible_target
 from opconform.reference.scans import log_softmax
 
 _NO_INFINITY = values.specials_without("inf")
@@ -245,13 +245,12 @@ def _build_ctc(draft: Draft) -> Case | None:
 
 def _ctc_features(case: Case) -> dict[str, bool | int | float | str]:
     log_probs, targets, frames, labels = (tensor.values for tensor in case.tensors.values())
-    each = case.with_options(reduction="none", zero_infinity=False)
     return {
         "classes": log_probs.shape[-1],
         "an empty target": bool((labels == 0).any()),
         "a repeated label": bool((np.diff(targets) == 0).any()),
         "padded frames": bool((frames < len(log_probs)).any()),
-        "a target that no path spells": bool(np.isinf(REFERENCES["ctc_loss"].numpy(**each.arguments)).any()),
+        "a target that no path spells": has_impossible_target(case.arguments),
     }
 
 

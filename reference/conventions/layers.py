@@ -7,6 +7,7 @@ import numpy as np
 
 from opconform.reference.conventions.record import AS_IS, Convention, Outcome
 from opconform.reference.dtypes import INTEGERS
+from opconform.reference.layers.ctc import has_impossible_target
 from opconform.reference.layers.parts import p_norm
 from opconform.reference.layers.rows import paired_rows
 from opconform.reference.record import Arguments
@@ -139,6 +140,12 @@ CONVENTIONS = (
         ("triplet_margin_loss",),
         lambda given, _: given["eps"] != 0,
         {"added to each difference": AS_IS, "added to the sum of powers": Outcome({"eps_in_sum": True})},
+    ),
+    Convention(
+        "a target that no path spells",
+        ("ctc_loss",),
+        lambda given, _: not given["zero_infinity"] and has_impossible_target(given),
+        {"inf": AS_IS, "0": Outcome({"zero_infinity": True})},
     ),
     Convention(
         "the gradient of log_probs",

@@ -8,7 +8,7 @@ from opconform.reference.dtypes import Array
 from opconform.reference.layers.parts import blur, require, with_gradient
 from opconform.reference.lazy import torch
 from opconform.reference.losses import reduced
-from opconform.reference.record import Reference
+from opconform.reference.record import Arguments, Reference
 from opconform.reference.scans import log_softmax
 
 
@@ -55,6 +55,13 @@ def _ctc_loss(
     )
     losses = np.where(zero_infinity & (losses == np.inf), 0, losses).reshape(target_lengths.shape)
     return reduced(losses / np.maximum(target_lengths, 1) if reduction == "mean" else losses, reduction)
+
+
+def has_impossible_target(arguments: Arguments) -> bool:
+    """Each label takes a frame, and so does the blank between two equal ones."""
+    sequences = _sequences(arguments["targets"], np.ravel(arguments["target_lengths"]))
+    needed = [len(labels) + np.sum(np.diff(labels) == 0) for labels in sequences]
+    return bool(np.any(needed > np.ravel(arguments["input_lengths"])))
 
 
 def _torch_ctc_loss(

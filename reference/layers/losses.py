@@ -21,6 +21,7 @@ from opconform.reference.record import Arguments, Reference
 from opconform.reference.scans import log_softmax, torch_log_softmax
 
 _GUARD = 1e-12  # added to each squared norm in cosine_embedding_loss
+_LARGEST_GUARD = 1e-11
 
 
 def _huber(input: Array, target: Array, reduction: str = "mean", delta: float = 1.0) -> Any:
@@ -148,13 +149,10 @@ def _cosine_embedding(
 
 
 def _torch_cosine_embedding(input1: Any, input2: Any, target: Any, margin: float, reduction: str) -> Any:
-    # No library documents its guard against a zero vector. So under rounding it is dropped, and whatever
-    # lies between it and none is within the bound.
-    guard = 0 if is_rounding() else _GUARD
-
     def length(x: Any) -> Any:
-        squares = (x * x).sum(-1)
-        return torch.where((x == 0).all(-1), 1.0, squares + guard).sqrt()
+        squares = torch.where((x == 0).all(-1), 1.0, (x * x).sum(-1))
+        # No library documents its guard against a zero vector, so the bound spans those from none up.
+        return (squares / (1 + _LARGEST_GUARD / squares) if is_rounding() else squares + _GUARD).sqrt()
 
     cosines = (input1 * input2).sum(-1) / unless_overflowed(length(input1) * length(input2))
     return reduced(torch.where(target == 1, 1 - cosines, (cosines - margin).clamp(min=0)), reduction)
@@ -162,7 +160,7 @@ def _torch_cosine_embedding(input1: Any, input2: Any, target: Any, margin: float
 
 def _cosine_embedding_kinks(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
     first, second = arguments["input1"], arguments["input2"]
-    guarded, plain = (_cosines(first, second, guard) - arguments["margin"] for guard in (_GUARD, 0))
+    guarded, plain = (_cosines(first, second, guard) - arguments["margin"] for guard in (_LARGEST_GUARD, 0))
     near = within_rounding(guarded, np.ones(()), first.shape[-1], precision) | (guarded * plain < 0)
     near = (near & (arguments["target"] == -1)) | np.isnan(plain)
     return dict.fromkeys(("input1", "input2"), near[..., None])

@@ -169,7 +169,9 @@ def _glu(input: Array, axis: int = -1) -> Any:
 
 def _torch_glu(input: Any, axis: int) -> Any:
     half = input.shape[axis] // 2
-    return input.narrow(axis, 0, half) * input.narrow(axis, half, half).sigmoid()
+    gate = input.narrow(axis, half, half)
+    shut = (-gate.detach()).exp().isinf()  # where 1 / (1 + exp(-gate)) gives 0
+    return input.narrow(axis, 0, half) * torch.where(shut, 0.0, gate.sigmoid())
 
 
 _AFFINE = ("input", "weight", "bias")

@@ -11,6 +11,17 @@ def _same_shapes(row: Row) -> Row:
     return batched(unless(lambda given: given.input.shape != given.target.shape, _SAME_SHAPE, row), 1)
 
 
+def _small_eps(row: Row) -> Row:
+    return unless(lambda given: given.eps > 0.001, "takes an epsilon of at most 0.001", row)
+
+
+def _layer_norm(given: Given) -> str:
+    """Its weights are flat."""
+    flat = ".flatten()" * (len(given.normalized_shape) > 1)
+    weights = [f"{{{name}}}{flat * (getattr(given, name) is not None)}" for name in ("weight", "bias")]
+    return f"{_F}layer_norm({{input}}, {{normalized_shape:list}}, {', '.join(weights)}, epsilon={{eps}})"
+
+
 def _tensordot(given: Given) -> str:
     if isinstance(given.axes, int):
         return "paddle.tensordot({x1}, {x2}, axes={axes})"
@@ -74,7 +85,7 @@ def _smooth_l1(given: Given) -> str:
 
 
 _CALLS_2: dict[str, Row] = {
-    "layer_norm": _F + "layer_norm({input}, {normalized_shape:list}, {weight}, {bias}, epsilon={eps})",
+    "layer_norm": _small_eps(_layer_norm),
     "linear": unless(
         lambda given: given.weight.ndim == 1,
         "documented for a 2-D weight",
@@ -139,8 +150,9 @@ def _unreduced_columns(row: str) -> Row:
 
 
 _CALLS_1: dict[str, Row] = {
-    "layer_norm": "fluid.dygraph.LayerNorm({normalized_shape:list}, scale=False, shift=False, "
-    "epsilon={eps})({input})",
+    "layer_norm": _small_eps(
+        "fluid.dygraph.LayerNorm({normalized_shape:list}, scale=False, shift=False, epsilon={eps})({input})"
+    ),
     "glu": "fluid.nets.glu({input}, dim={axis})",
     "dot": "fluid.layers.dot({input}, {other})",
     "trace": "fluid.layers.trace({x}, offset={offset}, dim1=-2, dim2=-1)",
