@@ -14,9 +14,9 @@ from opconform.harness.worker.watch import Watch, before_each_call, first_line
 # A function that reads a tensor's values, which a partial capture would run eagerly; and a dtype that only
 # the dynamic graph lets through.
 _NOT_STATIC = re.compile(
-    r"is not supported in static graph mode|can only be called .* in dynamic graph mode"
+    r"is not supported in static graph mode|(only can be called|We only support) .* in dynamic graph mode"
     r"|'(\w+\.)*(Value|Variable)' object has no attribute '(numpy|item|tolist)'"
-    r"|The data type of '[\w\[\]]+' in \w+ must be|Check data type error for op"
+    r"|The data type of '[\w\[\]]+' in \w+ must be|Check data type error for op|kernel output args \(0\) defs"
 )
 _BOOKKEEPING = re.compile(r"builtin\.|(pd_op\.)?(data|full|fill_|assign|shape)")
 
@@ -31,6 +31,10 @@ class _InStaticGraph(Watch):
         try:
             return step()
         except Exception as error:
+            # The executor begins with the Python stack that made the op, which is ours.
+            stack = re.match(r"\s*In user code:.*?\n    (\w+)Error: ", str(error), re.DOTALL)
+            if stack:
+                error.args = (f"({stack.group(1)}) {str(error)[stack.end() :]}",)
             if _NOT_STATIC.search(str(error)):
                 raise NotImplementedError(f"in a static graph: {first_line(error)}") from None
             raise
@@ -85,8 +89,15 @@ class OneDnn(_InStaticGraph):
     """Reads the executor's own log: an op lowered to oneDNN may still take the plain kernel as it runs."""
 
     def __init__(self, names: dict[str, Any]) -> None:
-        names["paddle"].base.core.set_vlog_level({"onednn_instruction": 6})
+        self._paddle = names["paddle"]
+        self._paddle.base.core.set_vlog_level({"onednn_instruction": 6})
         self._log_size = 0
+
+    def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
+        dtypes = {tensor.dtype for tensor in tensors.values()}
+        if self._paddle.bfloat16 in dtypes and not self._paddle.base.core.supports_bfloat16():
+            raise NotImplementedError("oneDNN has no bfloat16 on this processor")
+        return super().forward(call, tensors)
 
     def run(self, step: Callable[[], Any]) -> Any:
         self._log_size = os.fstat(2).st_size  # the harness gives a worker a file as its stderr
