@@ -120,7 +120,7 @@ def _build_searchsorted(draft: Draft) -> Case:
 
 
 def _with_short_sorter(case: Case) -> Case | None:
-    if "sorter" not in case.tensors:
+    if "sorter" not in case.tensors or case.first.values.shape == (1,):
         return None
     return replace(case.with_tensor("sorter", [0]), invalid="a sorter of another length")
 

@@ -12,7 +12,7 @@ from opconform.cases.forms.axes import OUT_OF_RANGE, SINGLE, axis_factor, focus,
 from opconform.cases.forms.patterns import NANS, ZEROS
 from opconform.cases.forms.shapes import VIEWED
 from opconform.cases.recipe import Draft, Factor, Form, Named
-from opconform.reference.axes import as_rows
+from opconform.reference.axes import as_rows, reduced_length
 
 DEPTH = 0.5
 _SCALAR = "a 0-D input"
@@ -70,13 +70,17 @@ def _with_ones(
 
 
 def _with_more_rows(case: Case) -> tuple[int, ...] | None:
-    shape = case.first.values.shape
-    return (shape[0] + 1, *shape[1:]) if len(shape) > 1 else None
+    shape = list(case.first.values.shape)
+    if len(shape) < 2 or case.options["n"] == 0:
+        return None
+    shape[(case.options["axis"] + 1) % len(shape)] += 1
+    return tuple(shape)
 
 
 def _longer_than_a_row(case: Case) -> tuple[int, ...] | None:
-    shape = case.first.values.shape
-    return (shape[-1] + 2,) if shape else None
+    """Not for fewer than three samples: a single interval would broadcast."""
+    length = reduced_length(case.first.values.shape, case.options["axis"])
+    return (length + 2,) if length > 2 else None
 
 
 DIFF = Form(
