@@ -80,7 +80,8 @@ MLX = Framework(
 def vjp(function, inputs, cotangents):
     return mx.vjp(function, inputs, cotangents)[1]
 """,
-    no_kernel=r"^\[matmul\] Only inexact types are supported|^float64 is not supported on the GPU",
+    no_kernel=r"^\[matmul\] Only inexact types are supported|^float64 is not supported on the GPU"
+    r"|^\[Primitive::vjp\] Not implemented for ",
     index_dtype="uint32",
     calls=_CALLS,
 )

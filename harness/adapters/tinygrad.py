@@ -37,7 +37,7 @@ _CALLS: dict[str, Row] = {
 _SETUP = """\
 import os
 import shutil
-from tinygrad import Context, Tensor, dtypes
+from tinygrad import Context, Tensor, dtypes, nn
 
 Context(DEV={device!r}, PARALLEL=0).__enter__()  # no pool of compilers
 if Tensor.empty(1).device == "CPU" and not shutil.which(os.environ.get("CC", "clang")):
