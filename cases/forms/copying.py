@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import Case
-from opconform.cases.forms.axes import AXES, BAD_AXES, OUT_OF_RANGE, SINGLE, axis_factor, chosen_axis, focus
+from opconform.cases.forms.axes import AXES, OUT_OF_RANGE, SINGLE, axis_factor, chosen_axis, focus
 from opconform.cases.forms.moving import (
     FILL_VALUES,
     Ways,
@@ -27,7 +27,7 @@ FLIP = moving(
     of_one_input(lambda draft: {"axis": chosen_axis(draft)}),
     (axis_factor(*AXES),),
     (Named("a 0-D input stays 0-D", ()),),
-    BAD_AXES,
+    OUT_OF_RANGE,  # a repeated axis has a meaning, and some libraries take it
     focus=focus,
     depth=0.3,
 )

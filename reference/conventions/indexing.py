@@ -1,5 +1,7 @@
 """The conventions of the ops on shapes and of indexing."""
 
+import numpy as np
+
 from opconform.reference.conventions.record import AS_IS, Convention, Outcome
 from opconform.reference.record import Arguments
 
@@ -21,7 +23,7 @@ CONVENTIONS = (
     Convention(
         "one shift for several axes",
         ("roll",),
-        lambda given, _: isinstance(given["shift"], int) and isinstance(given["axis"], tuple),
+        lambda given, _: isinstance(given["shift"], int) and np.size(given["axis"]) > 1,
         {"along each": AS_IS},
         may_raise=True,
     ),

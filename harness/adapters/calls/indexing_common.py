@@ -19,7 +19,7 @@ def has_axis(given: Given) -> bool:
 def _subscript(given: Given, keys: list[str], span: int, complete: bool) -> str:
     """`keys` index `span` axes from the given one on. A `complete` subscript accounts for every axis."""
     if given.axis < 0:
-        parts = ["...", *keys, *[":"] * (-given.axis - span)]
+        parts = ["...", *keys, *[":"] * (min(-given.axis, given.x.ndim) - span)]
     else:
         parts = [*[":"] * given.axis, *keys, *["..."] * (complete and given.axis + span < given.x.ndim)]
     return f"{{x}}[{', '.join(parts) or '()'}]"

@@ -65,10 +65,8 @@ def _take(given: Given) -> str:
     return f"paddle.{'index_select' if given.indices.ndim else 'gather'}({{x}}, {{indices}}, axis={{axis}})"
 
 
-def _repeat(given: Given) -> str:
-    if is_array(given.repeats) and given.repeats.ndim == 0:
-        raise Unsupported("no 0-D tensor of counts")
-    return "paddle.repeat_interleave({x}, {repeats}, axis={axis})"
+def _with_positive_counts(row: Row) -> Row:
+    return unless(lambda given: 0 in given.repetitions, "states that a count must be positive", row)
 
 
 def _flat_widths(given: Given) -> list[int]:
@@ -103,7 +101,11 @@ _CALLS: dict[str, Row] = {
     "flip": lambda given: f"paddle.flip({{x}}, {every_axis(given)})",
     "roll": "paddle.roll({x}, {shift}, axis={axis})",
     "tile": "paddle.tile({x}, {repetitions:list})",
-    "repeat": _repeat,
+    "repeat": unless(
+        lambda given: not is_array(given.repeats) and given.repeats == 0,
+        "states that a count must be positive",
+        "paddle.repeat_interleave({x}, {repeats}, axis={axis})",
+    ),
     "pad": _pad,
     "diagonal": "paddle.diagonal({x}, {offset}, {axis1}, {axis2})",
     **{name: f"paddle.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
@@ -114,6 +116,10 @@ _CALLS: dict[str, Row] = {
     "masked_select": "paddle.masked_select({x}, {mask})",
     "masked_fill": "paddle.masked_fill({x}, {mask}, {value})",
     "one_hot": _F + "one_hot({x}, {num_classes})",
+}
+_EARLIER_CALLS = _CALLS | {
+    "tile": _with_positive_counts(_CALLS["tile"]),
+    "one_hot": with_known_classes(_CALLS["one_hot"]),
 }
 
 _DTYPES_2: dict[str, tuple[str, ...]] = {
@@ -157,8 +163,10 @@ def _fluid_tile(given: Given) -> str:
 
 # Its flatten always gives a matrix, and its scatter writes whole rows.
 _FLUID: dict[str, Row] = {
-    "getitem": subscripts()["getitem"],
-    "getitem_slice": subscripts()["getitem_slice"],
+    **{
+        name: unless(lambda given: given.axis < 0, "no ellipsis", subscripts()[name])
+        for name in ("getitem", "getitem_slice")
+    },
     "reshape": _reshape("fluid.layers.reshape"),
     "expand_dims": _unsqueeze("fluid.layers.unsqueeze"),
     "permute_dims": unless(
@@ -172,7 +180,7 @@ _FLUID: dict[str, Row] = {
     "split": _split("fluid.layers.split"),
     "flip": lambda given: f"fluid.layers.flip({{x}}, {every_axis(given)})",
     "roll": "fluid.layers.roll({x}, {shift}, dims={axis})",
-    "tile": _fluid_tile,
+    "tile": _with_positive_counts(_fluid_tile),
     "pad": _fluid_pad,
     **{name: f"fluid.layers.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
     "take": _fluid_take,
@@ -187,7 +195,7 @@ _FLUID_DTYPES: dict[str, tuple[str, ...]] = {
 
 CALLS: dict[str, dict[str, Row]] = {
     "paddle1": with_dtypes(_FLUID, _FLUID_DTYPES),
-    "paddle2": with_dtypes(_CALLS, _DTYPES_2),
-    "paddle3": with_dtypes(_CALLS, _DTYPES_2),
+    "paddle2": with_dtypes(_EARLIER_CALLS, _DTYPES_2),
+    "paddle3": with_dtypes(_EARLIER_CALLS, _DTYPES_2),
     "paddle3.3": with_dtypes(_CALLS, _DTYPES_3_3),
 }
