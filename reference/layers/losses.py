@@ -150,9 +150,11 @@ def _cosine_embedding(
 
 def _torch_cosine_embedding(input1: Any, input2: Any, target: Any, margin: float, reduction: str) -> Any:
     def length(x: Any) -> Any:
-        squares = torch.where((x == 0).all(-1), 1.0, (x * x).sum(-1))
+        zero = (x == 0).all(-1)
+        squares = torch.where(zero, 1.0, (x * x).sum(-1))
         # No library documents its guard against a zero vector, so the bound spans those from none up.
-        return (squares / (1 + _LARGEST_GUARD / squares) if is_rounding() else squares + _GUARD).sqrt()
+        guarded = squares / (1 + _LARGEST_GUARD / squares) if is_rounding() else squares + _GUARD
+        return torch.where(zero, _GUARD**0.5, guarded.sqrt())
 
     cosines = (input1 * input2).sum(-1) / unless_overflowed(length(input1) * length(input2))
     return reduced(torch.where(target == 1, 1 - cosines, (cosines - margin).clamp(min=0)), reduction)
