@@ -63,7 +63,7 @@ if "OPCONFORM_RANKS" not in os.environ:
                 verdicts = [name.split("-")[0] for name in os.listdir(folder)]
                 if verdicts.count("right") >= {enough}:
                     sys.exit(0)
-                if verdicts.count("wrong") > 2 - {enough}:
+                if verdicts.count("wrong") >= {too_many}:
                     sys.exit(1)
                 for rank, process in enumerate(ranks):
                     if process.poll() is not None:
@@ -276,7 +276,9 @@ def script(
         # One rank's refusal is enough, and may leave the other waiting.
         enough = 1 if failure.check == "accepts" else 2
         seconds += 0 if failure.check == "timeout" else LOAD_SECONDS
-        guard = _ON_TWO_RANKS.format(environment=LOOPBACK, seconds=seconds, enough=enough)
+        guard = _ON_TWO_RANKS.format(
+            environment=LOOPBACK, seconds=seconds, enough=enough, too_many=3 - enough
+        )
         text += _RANK_REPORTS
     elif failure.check in ("crash", "timeout"):
         guard = _IN_A_CHILD.format(

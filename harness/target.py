@@ -132,7 +132,9 @@ class Target:
 
     def setup_source(self, on_ranks: bool = False) -> str:
         parts = [self.framework.setup, self.mode.setup]
-        parts += [collectives.OWN_RANK, self.framework.group] if on_ranks else []
+        parts += (
+            [collectives.OWN_RANK, self.framework.groups.get(self.settings.device, "")] if on_ranks else []
+        )
         return "\n".join(part.strip("\n") for part in parts if part).replace(
             "{device!r}", repr(self.settings.device)
         )
@@ -200,6 +202,8 @@ class Target:
             body = returning(translate(row, op, case), op, case)
         elif self.mode.wrap:
             raise Unsupported("collectives are checked in eager mode only")
+        elif self.framework.groups and self.settings.device not in self.framework.groups:
+            raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
         else:
             body = collectives.body(row, op, case)
         source = f"def call({', '.join(case.tensors)}):\n    {body}"

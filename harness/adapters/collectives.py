@@ -20,32 +20,29 @@ def in_place(collective, result, *arguments, **options):
     return result
 """
 
-TORCH_GROUP = (
-    """\
+_TORCH_GROUP = """\
 import torch.distributed as dist
-backend = dist.Backend.default_device_backend_map[torch.device({device!r}).type]
-if backend == "nccl":
-    if {device!r} != "cuda" or torch.cuda.device_count() < 2:
-        raise RuntimeError("NCCL needs a GPU for each of the two ranks, and --device cuda without an index")
-    torch.cuda.set_device(rank)
 store = "file://" + os.path.join(os.environ["OPCONFORM_RANKS"], "store")
-dist.init_process_group(backend, init_method=store, rank=rank, world_size=2)
+dist.init_process_group("BACKEND", init_method=store, rank=rank, world_size=2)
 """
-    + _IN_PLACE
-)
+_A_GPU_EACH = """\
+if torch.cuda.device_count() < 2:
+    raise RuntimeError("NCCL needs a GPU for each of the two ranks")
+torch.cuda.set_device(rank)
+"""
+TORCH_GROUPS = {
+    "cpu": _TORCH_GROUP.replace("BACKEND", "gloo") + _IN_PLACE,
+    "cuda": _A_GPU_EACH + _TORCH_GROUP.replace("BACKEND", "nccl") + _IN_PLACE,
+}
 
-PADDLE_GROUP = (
-    """\
+_PADDLE_GROUP = """\
 import paddle.distributed as dist
-if {device!r} != "cpu":
-    raise RuntimeError("Paddle's collectives are checked on the CPU only")
 master = os.environ["MASTER_ADDR"] + ":" + os.environ["MASTER_PORT"]
 os.environ.update(PADDLE_DISTRI_BACKEND="gloo", PADDLE_TRAINER_ID=str(rank), PADDLE_TRAINERS_NUM="2")
 os.environ.update(PADDLE_CURRENT_ENDPOINT=master, PADDLE_TRAINER_ENDPOINTS=master + "," + master)
 dist.init_parallel_env()
 """
-    + _IN_PLACE
-)
+PADDLE_GROUPS = {"cpu": _PADDLE_GROUP + _IN_PLACE}
 
 
 def _calls(zeros_like: str, product: str, all_to_all: str) -> dict[str, Row]:

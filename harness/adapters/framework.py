@@ -79,7 +79,7 @@ class Framework:
     no_kernel: str | None = None  # a narrow pattern for the errors that mean unsupported
     message: str | None = None  # a pattern whose first group is the gist of a long error
     modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default
-    group: str = ""  # makes this process one of two ranks, for the collectives; `rank` is defined
+    groups: Mapping[str, str] = field(default_factory=dict)  # by --device: joins two ranks, given `rank`
     calls: Mapping[str, Row] = field(default_factory=dict)
 
 

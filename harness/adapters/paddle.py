@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from opconform.harness.adapters.collectives import PADDLE_COLLECTIVES, PADDLE_GROUP
+from opconform.harness.adapters.collectives import PADDLE_COLLECTIVES, PADDLE_GROUPS
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported, one_axis
 from opconform.harness.adapters.modes import PADDLE_MODES, PADDLE_ONEDNN
 from opconform.harness.adapters.paddle_fluid import FLUID
@@ -133,7 +133,7 @@ def vjp(function, inputs, cotangents):
     no_kernel=r"The kernel with key \(.*\) of kernel `\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
     modes=PADDLE_MODES,
-    group=PADDLE_GROUP,
+    groups=PADDLE_GROUPS,
 )
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness.adapters.collectives import TORCH_COLLECTIVES, TORCH_GROUP
+from opconform.harness.adapters.collectives import TORCH_COLLECTIVES, TORCH_GROUPS
 from opconform.harness.adapters.framework import Framework, Given, Row, one_axis
 from opconform.harness.adapters.modes import TORCH_MODES
 
@@ -86,7 +86,7 @@ def vjp(function, inputs, cotangents):
     no_kernel=r"not implemented for '\w+'|input tensor must be either float or double dtype"
     r"|only support floating point and complex dtypes",
     modes=TORCH_MODES,
-    group=TORCH_GROUP,
+    groups=TORCH_GROUPS,
     calls=_CALLS | TORCH_COLLECTIVES,
 )
 

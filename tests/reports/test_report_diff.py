@@ -119,3 +119,22 @@ def test_the_move_to_0d_reads_as_one_list(samples):
         "Went from [1] to 0-D (3)",
         "  sum, mean, matmul",
     ]
+
+
+def test_between_modes_only_what_the_compiler_adds_is_a_regression(run, samples):
+    few = samples.op("sum")
+    few.counts, few.options, few.left_out = (
+        {"float64": {"value": Counts(1)}},
+        [],
+        {"each new shape is compiled": 9},
+    )
+
+    def compiled(*findings):
+        return run(*findings, op=few, mode="compile")
+
+    assert outcome(run(), compiled()) == ([], 0)
+    assert outcome(run({}), compiled()) == ([Kind.UNSEEN], 0)
+    assert outcome(run({}), compiled({"in_eager": "fails"})) == ([], 0)
+    assert outcome(run(), compiled({"in_eager": "fails"})) == ([Kind.EAGER_TOO], 0)
+    assert outcome(run({}), compiled({"in_eager": "passes"})) == ([Kind.ONLY_IN_MODE, Kind.UNSEEN], 1)
+    assert outcome(compiled(), run({})) == ([Kind.UNCOVERED], 0)

@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import findings
+from opconform.harness.bench import Bench
+from opconform.harness.settings import Settings
+from opconform.harness.unit import Checker
+
+
+class Loaded:
+    """A target in one mode, for single cases: a whole run would compile dozens."""
+
+    def __init__(self, folder, settings):
+        self.folder, self.python = folder, settings.interpreter()
+        self.checker = Checker(settings)
+        self.target = self.checker.target
+
+    def trial(self, name, shape, invalid="", **choices):
+        op = CATALOGUE[name]
+        return Bench(self.target, op, {}).run(op.recipe(shape, choices, invalid=invalid))
+
+    def verdict(self, name, shape, **choices):
+        return self.trial(name, shape, **choices).verdict
+
+    def finding(self, trial, aspect):
+        failure = trial.verdict.failure(aspect)
+        assert failure is not None, trial.verdict
+        fields = {"dtypes": [trial.dtype], "when": "always", "condition": [], "also": [], "hits": 1}
+        return findings.write_up(self.target, "id", trial.case, trial.verdict, failure, **fields)
+
+    def repro(self, finding, traceback=False):
+        (self.folder / "repro.py").write_text(finding.script)
+        ended = subprocess.run(
+            [self.python, self.folder / "repro.py"], capture_output=True, text=True, timeout=300
+        )
+        assert ("Traceback" in ended.stderr) == traceback, ended.stderr
+        return ended.returncode, ended.stdout
+
+
+@pytest.fixture
+def load(tmp_path):
+    loaded = []
+
+    def start(target, environment=None, **settings):
+        """`target` is a name, or the text of a target file."""
+        python = sys.executable
+        if environment is not None:
+            if not os.environ.get("OPCONFORM_TEST_ENVS"):
+                pytest.skip("OPCONFORM_TEST_ENVS is not set")
+            python = str(Path(os.environ["OPCONFORM_TEST_ENVS"], environment))
+        if "\n" in target:
+            (tmp_path / "target.py").write_text(textwrap.dedent(target))
+            target = str(tmp_path / "target.py")
+        loaded.append(Loaded(tmp_path, Settings(target, python=python, **{"timeout": 120} | settings)))
+        loaded[-1].checker.prepare()
+        return loaded[-1]
+
+    yield start
+    for each in loaded:
+        each.checker.close()
