@@ -81,7 +81,8 @@ def assert_conforms(
     if not isinstance(op, str):
         if not isinstance(op, Mapping):
             raise UsageError('op is a name from the catalogue, or a dict with a "reference" and "inputs"')
-        op, operator = _own_name(function), {**op, "function": function}
+        operator = {**op, "function": function}
+        op = _own_name(function)
         functions += filter(callable, [operator.get("reference")])
     elif op not in CATALOGUE:
         raise unknown("op", op, CATALOGUE)

@@ -23,7 +23,8 @@ def mean(x, axis=None, keepdims=False):
     return torch.mean(x, dim=axis, keepdim=keepdims)
 
 
-# Catalogue name to function. Every other op is reported as absent.
+# Catalogue name to function. Every other op is reported as absent. An op of your own is a dict:
+#   "scale": {"function": kernel, "reference": lambda x, w: x * w, "inputs": {"x": "(..., d)", "w": "(d,)"}}
 operators = {"softmax": softmax, "mean": mean}
 '''
 

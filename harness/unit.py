@@ -11,6 +11,7 @@ from opconform.harness import findings, habits, op_result, stored
 from opconform.harness.baseline import Entry
 from opconform.harness.bench import Bench
 from opconform.harness.declared.calling import DeclaredRow
+from opconform.harness.declared.inconclusive import why_inconclusive
 from opconform.harness.declared.op import opened
 from opconform.harness.declared.witness import Witness, start_process
 from opconform.harness.errors import Interrupted, UsageError
@@ -131,6 +132,8 @@ class Checker:
             taken = [each.id for each in unit.findings] + [each.id for each in entries]
             unit.findings.append(findings.from_cause(target, cause, survey.trials, taken))
         unit.result = op_result.summarise(name, op.family, survey, bool(unit.findings), unit.complete)
+        if op.family == FAMILY and unit.result.status == "pass" and (why := why_inconclusive(survey.trials)):
+            unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
         return replace(unit, notes=bench.habits.notes(), never_answered=survey.never_answered)
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:

@@ -92,7 +92,8 @@ class _Builder:
         self._declaration, self._costs = declaration, costs
         last = [axis.names for axis in declaration.lead.axes if axis is not None and axis.names][-1:]
         # The first is the one along the rows of the leading input.
-        self.dimensions = sorted(declaration.dimensions[::-1], key=lambda name: [name] not in last)
+        backwards = declaration.dimensions[::-1]
+        self.dimensions = sorted(backwards, key=lambda name: [name] not in last)
         self._has_batch = any(None in each.axes for each in declaration.inputs)
 
     def __call__(self, draft: Draft) -> Case | None:

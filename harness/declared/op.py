@@ -52,7 +52,7 @@ class Study:
                 if facts := self._try(case):
                     if declaration.result(options.get(OUTPUT)).no_grad:
                         facts = replace(facts, depends_on=())
-                    self._witness.ask(case, "check_gradient", self._witness.call(case, facts.depends_on))
+                    self._witness.ask(case, "study_gradient", self._witness.call(case, facts.depends_on))
                     self._facts[key] = facts
                     break
         return self._facts[key]
@@ -60,7 +60,8 @@ class Study:
     def check(self) -> None:
         """Finds the mistakes that would otherwise leave something unchecked."""
         declaration = self._declaration
-        changes = [{}] + [{name: each} for name, levels in declaration.options.items() for each in levels[1:]]
+        changes: list[dict[str, Any]] = [{}]
+        changes += [{name: each} for name, levels in declaration.options.items() for each in levels[1:]]
         outputs = [{OUTPUT: label} for label in declaration.labels] or [{}]
         found = [f for change in changes for o in outputs if (f := self.facts(self._plainest | change | o))]
         if not found:

@@ -15,7 +15,7 @@ from opconform.reference.comparison import Grade
 from opconform.reference.declared.call import Call, Facts, Unusable
 from opconform.reference.declared.function import OUTPUT, Untraceable, UserFunction, describe
 from opconform.reference.declared.oracle import UserOracle, is_derivative
-from opconform.reference.declared.steps import Watch
+from opconform.reference.declared.steps import ExtremesDetached, Watch
 from opconform.reference.dtypes import Array
 
 
@@ -68,8 +68,15 @@ class Server:
         dtype = None if first.dtype.kind == "f" else first.dtype.name
         return Facts(dtype, tuple(name for name in exact if name != OUTPUT), watch.steps, watch.most_elements)
 
-    def check_gradient(self, call: Call) -> None:
-        self._is_detached |= not is_derivative(self._function, call, self._function.run(call))
+    def study_gradient(self, call: Call) -> None:
+        function = self._function
+        exact = function.run(call)
+        self._is_detached |= not is_derivative(function, call, exact)
+        detaching = ExtremesDetached()
+        with detaching:
+            without = function.run(call)
+        if detaching.met_one and function.only_shifts is not False:
+            function.only_shifts = all(np.allclose(without.get(name, np.nan), x) for name, x in exact.items())
 
     def value(self, call: Call) -> Array:
         if self._function.library == "numpy":

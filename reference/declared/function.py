@@ -36,6 +36,7 @@ class UserFunction:
         self._pickled, self._results = pickled, results
         self._function: Callable[..., Any] = pickle.loads(pickled)
         self.library = ""
+        self.only_shifts: bool | None = None  # its maxima and minima add nothing to the gradient
         self.named: set[str] = set()  # the narrower dtypes that it asked for in its last run
 
     @cached_property

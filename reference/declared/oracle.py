@@ -26,7 +26,7 @@ from opconform.reference.comparison import (
 )
 from opconform.reference.declared.call import Call, Unusable
 from opconform.reference.declared.function import OUTPUT, Run, Untraceable, UserFunction
-from opconform.reference.declared.steps import Rounding, Watch
+from opconform.reference.declared.steps import ExtremesDetached, Rounding, Watch
 from opconform.reference.dtypes import FORMATS, Array, FloatFormat, repeated
 from opconform.reference.rounding import margin
 
@@ -118,19 +118,21 @@ class UserOracle:
 
         floor = last_place(expected, self._precision)
         grade = within(floor)
-        if grade.miss is None:
+        if grade.status == "pass":
             return grade
         if not self._exact or not self._has_authority(name):
             return UNJUDGED
-        floor = floor + self._leeway(name, expected, defined)
-        if within(floor).miss is None:
-            return UNJUDGED
-        jump = self._jump(name, defined)
-        grade = within(floor + _JUMPS * jump)
+        if grade.miss is not None:
+            wider = floor + self._leeway(name, expected, defined)
+            if within(wider).miss is not None:
+                wider += _JUMPS * self._jump(name, defined, self._beyond_kinks)
+            grade = within(wider)
         if grade.miss is None:
-            return UNJUDGED if name == OUTPUT else self._grade_total(name, observed, expected, floor, jump)
+            return (
+                UNJUDGED if name == OUTPUT or not defined.all() else self._grade_total(name, observed, floor)
+            )
         native = self._native.get(name)
-        if native is not None and within(floor + _JUMPS * jump, np.where(defined, native.ravel(), 0)).miss:
+        if native is not None and within(wider, np.where(defined, native.ravel(), 0)).miss:
             return UNJUDGED  # the reference itself does no better in this dtype
         return grade
 
@@ -144,21 +146,35 @@ class UserOracle:
         terms = max(max(x.shape, default=1) for x in self._call.floats.values())
         return float(max(eps, 32 * summing) * largest + 8 * summing + cancelled * math.sqrt(terms) / 2)
 
-    def _grade_total(self, name: str, observed: Array, expected: Array, floor: Array, jump: float) -> Grade:
+    def _grade_total(self, name: str, observed: Array, floor: Array) -> Grade:
         """Tied elements may share a gradient in any way. A sum that all the ways agree on must hold."""
-        totals = np.array([expected.sum(), *(np.sum(run.get(name, 0)) for run in self._beyond_kinks)])
-        spread = np.ptp(totals)
+        expected, everywhere = self._exact[name], np.ones(observed.shape, bool)
+        if not self._watched.choices:
+            return UNJUDGED
+        untied = [self._function.run(self._call, self._moved(0, side * 2.0**-46)) for side in (1, -1)]
+        if not self._jump(name, everywhere, untied) > np.abs(expected).max() / 10:
+            return UNJUDGED
+        runs = untied + self._beyond_kinks
+        jump = self._jump(name, everywhere, runs)
+        spread = np.ptp([expected.sum(), *(np.sum(run.get(name, 0)) for run in runs)])
         bound = float(_JUMPS * spread + floor.sum() + jump / 4)
-        if not spread < jump / _JUMPS or not abs(observed.sum() - totals[0]) > bound:
+        if not spread < jump / _JUMPS or not abs(observed.sum() - expected.sum()) > bound:
             return UNJUDGED
         elements = ((name, tuple(range(expected.size))),)
-        return Grade("fail", Miss("wrong", elements, float(totals[0]), float(observed.sum()), bound))
+        return Grade("fail", Miss("wrong", elements, float(expected.sum()), float(observed.sum()), bound))
 
-    def _jump(self, name: str, defined: Array) -> float:
-        runs = [self._exact, *self._beyond_kinks] if self._beyond_kinks else []
-        flat = [np.ravel(run.get(name, np.zeros(defined.shape)))[defined] for run in runs]
+    def _jump(self, name: str, defined: Array, runs: list[Run]) -> float:
+        flat = [np.ravel(run.get(name, np.zeros(defined.shape)))[defined] for run in (self._exact, *runs)]
         gaps = (distance(a, b, self._precision).max(initial=0) for a, b in itertools.combinations(flat, 2))
         return float(max(gaps, default=0))
+
+    def _moved(self, seed: int, by: float) -> dict[str, Array]:
+        """The float inputs, zeros too, each moved by up to this fraction."""
+        random, moved = np.random.default_rng(seed), {}
+        for name, x in self._call.floats.items():
+            sizes = np.maximum(np.abs(np.nan_to_num(x, neginf=0)), self._precision.eps)
+            moved[name] = np.asarray(x + by * sizes * random.uniform(-1, 1, x.shape))
+        return moved
 
     def _movement(self, name: str, defined: Array) -> Callable[[int], Array]:
         def movement(sample: int) -> Array:
@@ -195,7 +211,8 @@ class UserOracle:
 
     @cached_property
     def _watched(self) -> Watch:
-        with Watch(self._precision.largest) as watch:
+        watch = Watch(self._precision.largest)
+        with watch:
             self._function.run(self._call)
         return watch
 
@@ -222,23 +239,11 @@ class UserOracle:
         """Runs on both sides of any kink or tie that a rounding could cross; none if there is none."""
         if not self._watched.choices:
             return []
-        coarser = replace(
-            self._stepwise_precision, bits=self._precision.bits + (-2 if self._precision.is_half else 0)
-        )
-        eps, runs, crossed = self._precision.eps, [], False
+        bits = self._precision.bits - 2 * self._precision.is_half
+        coarser, runs, crossed = replace(self._stepwise_precision, bits=bits), [], False
         for seed, side in itertools.product(range(_PAIRS), (1, -1)):
-            random, rounding = np.random.default_rng(seed), Rounding(coarser, seed, False, side)
-            moved = {
-                name: np.asarray(
-                    x
-                    + side
-                    * 4
-                    * eps
-                    * random.uniform(-1, 1, x.shape)
-                    * np.maximum(np.abs(np.nan_to_num(x, neginf=0)), eps)
-                )
-                for name, x in self._call.floats.items()
-            }
+            moved = self._moved(seed, side * 4 * self._precision.eps)
+            rounding = Rounding(coarser, seed, keep_ties=False, side=side)
             with rounding:
                 runs.append(self._function.run(self._call, moved))
             crossed |= rounding.choices != self._watched.choices
@@ -252,6 +257,6 @@ class UserOracle:
                 call = replace(
                     call, cotangent=rounding.perturb(repeated(call.cotangent, self.value.shape)).ravel()
                 )
-            with rounding:
+            with rounding, ExtremesDetached() if self._function.only_shifts else contextlib.nullcontext():
                 self._samples[sample] = self._function.run(call, moved)
         return self._samples[sample]

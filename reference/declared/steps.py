@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch._decomp import decomposition_table
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.reference.dtypes import Array, FloatFormat
@@ -78,6 +79,11 @@ _DECOMPOSED = frozenset(
     | {"binary_cross_entropy", "binary_cross_entropy_with_logits", "addmv", "addcmul", "addcdiv"}
 )
 _STEPWISE = frozenset({"sign", "sgn", "floor", "ceil", "round", "trunc", "floor_divide", "heaviside"})
+_LOCATING = frozenset(
+    {"argmax", "argmin", "max", "min", "sort", "topk", "kthvalue", "median", "cummax", "cummin"}
+    | {"max_pool2d", "max_pool3d", "adaptive_max_pool2d", "adaptive_max_pool3d"}
+)
+_HUGE = 1e300
 _WIDE = frozenset({"sum", "mean", "cumsum", "mm", "bmm", "mv", "dot"})  # their accumulators do not overflow
 
 
@@ -106,6 +112,18 @@ def _choices(func: Any, args: Any, result: Any) -> list[bytes]:
     return [(each.numpy(force=True) + 0).tobytes() for each in outputs if stepwise or not _is_float(each)]
 
 
+class ExtremesDetached(TorchFunctionMode):
+    """In `exp(x - x.max())`, the maximum's gradient of nearly 0 cancels errors that a kernel keeps."""
+
+    met_one = False
+
+    def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        is_extreme = getattr(func, "__name__", "") in ("max", "amax", "min", "amin")
+        if is_extreme and sum(isinstance(each, Tensor) for each in args) == 1:
+            self.met_one, args = True, (args[0].detach(), *args[1:])
+        return func(*args, **(kwargs or {}))
+
+
 class _Stepwise(TorchDispatchMode):
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -122,7 +140,7 @@ class _Stepwise(TorchDispatchMode):
         raise NotImplementedError
 
 
-class Rounding(_Stepwise, CoarseRounding):
+class Rounding(_Stepwise, CoarseRounding):  # type: ignore[no-untyped-call]
     """With `side` 1 and -1 and one seed, two runs err in opposite directions, and note their choices."""
 
     def __init__(self, precision: FloatFormat, seed: int, keep_ties: bool, side: int = 0) -> None:
@@ -133,18 +151,30 @@ class Rounding(_Stepwise, CoarseRounding):
     def _noise(self, like: Array) -> Array:
         return -super()._noise(like) if self._side < 0 else super()._noise(like)
 
+    def _untied(self, x: Tensor) -> Tensor:
+        """Rounding cannot part the zeros or the -inf that a mask leaves."""
+        array = x.numpy(force=True)
+        noise = self._noise(array)
+        parted = np.select([array == 0, array == -np.inf], [noise / _HUGE, (noise - 2) * _HUGE], array)
+        return torch.from_numpy(parted)
+
     def _step(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if not self._side:
             return CoarseRounding.__torch_dispatch__(self, func, types, args, kwargs)
-        if func.overloadpacket.__name__ in _STEPWISE:
+        name = func.overloadpacket.__name__
+        if name in _STEPWISE:
             result = func(*args, **kwargs)
+        elif name.removesuffix("_with_indices") in _LOCATING and _is_float(args[0]):
+            result = func(self._untied(args[0]), *args[1:], **kwargs)
+            for each in filter(_is_float, _tensors(result)):
+                each.masked_fill_(each <= -_HUGE, -np.inf)
         else:
             result = CoarseRounding.__torch_dispatch__(self, func, types, args, kwargs)
         self.choices += _choices(func, args, result)
         return result
 
 
-class Watch(_Stepwise):
+class Watch(_Stepwise):  # type: ignore[no-untyped-call]
     """An exact run, in which it is noted what the steps choose and whether one leaves the range."""
 
     def __init__(self, largest: float) -> None:

@@ -1,0 +1,153 @@
+"""Verdicts by a user's reference, and what happens when the reference is at fault."""
+
+import contextlib
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from opconform.cases.case import Case, Tensor
+from opconform.harness.bench import Bench
+from opconform.harness.errors import UsageError
+from opconform.harness.plan import Plan
+from opconform.harness.settings import Settings
+from opconform.harness.unit import Checker
+
+KERNELS = Path(__file__).with_name("kernels.py")
+FAULTS = {
+    "swiglu": "gradient",
+    "bias_gelu": "gradient",
+    "rope": "value",
+    "llama_norm": "value",
+    "relu_pool": "gradient",
+    "chunked_loss": "value",
+    "attention": "value",
+    "best_gated": "value",
+}
+MORE = """
+import ctypes, time
+from helper import doubled
+
+def declare(name, reference, function=lambda x: x * 2, **more):
+    operators[name] = {"function": function, "reference": reference, "inputs": {"x": "(..., d)"}, **more}
+
+def only_even(x):
+    if x.shape[-1] % 2:
+        raise NotImplementedError
+    return x * 2
+
+declare("raising", lambda x: x.no_such_method())
+declare("raising_when_wide", lambda x: x * 2 if x.shape[-1] < 100 else 1 / 0)
+declare("crashing", lambda x: ctypes.string_at(0))
+declare("hanging", lambda x: time.sleep(100))
+declare("random", lambda x: x * torch.rand(()))
+declare("detached", lambda x: x.detach() * 2)
+declare("half_detached", lambda x: x + x.detach())
+declare("two_results", lambda x: (x, x))
+declare("opaque", lambda x: np.vectorize(lambda each: 2 * each)(x))
+declare("ambiguous", lambda x: x.var(axis=-1))
+declare("never_finite", lambda x: (-x * x - 1).sqrt(), inputs={"x": "(2,) no_grad"})
+declare("only_even", only_even)
+declare("from_a_module", doubled)
+declare("naive", lambda x: x.exp() / x.exp().sum(-1, keepdim=True), lambda x: x.softmax(-1))
+declare("by_dtype", *[lambda x: x + torch.finfo(x.dtype).eps * 1e4] * 2)
+declare("widened", lambda x: x * 2, lambda x: x.float() * 2)
+declare("widened_too", lambda x: x.float() * 2, lambda x: x.float() * 2)
+declare("must_widen", lambda x: x * 2, results=["y float32"])
+declare("row_max", lambda x: x.amax(-1), lambda x: (x * (x == x.amax(-1, keepdim=True))).sum(-1)
+        - (x * (x == x.amax(-1, keepdim=True))).sum(-1).detach() + x.amax(-1).detach())
+declare("lax", lambda x, w: x * w, lambda x, w: x * w[: x.shape[-1]], checks_shapes=True,
+        inputs={"x": "(..., d)", "w": "(d,)"})
+"""
+
+
+@pytest.fixture(scope="module")
+def checker(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("target")
+    (folder / "target.py").write_text(KERNELS.read_text() + textwrap.dedent(MORE))
+    (folder / "helper.py").write_text("import numpy as np\ndef doubled(x):\n    return np.asarray(x) * 2\n")
+    with contextlib.closing(Checker(Settings(str(folder / "target.py"), examples=0, timeout=10))) as checker:
+        yield checker
+
+
+def verdicts(checker, name, every=1):
+    with checker.opened(name) as op:
+        bench = Bench(checker.target, op, {})
+        for recipe in Plan(op, op.factors, None).fixed().recipes[::every]:
+            if trial := bench.run(recipe):
+                yield trial.verdict
+
+
+def verdict_on(checker, name, x, dtype="float32"):
+    with checker.opened(name) as op:
+        return (
+            Bench(checker.target, op, {}).run(Case(name, {"x": Tensor.of(x, dtype)}, {}, np.ones(1))).verdict
+        )
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_sound_kernel_is_judged_and_never_fails(checker, name):
+    found = list(verdicts(checker, name, every=12))
+    assert [failure for verdict in found for failure in verdict.failures] == []
+    assert sum(verdict.outcomes["value"] == "pass" for verdict in found) > 0.8 * len(found) > 30
+    assert sum(verdict.outcomes.get("gradient") == "pass" for verdict in found) > 15
+
+
+@pytest.mark.parametrize(("name", "check"), FAULTS.items())
+def test_a_fault_is_seen(checker, name, check):
+    with contextlib.closing(verdicts(checker, f"faulty_{name}")) as found:
+        assert any(verdict.outcomes.get(check) == "fail" for verdict in found)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("raising", r"raises on raising\(float64\[2, 3\]\)(?s:.*)no_such_method"),
+        ("crashing", "the reference of crashing died with SIGSEGV"),
+        ("hanging", "the reference of hanging gave no answer in 10 s"),
+        ("random", "gives another result each time"),
+        ("detached", "gives x no gradient"),
+        ("two_results", 'returns a sequence of 2, where "results" has 1'),
+        ("opaque", "cannot be followed step by step.*np.vectorize"),
+        ("ambiguous", "annotate its first parameter"),
+        ("half_detached", "is not the derivative of its values"),
+        ("raising_when_wide", r"raises on raising_when_wide\(float32\[100\]\)(?s:.*)ZeroDivisionError"),
+    ],
+)
+def test_a_faulty_reference_is_an_error_and_no_finding(checker, name, message):
+    with pytest.raises(UsageError, match=message):
+        verdict_on(checker, name, np.ones(100))
+
+
+def test_an_op_whose_reference_decides_nothing_does_not_pass(checker):
+    unit = checker.check("never_finite")
+    assert (unit.result.status, unit.findings) == ("unsupported", [])
+    assert "cannot decide the value" in next(iter(unit.result.unsupported))
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "dtype", "outcomes"),
+    [
+        ("only_even", [1, 2], "float32", {"value": "pass", "gradient": "pass"}),
+        ("only_even", [1, 2, 3], "float32", {"value": "unjudged"}),
+        ("from_a_module", [1, 2], "bfloat16", {"value": "pass", "gradient": "pass"}),
+        ("naive", [100, 90], "float32", {"value": "pass"}),
+        ("naive", [709.5, 709.5], "float64", {"value": "unjudged"}),
+        ("by_dtype", [1, 2], "float32", {"value": "pass"}),
+        ("widened", [1, 2], "float16", {"dtype": "fail"}),
+        ("widened_too", [1, 2], "float16", {"dtype": "pass"}),
+        ("widened_too", [0.1, 0.7], "float64", {"value": "pass", "gradient": "pass"}),
+        ("must_widen", [1, 2], "float16", {"dtype": "fail"}),
+        ("row_max", [1, 3, 2], "float32", {"gradient": "pass"}),
+        ("row_max", [3, 1, 3], "float32", {"gradient": "fail"}),
+    ],
+)
+def test_verdicts_on_edges(checker, name, x, dtype, outcomes):
+    assert outcomes.items() <= verdict_on(checker, name, x, dtype).outcomes.items()
+
+
+def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
+    with checker.opened("lax") as op:
+        trial = Bench(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
+    assert [failure.summary for failure in trial.verdict.failures] == ["accepts a w of the wrong length"]
