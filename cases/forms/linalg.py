@@ -106,9 +106,11 @@ def _build_vecdot(draft: Draft) -> Case | None:
     shape, axis = draft.shape, _VECDOT_AXES[draft["axis"]](len(draft.shape))
     if axis >= 0 and draft["x2"] in ("fewer axes", "more axes"):
         return None  # libraries count it before or after broadcasting
+    inner = len(shape) - 1 - (axis == -1)  # the last axis of the batch
     others = {
         "same shape": shape,
         "one row": tuple(length if place == axis % len(shape) else 1 for place, length in enumerate(shape)),
+        "one inner axis of 1": tuple(1 if place == inner else length for place, length in enumerate(shape)),
         "fewer axes": shape[axis:],
         "more axes": (2, *shape) if len(shape) < MAX_RANK else shape,
     }
@@ -118,7 +120,11 @@ def _build_vecdot(draft: Draft) -> Case | None:
 VECDOT = Form(
     (
         Factor("axis", tuple(_VECDOT_AXES), {"-2": 2, "first": 3}, weights={"-1": 2}),
-        Factor("x2", ("same shape", "one row", "fewer axes", "more axes"), {"one row": 2, "fewer axes": 2}),
+        Factor(
+            "x2",
+            ("same shape", "one row", "fewer axes", "more axes", "one inner axis of 1"),
+            {"one inner axis of 1": 3, "one row": 2, "fewer axes": 2},
+        ),
         VIEWED,
     ),
     _build_vecdot,

@@ -22,18 +22,25 @@ _BATCHES: dict[str, Callable[[Shape], Shape | None]] = {
     "shorter batch": lambda batch: batch[1:],
     "longer batch": lambda batch: (2, *batch),
     "crossed batch": lambda batch: tuple(3 if length == 1 else 1 for length in batch),
+    "inner batch axis of 1 in y": lambda batch: (*batch[:-1], 1),
+    "inner batch axis of 1 in x": lambda batch: (*batch[:-1], 3),
 }
+# The last two batch axes of x for those levels, whatever was drawn.
+_INNER_BATCHES = {"inner batch axis of 1 in y": (2, 3), "inner batch axis of 1 in x": (2, 1)}
 _MOST_PRODUCTS = 400_000
 
 
 def _build_matmul(draft: Draft) -> Case | None:
-    batch, inner = _BATCHES[draft["y"]](draft.shape[:-2]), draft.shape[-1]
+    own = draft.shape
+    if draft["y"] in _INNER_BATCHES:
+        own = (*own[:-4], *_INNER_BATCHES[draft["y"]], *own[-2:])
+    batch, inner = _BATCHES[draft["y"]](own[:-2]), own[-1]
     shape = (inner,) if batch is None else (*batch, inner, draft["columns"])
-    if len(shape) > 6 or math.prod(draft.shape) * math.prod(shape) > _MOST_PRODUCTS * max(inner, 1):
+    if len(shape) > 6 or math.prod(own) * math.prod(shape) > _MOST_PRODUCTS * max(inner, 1):
         return None
-    if math.prod(shape) > 40_000:
+    if max(math.prod(own), math.prod(shape)) > 40_000:
         return None
-    x = draft.data(draft.shape, -1, values.PAIRS)
+    x = draft.data(own, -1, values.PAIRS)
     if draft["special"] in values.NON_FINITE:  # in one operand at a time, or little else would remain
         y = draft.tensor(draft.random.standard_normal(shape), simple=values.REAL.simple)
     else:
@@ -51,7 +58,11 @@ def _matmul_with(reason: str, y_shape: Callable[[Shape], Shape | None]) -> Calla
 
 MATMUL = Form(
     (
-        Factor("y", tuple(_BATCHES), {"same batch": 3, "shorter batch": 4, "crossed batch": 3}),
+        Factor(
+            "y",
+            tuple(_BATCHES),
+            {"same batch": 3, "shorter batch": 4, "crossed batch": 3} | dict.fromkeys(_INNER_BATCHES, 4),
+        ),
         Factor("columns", (2, 1, 3, 0, 17, 65), weights={0: 0.3}),
         VIEWED,
     ),

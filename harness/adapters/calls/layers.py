@@ -196,6 +196,10 @@ def _tinygrad_layer_norm(given: Given) -> str:
 
 _TINYGRAD: dict[str, Row] = {
     "layer_norm": _tinygrad_layer_norm,
+    "rms_norm": _last_axis_only(
+        "nn.RMSNorm({input}.shape[-1], eps={eps}, elementwise_affine=False)({input})"
+    ),
+    "group_norm": "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps}, affine=False)({input})",
     "linear": unless(
         lambda given: given.weight.ndim == 1,
         "a 1-D weight scales each feature",
