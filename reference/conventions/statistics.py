@@ -43,10 +43,24 @@ def _is_halfway(arguments: Arguments, dtype: str) -> bool:
     return bool(np.any(np.multiply.outer(arguments["q"], _counts(arguments) - 1) % 1 == 0.5))
 
 
-def _has_no_identity(arguments: Arguments, dtype: str) -> bool:
-    x, axis = arguments["x"], arguments["axis"]
-    is_empty = reduced_length(x.shape, None if axis == () else axis) == 0
-    return is_empty and not 0 <= arguments["ord"] < math.inf
+def _norm_of_nothing(orders: str, is_among: Callable[[float], bool], result: str) -> Convention:
+    def applies(arguments: Arguments, dtype: str) -> bool:
+        x, axis = arguments["x"], arguments["axis"]
+        return is_among(arguments["ord"]) and reduced_length(x.shape, None if axis == () else axis) == 0
+
+    return Convention(
+        f"norm of nothing, {orders}", ("vector_norm",), applies, {result: AS_IS}, may_raise=True
+    )
+
+
+def _interpolating_if_empty(convention: Convention) -> Convention:
+    """The NaN of an empty input needs a float, even where the interpolation only picks an integer."""
+
+    def applies(arguments: Arguments, dtype: str) -> bool:
+        changed = {} if arguments["x"].size else {"interpolation": "linear"}
+        return convention.applies({**arguments, **changed}, dtype)
+
+    return replace(convention, applies=applies) if convention.topic.startswith("result dtype") else convention
 
 
 def _nan_count(arguments: Arguments) -> int:
@@ -66,18 +80,17 @@ CONVENTIONS = (
     *_like("sum", ("nansum",)),
     *_like("mean", ("nanmean",)),
     *_like("median", ("nanmedian",), changed={"an even number of elements": _has_even_count}),
-    *_like("quantile", ("nanquantile",), changed={"nearest, halfway between two elements": _is_halfway}),
+    *map(
+        _interpolating_if_empty,
+        _like("quantile", ("nanquantile",), changed={"nearest, halfway between two elements": _is_halfway}),
+    ),
     *_like("sum", ("nanmin", "nanmax", "ptp", "count_nonzero", "vector_norm"), only="axis"),
     *_like("sum", ("sort", "topk", "kthvalue", "mode"), only=_SCALAR),
     *_like("sum", ("trapezoid",), _SCALAR, {_SCALAR: lambda arguments, _: arguments["y"].ndim == 0}),
     *_like("cumsum", ("cummax", "cummin", "argsort"), only=_SCALAR),
-    Convention(
-        "a norm of nothing, of infinite or negative order",
-        ("vector_norm",),
-        _has_no_identity,
-        {"0, or inf for a negative order": AS_IS},
-        may_raise=True,
-    ),
+    _norm_of_nothing("order inf", lambda order: order == math.inf, "0"),
+    _norm_of_nothing("order -inf", lambda order: order == -math.inf, "inf"),
+    _norm_of_nothing("a finite negative order", lambda order: -math.inf < order < 0, "inf"),
     Convention(
         "NaN in descending order",
         ("sort", "argsort"),

@@ -35,7 +35,9 @@ def _torch_vector_norm(rows: Any, ord: float) -> Any:
     if ord == 0:
         return (sizes != 0).double().sum(1)
     if not math.isinf(ord):
-        return sizes.pow(ord).sum(1).pow(1 / ord)
+        # Unless it is a power of 2, the root's exponent is rounded too, which a large sum magnifies.
+        is_exact = abs(math.frexp(ord)[0]) == 0.5
+        return sizes.pow(ord).sum(1).pow(1 / (ord if is_exact else sizes.new_tensor(ord)))
     if rows.shape[1] == 0:
         return sizes.sum(1) + (0 if ord > 0 else math.inf)
     return sizes.amax(1) if ord > 0 else sizes.amin(1)
