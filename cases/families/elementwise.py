@@ -106,7 +106,7 @@ _FAMILIES: dict[str, list[tuple[str, Form, tuple[str, ...]]]] = {
         ("log1p", unary(_ABOVE_MINUS_ONE, kinds=_WITH_HUGE), _REALS),
         ("sin", _PERIODIC, _REALS),
         ("cos", _PERIODIC, _REALS),
-        ("tan", unary(Range((0, 1, -1, math.pi / 4, math.pi, 1.5)), kinds=_BOUNDED), _REALS),
+        ("tan", unary(Range((0, 1, -1, math.pi / 4, math.pi, 1.5)), kinds=_BOUNDED), FLOATS),
         ("asin", unary(_UNIT, kinds=_BOUNDED), _REALS),
         ("acos", unary(_UNIT, kinds=_BOUNDED), _REALS),
         ("atan", unary(kinds=_WITH_HUGE), _REALS),

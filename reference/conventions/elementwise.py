@@ -22,6 +22,7 @@ from opconform.reference.record import Arguments
 Applies = Callable[[Arguments, str], bool]
 
 _FLOATING = tuple(name for name, each in REFERENCES.items() if each.result_dtype is floating)
+_REAL_VALUED = tuple(name for name in _FLOATING if name != "divide")
 _PROMOTING = _FLOATING + tuple(name for name, each in REFERENCES.items() if each.result_dtype is promoted)
 _TESTS = tuple(name for name, each in REFERENCES.items() if each.result_dtype is boolean)
 _THROUGH_ZERO = ("asin", "atan", "sinh", "tanh", "asinh", "atanh", "erf", "erfinv")
@@ -60,8 +61,14 @@ def _beside(scalar: str, array: str) -> Applies:
     return applies
 
 
-def _only(integer: str) -> Applies:
-    return lambda given, _: set(operand_dtypes(given)) == {integer} and not has_float_scalar(given)
+def _of_integers(name: str, ops: tuple[str, ...]) -> Convention:
+    def applies(arguments: Arguments, dtype: str) -> bool:
+        return set(operand_dtypes(arguments)) == {name} and not has_float_scalar(arguments)
+
+    outcomes = _dtypes("float64", "float32")
+    if ops == ("divide",):  # as in C, and in Paddle before 3
+        outcomes[f"{name}, which drops fractions"] = Outcome(dtype=name)
+    return Convention(f"result dtype for {name}", ops, applies, outcomes, may_raise=True)
 
 
 def _of_dtype(name: str, applies: Callable[[Arguments], bool]) -> Applies:
@@ -110,10 +117,7 @@ CONVENTIONS = (
         {"promoted": AS_IS},
         may_raise=True,
     ),
-    *(
-        Convention(f"result dtype for {name}", _FLOATING, _only(name), _dtypes("float64", "float32"), True)
-        for name in ("int64", "int32")
-    ),
+    *(_of_integers(name, ops) for name in ("int64", "int32") for ops in (_REAL_VALUED, ("divide",))),
     Convention(
         "error near 0",
         _THROUGH_ZERO,

@@ -53,14 +53,14 @@ def _torch_elu(x: Any, alpha: float, width: float = 1) -> Any:
 def _gelu(x: Array, approximate: str = "none") -> Array:
     if approximate == "tanh":
         return np.asarray(x * sigmoid(2 * _GELU_SCALE * (x + _GELU_CUBIC * x**3)))
-    return np.asarray(x * erfc(np.asarray(-x / math.sqrt(2))) / 2)
+    return np.asarray(x / 2 * erfc(np.asarray(-x / math.sqrt(2))))
 
 
 def _torch_gelu(x: Any, approximate: str) -> Any:
     if approximate == "tanh":
         near = x.clamp(-10, 10)  # further out tanh is exactly 1, and its slope 0, in any kernel
-        return x * ((1 + (_GELU_SCALE * (near + _GELU_CUBIC * near**3)).tanh()) / 2)
-    return x * ((1 + (x / math.sqrt(2)).erf()) / 2)
+        return x * (1 + (_GELU_SCALE * (near + _GELU_CUBIC * near**3)).tanh()) / 2
+    return x * (1 + (x / math.sqrt(2)).erf()) / 2
 
 
 def _softplus(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:

@@ -108,10 +108,19 @@ _MLX: dict[str, Row] = {
         f"{_UNARY} rsqrt erf erfinv deg2rad=radians rad2deg=degrees isposinf isneginf sigmoid bitwise_invert",
     ),
     **rows("mx.$({x1}, {x2})", _BINARY),
-    **rows("nn.$({x})", "relu relu6 selu silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
+    **rows("nn.$({x})", "relu relu6 silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
+    **only_if(
+        lambda given: given.input_dtype in ("float16", "bfloat16"),
+        "documented with constants of five digits",
+        {"selu": "nn.selu({x})"},
+    ),
     **rows("nn.$({x}, alpha={alpha})", "elu celu"),
     **rows("nn.$({x}, lambd={lambd})", "softshrink hardshrink=hard_shrink"),
-    "nan_to_num": f"mx.nan_to_num({{x}}, {STAND_INS})",
+    **only_if(
+        lambda given: given.input_dtype != "float64",
+        "does not yet support float64",
+        {"nan_to_num": f"mx.nan_to_num({{x}}, {STAND_INS})"},
+    ),
     **only_if(
         lambda given: given.negative_slope <= 1,
         "documented as the maximum of x and its multiple",

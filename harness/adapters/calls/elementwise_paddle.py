@@ -13,6 +13,7 @@ from opconform.harness.adapters.calls.elementwise_rows import (
     only_if,
     operand_dtypes,
     rows,
+    scalars,
 )
 from opconform.harness.adapters.framework import Given, Row
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS
@@ -32,6 +33,19 @@ def _has_number_bounds(given: Given) -> bool:
 
 def _of_one_dtype(calls: dict[str, Row]) -> dict[str, Row]:
     return only_if(lambda given: len(operand_dtypes(given)) == 1, "documents no promotion of dtypes", calls)
+
+
+def _without_scalars(calls: dict[str, Row]) -> dict[str, Row]:
+    return only_if(lambda given: not scalars(given), "no Python scalars", calls)
+
+
+def _not_empty(calls: dict[str, Row]) -> dict[str, Row]:
+    """Otherwise one missing feature would be a finding of every op."""
+
+    def has_elements(given: Given) -> bool:
+        return all(getattr(given, name).size for name in given.dtypes)
+
+    return only_if(has_elements, "no 0-size tensors before Paddle 3", calls)
 
 
 def _of_one_shape(calls: dict[str, Row]) -> dict[str, Row]:
@@ -62,23 +76,33 @@ _SINCE_2: dict[str, Row] = {
         rows(
             "paddle.$({x1}, {x2})",
             "add subtract multiply divide floor_divide remainder maximum minimum fmax fmin atan2 hypot "
-            f"logaddexp heaviside gcd lcm {_COMPARISONS} {LOGICAL} {BITWISE}",
+            f"logaddexp heaviside gcd lcm {_COMPARISONS} {LOGICAL}",
         )
         | _of_one_shape({"isclose": f"paddle.isclose({{x1}}, {{x2}}, {CLOSENESS})"})
     ),
+    **_without_scalars(rows("paddle.$({x1}, {x2})", BITWISE)),
     **of_tensors(rows("paddle.$({x1}, {x2})", "pow"), taking_scalars=("x2",)),
     "where": "paddle.where({condition}, {x1}, {x2})",
     **only_if(_has_number_bounds, "its bounds are attributes", {"clip": "paddle.clip({x}, {min}, {max})"}),
     "lerp": "paddle.lerp({start}, {end}, {weight})",
 }
 
-_PADDLE_2 = documented_for(
-    _of_one_dtype(_SINCE_2)
-    | only_if(
+_IN_2: dict[str, Row] = {
+    **_SINCE_2,
+    **only_if(
         lambda given: given.value == 0,
         "no value other than 0",
         {"threshold": _F + "thresholded_relu({x}, {threshold})"},
     ),
+    **only_if(
+        lambda given: "x1" not in scalars(given),
+        "no Python scalar as x1",
+        {op: _SINCE_2[op] for op in ("floor_divide", "remainder")},
+    ),
+    **_without_scalars(_of_one_shape({"atan2": _SINCE_2["atan2"]})),
+}
+_PADDLE_2 = documented_for(
+    _not_empty(_of_one_dtype(_IN_2)),
     {
         WIDE_FLOATS: f"erf nan_to_num {_ACTIVATIONS}",
         (*WIDE_FLOATS, "float16"): "square sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh "
@@ -130,7 +154,11 @@ _FLUID_UNARY: dict[str, Row] = {
         "round logical_not relu relu6 selu silu=swish mish sigmoid logsigmoid softplus softsign "
         "hardswish=hard_swish tanhshrink=tanh_shrink",
     ),
-    "leaky_relu": _LAYERS + "leaky_relu({x}, alpha={negative_slope})",
+    **only_if(
+        lambda given: given.negative_slope <= 1,
+        "documented as the maximum of x and its multiple",
+        {"leaky_relu": _LAYERS + "leaky_relu({x}, alpha={negative_slope})"},
+    ),
     "elu": _LAYERS + "elu({x}, alpha={alpha})",
     "gelu": lambda given: _LAYERS + f"gelu({{x}}, approximate={given.approximate == 'tanh'})",
     "hardtanh": _LAYERS + "brelu({x}, t_min={min_val}, t_max={max_val})",
@@ -143,8 +171,10 @@ _FLUID_UNARY: dict[str, Row] = {
         {"threshold": _LAYERS + "thresholded_relu({x}, threshold={threshold})"},
     ),
     **only_if(
-        lambda given: _has_number_bounds(given) and None not in (given.min, given.max),
-        "needs a number for each bound",
+        lambda given: (
+            _has_number_bounds(given) and None not in (given.min, given.max) and given.min < given.max
+        ),
+        "needs two different numbers as its bounds",
         {"clip": _LAYERS + "clip({x}, {min}, {max})"},
     ),
 }
@@ -159,7 +189,7 @@ _FLUID_BINARY = only_if(
     _FLUID_ARITHMETIC | rows(_LAYERS + "$({x1}, {x2})", _COMPARISONS),
 ) | _of_one_shape(rows(_LAYERS + "$({x1}, {x2})", LOGICAL))
 _PADDLE_1 = documented_for(
-    _FLUID_UNARY | _of_one_dtype(of_tensors(_FLUID_BINARY)),
+    _FLUID_UNARY | _not_empty(_of_one_dtype(_without_scalars(_FLUID_BINARY))),
     {
         WIDE_FLOATS: " ".join(op for op in _FLUID_UNARY if op != "logical_not"),
         WIDE_NUMBERS: " ".join([*_FLUID_ARITHMETIC, COMPARISONS]),
