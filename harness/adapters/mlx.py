@@ -61,6 +61,8 @@ _SETUP = """\
 import mlx.core as mx
 import mlx.nn as nn
 
+mx.disable_compile()  # some of nn would call the C++ compiler for each dtype, rank and layout
+
 def array(values, dtype, device):
     mx.set_default_device(mx.cpu if device == "cpu" else mx.gpu)
     return mx.array(values, dtype=mx.bool_ if dtype == "bool" else getattr(mx, dtype))

@@ -214,12 +214,19 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     return features
 
 
+def _negated(phrase: str) -> str:
+    if " is " in phrase:
+        return phrase.replace(" is ", " is not ", 1)
+    article, _, rest = phrase.partition(" ")
+    return f"no {rest}" if article in ("a", "an") else f"not ({phrase})"
+
+
 def _phrase(term: Term) -> str:
     feature, relation, value = term.feature, term.relation, term.value
     if feature in _PHRASES:
         return _PHRASES[feature][bool(value) != (relation == "==")]
     if isinstance(value, bool):
-        return feature if value == (relation == "==") else f"not ({feature})"
+        return feature if value == (relation == "==") else _negated(feature)
     if feature == "invalid":
         return str(value)
     if feature.endswith("="):

@@ -41,7 +41,10 @@ def cases_of(op, dtype="float64"):
 def inputs_of(op, case, device="cpu"):
     graded = op.reference.inputs(case.arguments) if case.cotangent is not None else ()
     return {
-        name: torch.tensor(x.values).to(device, getattr(torch, x.dtype)).requires_grad_(name in graded)
+        name: torch.tensor(x.values)
+        .to(device, getattr(torch, x.dtype))
+        .clone(memory_format=torch.contiguous_format)
+        .requires_grad_(name in graded)
         for name, x in case.tensors.items()
     }
 

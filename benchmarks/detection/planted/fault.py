@@ -70,7 +70,7 @@ class Call:
     def __init__(self, op, arguments, memory):
         self.op, self.arguments, self.memory = op, arguments, memory
         vars(self).update(arguments)
-        self.x = next(iter(arguments.values()))
+        self.x = next(each for each in arguments.values() if not isinstance(each, int | float))
         self.shape, self.rank, self.size = self.x.shape, self.x.ndim, self.x.numel()
         self.is_float = self.x.is_floating_point()
         self.result = None  # the sound op's
