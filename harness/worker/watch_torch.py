@@ -108,7 +108,7 @@ class Decomposed(_Compiled):
         nodes = [node for node in graph.graph.nodes if hasattr(node.target, "is_view")]
         origins = [(node.target, node.meta.get("original_aten", node.target)) for node in nodes]
         computing = [(now, was) for now, was in origins if not getattr(was, "is_view", False)]
-        if not computing or any(now is not was for now, was in computing):
+        if not computing or any(str(now) != str(was) for now, was in computing):
             return ""
         return f"no decomposition for {computing[0][0].overloadpacket}"
 

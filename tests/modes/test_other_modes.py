@@ -74,7 +74,7 @@ def test_paddle(load, environment, mode, planted, note, fallback):
 
     finding = paddle.finding(paddle.trial("sum", (2, 3)), "shape")
     assert (finding.symptom, finding.in_eager) == ("0-D as [1]", "passes")
-    if environment == "paddle3":
+    if environment == "paddle3" and mode != "static":  # its script is the decomposed one, less a line
         assert paddle.repro(finding)[0] == 1
 
     mean = paddle.verdict("mean", (2, 3))

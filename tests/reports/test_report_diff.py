@@ -124,7 +124,7 @@ def test_the_move_to_0d_reads_as_one_list(samples):
 def test_between_modes_only_what_the_compiler_adds_is_a_regression(run, samples):
     few = samples.op("sum")
     few.counts, few.options, few.left_out = (
-        {"float64": {"value": Counts(1)}},
+        {name: {"value": Counts(1)} for name in few.counts},
         [],
         {"each new shape is compiled": 9},
     )
