@@ -194,7 +194,7 @@ def _build_take(draft: Draft) -> Case | None:
     if not draft.shape and draft["axis"] != "none":
         return None  # torch keeps such an input 0-D, and NumPy reads it as a vector
     x, indices = marked(draft, draft.shape), _indices(draft)
-    return indices and draft.case({"x": x, "indices": indices}, axis=chosen_axis(draft))
+    return None if indices is None else draft.case({"x": x, "indices": indices}, axis=chosen_axis(draft))
 
 
 TAKE = moving(

@@ -64,7 +64,7 @@ def _features(case: Case) -> dict[str, Any]:
 
 def _build_gather(draft: Draft) -> Case | None:
     x, index = marked(draft, draft.shape), _index(draft, may_repeat=True)
-    return index and draft.case({"x": x, "index": index}, axis=chosen_axis(draft))
+    return None if index is None else draft.case({"x": x, "index": index}, axis=chosen_axis(draft))
 
 
 def _build_scatter(draft: Draft) -> Case | None:

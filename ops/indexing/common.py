@@ -65,7 +65,7 @@ def distinct_axes(op: str, name: str, value: object, rank: int) -> Axes:
 def whole_numbers(op: str, name: str, value: object) -> Tensor:
     """A tensor of any signed integer dtype, as int64. torch reads uint8 as a mask, so that is refused."""
     index = arguments.tensor(op, name, value)
-    if index.is_floating_point() or not index.is_signed():
+    if index.is_floating_point() or index.dtype in (torch.uint8, torch.bool):
         raise TypeError(f"{op}: {name} must hold signed integers, got {index.dtype}")
     return cast(index, torch.int64)
 

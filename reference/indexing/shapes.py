@@ -132,7 +132,7 @@ REFERENCES = {
     "reshape": moving(lambda x, shape: x.reshape(shape), lambda x, shape: x.reshape(shape)),
     "flatten": moving(_flatten, lambda x, start_axis, end_axis: x.flatten(start_axis, end_axis)),
     "expand_dims": moving(lambda x, axis=0: np.expand_dims(x, axis), _torch_expand_dims, along=no_rows),
-    "atleast_1d": moving(lambda x: np.atleast_1d(x), lambda x: torch.atleast_1d(x)),
+    "atleast_1d": moving(lambda x: np.atleast_1d(x), lambda x: x if x.ndim else x.unsqueeze(0)),
     "broadcast_to": moving(lambda x, shape: np.broadcast_to(x, shape), lambda x, shape: x.expand(shape)),
     "permute_dims": moving(lambda x, axes: np.transpose(x, axes), lambda x, axes: x.permute(axes)),
     "moveaxis": moving(

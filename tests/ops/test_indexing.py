@@ -115,6 +115,16 @@ def test_a_copy_may_be_changed_in_place(call):
     assert x.grad.max() == 2
 
 
+def test_checked_indices_compile_to_one_graph():
+    def chain(x, index):
+        picked = ops.take(ops.getitem_tensor(x, index[0]), index)
+        written = ops.scatter(ops.scatter_add(x[0], 0, index, picked), 0, index, ops.gather(x[1], 0, index))
+        return written + ops.one_hot(index, 3)
+
+    compiled, index = torch.compile(chain, backend="aot_eager", fullgraph=True), T([1, 0])
+    assert torch.equal(compiled(MATRIX, index), chain(MATRIX, index))
+
+
 REFUSALS = {
     "reshape: the -1 in shape [-1, 0] could be any length": lambda: ops.reshape(MATRIX[:0], (-1, 0)),
     "flatten: start_axis 1 comes after end_axis 0": lambda: ops.flatten(MATRIX, 1, 0),
