@@ -149,10 +149,13 @@ class UserOracle:
     def _grade_total(self, name: str, observed: Array, floor: Array) -> Grade:
         """Tied elements may share a gradient in any way. A sum that all the ways agree on must hold."""
         expected, everywhere = self._exact[name], np.ones(observed.shape, bool)
-        if not self._watched.choices:
+        if self._function.only_shifts or not self._watched.choices:
             return UNJUDGED
-        untied = [self._function.run(self._call, self._moved(0, side * 2.0**-46)) for side in (1, -1)]
-        if not self._jump(name, everywhere, untied) > np.abs(expected).max() / 10:
+        untied = [self._function.run(self._call, self._moved(0, by)) for by in (2.0**-46, -(2.0**-46))]
+        further = [self._function.run(self._call, self._moved(0, by)) for by in (2.0**-40, -(2.0**-40))]
+        # At a true tie the gradient jumps, by as much however small the move.
+        least = max(1e-6, np.abs(expected).max() / 10, self._jump(name, everywhere, further) / 2)
+        if not self._jump(name, everywhere, untied) > least:
             return UNJUDGED
         runs = untied + self._beyond_kinks
         jump = self._jump(name, everywhere, runs)

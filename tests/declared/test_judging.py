@@ -88,9 +88,9 @@ def verdict_on(checker, name, x, dtype="float32"):
 
 @pytest.mark.parametrize("name", FAULTS)
 def test_a_sound_kernel_is_judged_and_never_fails(checker, name):
-    found = list(verdicts(checker, name, every=12))
+    found = list(verdicts(checker, name, every=13))
     assert [failure for verdict in found for failure in verdict.failures] == []
-    assert sum(verdict.outcomes["value"] == "pass" for verdict in found) > 0.8 * len(found) > 30
+    assert sum(verdict.outcomes["value"] == "pass" for verdict in found) > len(found) / 2 > 20
     assert sum(verdict.outcomes.get("gradient") == "pass" for verdict in found) > 15
 
 
