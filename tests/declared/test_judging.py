@@ -52,6 +52,8 @@ declare("only_even", only_even)
 declare("from_a_module", doubled)
 declare("naive", lambda x: x.exp() / x.exp().sum(-1, keepdim=True), lambda x: x.softmax(-1))
 declare("by_dtype", *[lambda x: x + torch.finfo(x.dtype).eps * 1e4] * 2)
+declare("any_infinity", lambda x: x.exp(), lambda x: x.exp() + 0 * x)
+declare("masking", lambda x: x.exp(), lambda x: x.exp() + 0 * x, inputs={"x": "(..., d) masked"})
 declare("widened", lambda x: x * 2, lambda x: x.float() * 2)
 declare("widened_too", lambda x: x.float() * 2, lambda x: x.float() * 2)
 declare("must_widen", lambda x: x * 2, results=["y float32"])
@@ -135,6 +137,9 @@ def test_an_op_whose_reference_decides_nothing_does_not_pass(checker):
         ("naive", [100, 90], "float32", {"value": "pass"}),
         ("naive", [709.5, 709.5], "float64", {"value": "unjudged"}),
         ("by_dtype", [1, 2], "float32", {"value": "pass"}),
+        ("any_infinity", [1, -np.inf], "float32", {"value": "unjudged"}),
+        ("masking", [1, -np.inf], "float32", {"value": "fail"}),
+        ("masking", [1, np.inf], "float32", {"value": "unjudged"}),
         ("widened", [1, 2], "float16", {"dtype": "fail"}),
         ("widened_too", [1, 2], "float16", {"dtype": "pass"}),
         ("widened_too", [0.1, 0.7], "float64", {"value": "pass", "gradient": "pass"}),
