@@ -14,12 +14,14 @@ from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.checks import INFERRED
 from opconform.harness.process import LOAD_SECONDS, memory_limit
 from opconform.harness.ranks import LOOPBACK
+from opconform.harness.repro_guards import IN_A_CHILD, ON_TWO_RANKS, RANK_REPORTS
 from opconform.harness.target import PLAIN_RESULTS, Target, is_collective
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, Array, carrier
 from opconform.reports.record import Finding
 
+_STANDARD = "base64 importlib os pickle re resource runpy socket subprocess sys tempfile time"
 _CHILDREN = 3
 _ATTEMPTS = 30  # for a failure that comes and goes
 
@@ -29,54 +31,6 @@ _LOAD = {
     "pickle": "sys.path.extend({path!r})\nuser = pickle.loads(base64.b64decode({source!r}))",
 }
 
-# The call runs in a child, since it may hang, or end the process with status 0.
-_IN_A_CHILD = """\
-if sys.argv[1:] != ["child"]:
-    print("expected: a result or an error")
-    for attempt in range({attempts}):
-        try:
-            status = subprocess.call([sys.executable, __file__, "child"], timeout={seconds:g})
-        except subprocess.TimeoutExpired:
-            sys.exit("observed: no answer in {seconds:g} s")
-        if status != 42:
-            sys.exit("observed: the process ended with status %d" % status)
-    print("observed: the same")
-    sys.exit(0)
-"""
-
-
-# Each rank runs this script, leaves its verdict in the shared folder, and stays until the other has too.
-_ON_TWO_RANKS = """\
-if "OPCONFORM_RANKS" not in os.environ:
-    with tempfile.TemporaryDirectory() as folder, socket.socket() as reserved:
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        os.environ.update({environment!r})
-        os.environ.update(MASTER_PORT=str(reserved.getsockname()[1]), OPCONFORM_RANKS=folder)
-        places = [dict(os.environ, RANK=rank, LOCAL_RANK=rank) for rank in "01"]
-        command = [sys.executable, "-u", __file__]
-        ranks = [subprocess.Popen(command, env=each, stdin=subprocess.PIPE) for each in places]
-        try:
-            deadline = time.time() + {seconds:g}
-            while time.time() < deadline:
-                time.sleep(0.1)
-                verdicts = [name.split("-")[0] for name in os.listdir(folder)]
-                if verdicts.count("right") >= {enough}:
-                    sys.exit(0)
-                if verdicts.count("wrong") >= {too_many}:
-                    sys.exit(1)
-                for rank, process in enumerate(ranks):
-                    if process.poll() is not None:
-                        sys.exit("observed: rank %d ended with status %d" % (rank, process.returncode))
-            sys.exit("observed: no answer in {seconds:g} s")
-        finally:
-            for process in ranks:
-                process.kill()
-                process.wait()
-"""
-_RANK_REPORTS = """
-open(os.path.join(os.environ["OPCONFORM_RANKS"], "%s-%d" % ("right" if ok else "wrong", rank)), "w").close()
-sys.stdin.read()"""
 _SHOW = 'print("expected:", expected)\nprint("observed:", observed)'
 
 
@@ -263,25 +217,19 @@ def script(
             body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
             needs_vjp = True
         body.append("")
-    last = "\n".join(writer.body(case, failure, verdict.expected_shape, dtype))
-    on_ranks = is_collective(case)
-    text, guard = (
-        "\n".join(
-            [*body, *writer.inputs(case), writer.on_each_rank(case, failure, last) if on_ranks else last]
-        ),
-        "",
-    )
+    judging = "\n".join(writer.body(case, failure, verdict.expected_shape, dtype))
+    on_ranks, guard = is_collective(case), ""
+    body += [*writer.inputs(case), writer.on_each_rank(case, failure, judging) if on_ranks else judging]
+    text = "\n".join(body)
     seconds = target.settings.timeout + target.mode.seconds_to_compile + 10  # the import counts too
     if on_ranks:
         # One rank's refusal is enough, and may leave the other waiting.
         enough = 1 if failure.check == "accepts" else 2
         seconds += 0 if failure.check == "timeout" else LOAD_SECONDS
-        guard = _ON_TWO_RANKS.format(
-            environment=LOOPBACK, seconds=seconds, enough=enough, too_many=3 - enough
-        )
-        text += _RANK_REPORTS
+        guard = ON_TWO_RANKS.format(environment=LOOPBACK, seconds=seconds, enough=enough, too_many=3 - enough)
+        text += RANK_REPORTS
     elif failure.check in ("crash", "timeout"):
-        guard = _IN_A_CHILD.format(
+        guard = IN_A_CHILD.format(
             attempts=_CHILDREN if failure.symptom.startswith("crash") else 1, seconds=seconds
         )
         if failure.symptom.startswith("out of memory"):
@@ -302,27 +250,13 @@ def script(
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
     parts = [guard, load, target.setup_source(on_ranks), vjp if needs_vjp else "", text]
     code = "\n\n".join(part.strip("\n") for part in parts if part)
-    standard = (
-        "base64",
-        "importlib",
-        "os",
-        "pickle",
-        "re",
-        "resource",
-        "runpy",
-        "socket",
-        "subprocess",
-        "sys",
-        "tempfile",
-        "time",
-    )
-    imports = [f"import {name}" for name in standard if re.search(rf"(?<![\w.]){name}\.\w", code)]
+    imports = [f"import {name}" for name in _STANDARD.split() if re.search(rf"(?<![\w.]){name}\.\w", code)]
     imports = [line for line in imports if guard or line not in code.splitlines()]
     versions = ", ".join(f"{name} {version}" for name, version in target.versions.items())
     header = [f"{finding.op}: {finding.summary}", f"when {finding.when}", f"seen with {versions}"]
     if target.mode_name != EAGER:
-        header[-1] += f", in mode {target.mode_name}" + "; eager mode is right" * (
-            finding.in_eager == "passes"
+        header.append(
+            f"in mode {target.mode_name}" + "; eager mode is right" * (finding.in_eager == "passes")
         )
     # As ASCII on one line, so that nothing a target says can end the comment or name an encoding.
     comments = ["# Found by opconform.", "# Exits non-zero while the fault is there."]

@@ -61,7 +61,9 @@ class Observation:
 class Target:
     def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
         self.settings, self._stopped = settings, stopped
-        self.source = settings.load_request() | {"modules": adapters.modules_in(settings.mode)}
+        self.source: dict[str, Any] = settings.load_request() | {
+            "modules": adapters.modules_in(settings.mode)
+        }
         self.notes: list[Note] = []  # on the whole run
         self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
         self._ranks: Ranks | None = None
@@ -332,7 +334,7 @@ class Target:
             return None
         if seen.stage == "input":
             return Unsupported(f"an input cannot be made: {self.gist(seen.error)}")
-        patterns = filter(None, [self.framework.no_kernel, is_collective(case) and collectives.REFUSAL])
+        patterns = filter(None, [self.framework.no_kernel, collectives.REFUSAL * is_collective(case)])
         if seen.error["not_implemented"] or any(re.search(each, seen.error["message"]) for each in patterns):
             return Unsupported(self.gist(seen.error))
         return None

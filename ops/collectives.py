@@ -49,7 +49,9 @@ def _exchange(outgoing: Mapping[int, Tensor], sources: Sequence[int], like: Tens
     here = distributed.get_rank()
     dense = {to: x.detach().clone(memory_format=torch.contiguous_format) for to, x in outgoing.items()}
     received = [dense[here] if source == here else like.new_empty(like.shape) for source in sources]
-    transfers = [(distributed.isend, x, to) for to, x in dense.items()]
+    transfers: list[tuple[Callable[..., object], Tensor, int]] = [
+        (distributed.isend, x, to) for to, x in dense.items()
+    ]
     transfers += [(distributed.irecv, x, source) for x, source in zip(received, sources, strict=True)]
     # As bytes, since NCCL lacks some dtypes; and in one batch, or it would deadlock on crossing sends.
     batch = [
