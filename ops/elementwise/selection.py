@@ -33,7 +33,11 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor) -> Tensor:
 _WHERE = pointwise(
     "where",
     lambda condition, x, y: torch.where(condition != 0, x, y),
-    [lambda *_: 0, lambda condition, x, y: condition != 0, lambda condition, x, y: condition == 0],
+    [
+        lambda condition, x, y: 0,
+        lambda condition, x, y: condition != 0,
+        lambda condition, x, y: condition == 0,
+    ],
     unchanged,
     twice=True,
 )

@@ -156,7 +156,7 @@ def _torch_clip(x: Any, min: Any, max: Any) -> Any:
     return x
 
 
-def _lerp(start: Array, end: Array, weight: Any) -> Array:
+def _lerp(start: Array, end: Array, weight: Any) -> Any:
     return np.where(weight < 0.5, start + weight * (end - start), end - (1 - weight) * (end - start))
 
 

@@ -49,7 +49,7 @@ def wide_arrays(*operands: Any, as_floats: bool = False) -> tuple[Array, ...]:
     arrays = [np.asarray(each) for each in operands]
     kinds = {each.dtype.kind for each in arrays}
     dtype = np.float64 if as_floats or "f" in kinds else np.bool_ if kinds == {"b"} else np.int64
-    wide = [each.astype(dtype, copy=False) for each in arrays]
+    wide: list[Array] = [each.astype(dtype, copy=False) for each in arrays]
     return tuple(wide if len({each.shape for each in wide}) == 1 else np.broadcast_arrays(*wide))
 
 
@@ -67,4 +67,4 @@ def wide_tensors(*operands: Any, as_floats: bool = False) -> tuple[Any, ...]:
     else:
         dtype = torch.bool if dtypes == {torch.bool} else torch.int64
     wide = [each.to(dtype) for each in tensors]
-    return tuple(wide if len({each.shape for each in wide}) == 1 else torch.broadcast_tensors(*wide))
+    return tuple(wide if len({each.shape for each in wide}) == 1 else torch.broadcast_tensors(*wide))  # type: ignore[no-untyped-call]

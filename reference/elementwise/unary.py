@@ -71,7 +71,7 @@ def _torch_round(x: Any, *, halves: str = "even") -> Any:
 
 def _sign(x: Array, *, of_nan: float = math.nan) -> Array:
     (x,) = wide_arrays(x)
-    return np.where(np.isnan(x), of_nan, np.sign(x)) if x.dtype.kind == "f" else np.sign(x)
+    return np.asarray(np.where(np.isnan(x), of_nan, np.sign(x)) if x.dtype.kind == "f" else np.sign(x))
 
 
 def _torch_sign(x: Any, *, of_nan: float = math.nan) -> Any:
@@ -79,7 +79,7 @@ def _torch_sign(x: Any, *, of_nan: float = math.nan) -> Any:
     return x.sign().masked_fill(x.isnan(), of_nan) if x.is_floating_point() else x.sign()
 
 
-def _logit(x: Array, eps: float | None = None) -> Array:
+def _logit(x: Array, eps: float | None = None) -> Any:
     chance = x if eps is None else np.clip(x, eps, 1 - eps)
     return np.where(chance < 0.25, np.log(chance / (1 - chance)), np.log1p((2 * chance - 1) / (1 - chance)))
 
