@@ -146,6 +146,15 @@ def _one_count_too_many(case: Case) -> Case | None:
     return Case(case.op, {"x": case.first, "repeats": counts}, {"axis": None}, invalid="too many counts")
 
 
+def _repeat_features(case: Case) -> dict[str, Any]:
+    x, counts, axis = case.first.values, case.arguments["repeats"], case.options["axis"]
+    length = x.size if axis is None or not x.ndim else x.shape[axis]
+    return {
+        "a count of 0": bool(np.any(counts == 0)),
+        "a tensor of counts that broadcasts": "repeats" in case.tensors and counts.size != length,
+    }
+
+
 REPEAT = moving(
     _build_repeat,
     (axis_factor("none", *SINGLE), Factor("repeats", (2, 1, 3, 0, *_COUNT_TENSORS), weights={0: 0.5})),
@@ -160,7 +169,7 @@ REPEAT = moving(
     },
     edges=("repeats",),
     focus=along_axis,
-    features=lambda case: {"a count of 0": bool(np.any(case.arguments["repeats"] == 0))},
+    features=_repeat_features,
 )
 
 _PADDED_AXES = Factor("padded axes", (1, 2, 3, 6, 0), {2: 2, 3: 3, 6: 4}, weights={0: 0.3})
