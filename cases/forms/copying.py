@@ -10,11 +10,11 @@ import numpy as np
 from opconform.cases.case import Case
 from opconform.cases.forms.axes import AXES, OUT_OF_RANGE, SINGLE, axis_factor, chosen_axis, focus
 from opconform.cases.forms.moving import (
-    FILL_VALUES,
     Ways,
     along_axis,
     axis_length,
     fill_value,
+    given_or_not,
     marked,
     moving,
     of_one_input,
@@ -58,8 +58,10 @@ def _roll_features(case: Case) -> dict[str, Any]:
     x, axis, shift = case.first.values, case.options["axis"], np.array(case.options["shift"])
     lengths = x.size if axis is None or not x.ndim else np.take(x.shape, axis)
     return {
+        **given_or_not(case, "shift"),
+        "full turns": int(np.max(abs(shift) // np.maximum(lengths, 1))),
+        "a shift of whole turns": bool((shift % np.maximum(lengths, 1) == 0).all()),
         "a negative shift": bool((shift < 0).any()),
-        "a shift of a full turn or more": bool((abs(shift) >= lengths).any()),
         "an axis named twice": isinstance(axis, tuple) and len(set(axis)) < len(axis),
     }
 
@@ -83,13 +85,13 @@ _REPETITIONS = Ways(
     {
         "the last twice": (0, lambda shape: (2,)),
         "none": (0, lambda shape: ()),
+        "many": (0, lambda shape: (min(600, 12_000 // max(math.prod(shape), 1)),)),
         "ones": (0, lambda shape: (1,) * max(len(shape), 1)),
         "a new axis": (0, lambda shape: (2, *(1,) * len(shape))),
         "a new axis, and the last": (1, lambda shape: (3, *(1,) * (len(shape) - 1), 2)),
         "the first": (2, lambda shape: (3, *(1,) * (len(shape) - 1))),
         "every axis": (2, lambda shape: (2, 3, 1, 2, 1, 2)[: len(shape)]),
         "last two": (3, lambda shape: (3, 2)),
-        "many": (0, lambda shape: (min(600, 12_000 // max(math.prod(shape), 1)),)),
         "zero": (0, lambda shape: (0,)),
     },
 )
@@ -172,6 +174,13 @@ REPEAT = moving(
     features=_repeat_features,
 )
 
+# Each mode, and the value that goes with it.
+_FILLINGS = {
+    "zeros": ("constant", "zero"),
+    "every digit": ("constant", "every digit"),
+    **{mode: (mode, "zero") for mode in ("reflect", "replicate", "circular")},
+    "negative": ("constant", "negative"),
+}
 _PADDED_AXES = Factor("padded axes", (1, 2, 3, 6, 0), {2: 2, 3: 3, 6: 4}, weights={0: 0.3})
 # Before and after, from the last axis on. They are narrow, since libraries add up halves in their own dtype.
 _WIDTHS = {
@@ -184,7 +193,7 @@ _WIDTHS = {
 
 
 def _pad(draft: Draft) -> dict[str, Any] | None:
-    mode, shape = draft["mode"], list(draft.shape)
+    (mode, level), shape = _FILLINGS[draft["filling"]], list(draft.shape)
     count = min(draft["padded axes"], len(shape), 6 if mode == "constant" else 3)
     if mode != "constant" and (0 in shape or not count):
         return None
@@ -195,20 +204,19 @@ def _pad(draft: Draft) -> dict[str, Any] | None:
         widest = {"reflect": draft.shape[axis] - 1, "circular": draft.shape[axis]}.get(mode, width)
         pad.append(min(width, widest))
         shape[axis] += pad[-1]
-    value = fill_value(draft["value"], draft.dtype) if mode == "constant" else 0
+    value = fill_value(level, draft.dtype)
     return None if too_large(tuple(shape)) else {"pad": tuple(pad), "mode": mode, "value": value}
 
 
 PAD = moving(
     of_one_input(_pad),
     (
-        Factor("mode", ("constant", "reflect", "replicate", "circular"), weights={"constant": 2}),
+        Factor("filling", tuple(_FILLINGS), weights={"negative": 0.5}),
         _PADDED_AXES,
         Factor("widths", tuple(_WIDTHS), weights={"unequal": 2, "zero": 0.3}),
-        Factor("value", ("zero", *(level for level in FILL_VALUES if level != "zero"))),
     ),
     (Named("a 0-D input with no widths stays 0-D", ()), Named("[1] stays [1]", (1,), {"widths": "zero"})),
     {"too many widths": spoiled("widths for too many axes", lambda s: {"pad": (1, 1) * (len(s) + 1)}, 1)},
-    edges=("mode", "padded axes"),
+    edges=("filling", "padded axes"),
     depth=0.6,
 )

@@ -18,6 +18,7 @@ from opconform.cases.forms.moving import (
     along_axis,
     axis_length,
     axis_place,
+    given_or_not,
     marked,
     moving,
     of_one_input,
@@ -55,6 +56,15 @@ def _getitem(draft: Draft) -> dict[str, Any] | None:
     }
 
 
+def _getitem_features(case: Case) -> dict[str, Any]:
+    index = np.array(case.options["index"], int)
+    return {
+        **given_or_not(case, "index"),
+        "a negative index": bool((index < 0).any()),
+        "highest index": int(index.max(initial=0)),
+    }
+
+
 GETITEM = moving(
     of_one_input(_getitem),
     (
@@ -72,7 +82,7 @@ GETITEM = moving(
     {"too many indices": spoiled(_TOO_MANY, lambda s: {"index": (0,) * (len(s) + 1) if s else 0})},
     edges=("key", "place"),
     focus=along_axis,
-    features=lambda case: {"a negative index": bool(np.min(case.options["index"], initial=0) < 0)},
+    features=_getitem_features,
 )
 
 _BOUNDS: dict[str, Callable[[int], int | None]] = {
@@ -97,6 +107,7 @@ def _slice_features(case: Case) -> dict[str, Any]:
     length = case.first.values.shape[given["axis"]]
     bounds = [given[name] for name in ("start", "stop") if given[name] is not None]
     return {
+        **given_or_not(case, "start", "stop"),
         "a negative step": given["step"] < 0,
         "a negative bound": any(bound < 0 for bound in bounds),
         "a bound outside the axis": any(not -length <= bound < length for bound in bounds),

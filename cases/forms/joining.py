@@ -14,6 +14,7 @@ from opconform.cases.forms.moving import (
     along_axis,
     axis_length,
     axis_place,
+    given_or_not,
     marked,
     misshapen,
     moving,
@@ -136,10 +137,16 @@ def _sections_off_by(excess: int) -> Spoil:
     )
 
 
+def _output_features(case: Case) -> dict[str, Any]:
+    return {**given_or_not(case, OUTPUT), "the first result": case.options[OUTPUT] == 0}
+
+
 def _split_features(case: Case) -> dict[str, Any]:
     length = case.first.values.shape[case.options["axis"]]
     lengths = section_lengths(case.options["split_size_or_sections"], length)
     return {
+        **given_or_not(case, "split_size_or_sections"),
+        **_output_features(case),
         "sections": len(lengths),
         "unequal sections": len(set(lengths)) > 1,
         "an empty section": 0 in lengths,
@@ -152,6 +159,7 @@ UNSTACK = moving(
     (Named("a vector gives 0-D tensors", (3,)), Named("[1] gives one 0-D tensor", (1,))),
     OUT_OF_RANGE,
     focus=lambda choices, rank: (along_axis(choices, rank) + 1) % max(rank, 1),  # the slices may be long
+    features=_output_features,
     depth=0.3,
 )
 

@@ -99,17 +99,17 @@ def _build_one_hot(draft: Draft) -> Case | None:
     if too_large((*draft.shape, classes)) or (inferred and 0 in draft.shape):
         return None
     labels = np.array(draft.random.integers(classes, size=draft.shape))
-    if draft["values"] != "plain":
-        labels.flat[-1:] = classes - 1 if draft["values"] == "highest last" else 0
+    if draft["values"] != "random":
+        labels.flat[-1:] = classes - 1 if draft["values"] == "plain" else 0
     return draft.case({"x": draft.tensor(labels, simple=(0,))}, num_classes=draft["num_classes"])
 
 
 ONE_HOT = moving(
     _build_one_hot,
-    (Factor("num_classes", (3, 1, 2, -1, 33, 300, 2051)),),  # bfloat16 counts to 256, and float16 to 2048
+    (Factor("num_classes", (3, 1, 2, -1, 33, 301, 5003)),),  # bfloat16 counts to 256, and float16 to 2048
     (Named("a 0-D label gives a vector", ()), Named("labels of shape [1] give one row", (1,))),
     {},
-    kinds=("plain", "highest last", "lowest last"),
+    kinds=("plain", "lowest last", "random"),  # "plain" ends with the highest label
     specials=("none",),
     depth=0.3,
 )

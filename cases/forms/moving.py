@@ -15,6 +15,7 @@ from opconform.cases.steering import MAX_RANK
 from opconform.reference.dtypes import FORMATS, Array
 
 Spoil = Callable[[Case], Case | None]
+Describe = Callable[[Case], Mapping[str, Any]]
 
 # "plain" counts up, so that a misplaced element shows; the others show a detour through a narrower dtype.
 _KINDS = ("plain", "every digit", "extreme")
@@ -22,7 +23,7 @@ _SPECIALS = ("none", "nan last", "+inf and -inf")  # a product with a mask sprea
 _PERIOD = 127  # prime, and every dtype counts that far
 _MOST_RESULTS = 30_000
 FROM_FIRST = ("0", *(level for level in SINGLE if level != "0"))
-FILL_VALUES = ("whole", "zero", "negative", "every digit")
+FILL_VALUES = ("whole", "every digit", "negative", "zero")
 
 
 def _numbers(draft: Draft, size: int, dtype: str, start: int) -> Array:
@@ -118,21 +119,38 @@ def misshapen(reason: str, name: str, reshape: Callable[[Shape], Shape | None], 
     return spoil
 
 
+def _significant_bits(tensor: Tensor) -> int:
+    """Of the element with the most, from its highest set bit to its lowest."""
+    numbers = tensor.values[np.isfinite(tensor.values) & (tensor.values != 0)]
+    whole = (np.ldexp(np.frexp(numbers)[0], 53) if tensor.dtype in FORMATS else numbers).astype(np.int64)
+    return int(np.abs(whole // (whole & -whole)).max(initial=0)).bit_length()
+
+
+def given_or_not(case: Case, *options: str) -> dict[str, str]:
+    """For options whose numbers follow the shape: a condition that named one would fit one length only."""
+    return {f"{name}=": "None" if case.options[name] is None else "given" for name in options}
+
+
 def moving(
     build: Callable[[Draft], Case | None],
     factors: tuple[Factor, ...],
     named: tuple[Named, ...],
     invalid: Mapping[str, Spoil],
+    features: Describe = lambda case: {},
     **further: Any,
 ) -> Form:
     """Unless told otherwise, the first factor is crossed with the edge shapes."""
+
+    def described(case: Case) -> dict[str, Any]:
+        return {"significant bits": max(map(_significant_bits, case.tensors.values())), **features(case)}
+
     usual: dict[str, Any] = {
         "edges": tuple(factor.name for factor in factors[:1]),
         "kinds": _KINDS,
         "specials": _SPECIALS,
         "depth": 0.4,
     }
-    return Form(factors, build, named=named, invalid=invalid, **usual | further)
+    return Form(factors, build, named=named, invalid=invalid, features=described, **usual | further)
 
 
 def of_one_input(options: Callable[[Draft], Mapping[str, Any] | None]) -> Callable[[Draft], Case | None]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import Case
-from opconform.cases.forms.moving import Ways, moving, of_one_input, spoiled, too_large
+from opconform.cases.forms.moving import Ways, given_or_not, moving, of_one_input, spoiled, too_large
 from opconform.cases.recipe import Draft, Factor, Named, Shape
 
 Options = Mapping[str, Any] | None
@@ -133,10 +133,10 @@ _TARGET = Ways(
     {
         "an axis in front": (0, lambda shape: (2, *shape)),
         "same": (0, lambda shape: shape),
+        "a long axis in front": (0, lambda shape: (min(3000, 12_000 // max(math.prod(shape), 1)), *shape)),
         "a 1 in front": (0, lambda shape: (1, *shape)),
         "stretched": (1, lambda shape: _stretched(shape, 3)),
         "stretched, two axes in front": (0, lambda shape: (3, 2, *_stretched(shape, 2))),
-        "a long axis in front": (0, lambda shape: (min(3000, 12_000 // max(math.prod(shape), 1)), *shape)),
         "stretched to nothing": (1, lambda shape: _stretched(shape, 0)),
     },
 )
@@ -259,6 +259,7 @@ def _diagonal(draft: Draft) -> Options:
 
 def _matrix_features(offset: int, rows: int, columns: int) -> dict[str, Any]:
     return {
+        "the main diagonal": offset == 0,
         "a diagonal above the main one": offset > 0,
         "a diagonal below the main one": offset < 0,
         "a diagonal outside the matrix": not -rows < offset < columns,
@@ -269,7 +270,13 @@ def _matrix_features(offset: int, rows: int, columns: int) -> dict[str, Any]:
 
 def _diagonal_features(case: Case) -> dict[str, Any]:
     shape, given = case.first.values.shape, case.options
-    return _matrix_features(given["offset"], shape[given["axis1"]], shape[given["axis2"]])
+    rows, columns = shape[given["axis1"]], shape[given["axis2"]]
+    swapped = given["axis1"] % len(shape) > given["axis2"] % len(shape)
+    return {
+        **given_or_not(case, "offset"),
+        **_matrix_features(given["offset"], rows, columns),
+        "axis1 after axis2": swapped,
+    }
 
 
 def _as_vector(case: Case) -> Case:
@@ -296,6 +303,8 @@ TRIANGLE = moving(
     (Named("a matrix of one element keeps both axes", (1, 1)),),
     {},
     min_rank=2,
-    features=lambda case: _matrix_features(case.options["k"], *case.first.values.shape[-2:]),
+    features=lambda case: (
+        given_or_not(case, "k") | _matrix_features(case.options["k"], *case.first.values.shape[-2:])
+    ),
     depth=0.3,
 )
