@@ -1,10 +1,13 @@
 """Runs in a process of its own, since a user's reference may hang, crash or print like any other code."""
 
 import base64
+import inspect
 import pickle
 import sys
+import traceback
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +20,17 @@ from opconform.reference.declared.function import OUTPUT, Untraceable, UserFunct
 from opconform.reference.declared.oracle import UserOracle, is_derivative
 from opconform.reference.declared.steps import ExtremesDetached, Watch
 from opconform.reference.dtypes import Array
+
+
+def _own_frames(error: Exception) -> str:
+    """Where in the user's code. A pickled function keeps its line numbers, but may lose its file's name."""
+    ours = tuple(
+        str(Path(each).parent) for each in (__file__, inspect.getfile(Call), torch.__file__, np.__file__)
+    )
+    frames = [
+        each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(ours)
+    ]
+    return "".join(f"  line {each.lineno}, in {each.name}\n" for each in frames[-4:])
 
 
 class Server:
@@ -43,7 +57,7 @@ class Server:
         except Unusable as error:
             yield {"unusable": str(error), "done": True}
         except Exception as error:
-            yield {"error": describe_error(error), "done": True}
+            yield {"error": describe_error(error) | {"traceback": _own_frames(error)}, "done": True}
 
     def study(self, call: Call) -> Facts:
         """Tries the reference on an ordinary call."""

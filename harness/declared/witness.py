@@ -84,14 +84,5 @@ class Witness:
             raise NoAnswer(f"the reference raises {error['type']} on an empty, NaN or infinite input")
         raise Raised(
             f"{self.subject} raises on {stored.call_text(case)}; repair it, narrow the declaration, "
-            f"or raise NotImplementedError to leave such calls out\n{_own_frames(error)}"
+            f"or raise NotImplementedError to leave such calls out\n{error_text(error)}"
         )
-
-
-def _own_frames(error: dict[str, Any]) -> str:
-    """Without the frames of the code that called the reference."""
-    frames = f"\n{error['traceback']}".split('\n  File "')[1:]
-    theirs = [
-        f'  File "{each.rstrip()}\n' for each in frames if "/declared/" not in each.partition('"')[0][-24:]
-    ]
-    return error_text(error | {"traceback": "".join(theirs)})

@@ -105,7 +105,7 @@ def test_a_fault_is_seen(checker, name, check):
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("raising", r"raises on raising\(float64\[2, 3\]\)(?s:.*)no_such_method"),
+        ("raising", r"raises on raising\(float64\[2, 3\]\).*\n  line \d+, in <lambda>\n.*no_such_method"),
         ("crashing", "the reference of crashing died with SIGSEGV"),
         ("hanging", "the reference of hanging gave no answer in 10 s"),
         ("random", "gives another result each time"),
