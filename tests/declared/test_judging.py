@@ -93,7 +93,7 @@ def test_a_sound_kernel_is_judged_and_never_fails(checker, name):
     found = list(verdicts(checker, name, every=13))
     assert [failure for verdict in found for failure in verdict.failures] == []
     assert sum(verdict.outcomes["value"] == "pass" for verdict in found) > len(found) / 2 > 20
-    assert sum(verdict.outcomes.get("gradient") == "pass" for verdict in found) > 15
+    assert sum(verdict.outcomes.get("gradient") == "pass" for verdict in found) > len(found) / 5
 
 
 @pytest.mark.parametrize(("name", "check"), FAULTS.items())
