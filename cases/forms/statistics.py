@@ -12,7 +12,7 @@ from opconform.cases.forms.axes import OUT_OF_RANGE, SINGLE, axis_factor, focus,
 from opconform.cases.forms.patterns import NANS, ZEROS
 from opconform.cases.forms.shapes import VIEWED
 from opconform.cases.recipe import Draft, Factor, Form, Named
-from opconform.reference.axes import as_rows, reduced_length
+from opconform.reference.axes import as_rows, reduced_length, reduced_shape
 
 DEPTH = 0.5
 _SCALAR = "a 0-D input"
@@ -69,6 +69,17 @@ def _with_ones(
     return spoil
 
 
+def _diff_features(case: Case) -> dict[str, bool]:
+    shape, axis = case.first.values.shape, case.options["axis"]
+    length = sum(tensor.values.shape[axis] for tensor in case.tensors.values())
+    return {"an empty result": length <= case.options["n"] or 0 in reduced_shape(shape, axis, False)}
+
+
+def _integral_features(case: Case) -> dict[str, bool]:
+    y = case.first.values
+    return {"no interval": y.size == 0 or reduced_length(y.shape, case.options["axis"]) == 1}
+
+
 def _with_more_rows(case: Case) -> tuple[int, ...] | None:
     shape = list(case.first.values.shape)
     if len(shape) < 2 or case.options["n"] == 0:
@@ -100,6 +111,7 @@ DIFF = Form(
     },
     focus=focus,
     depth=DEPTH,
+    features=_diff_features,
 )
 
 
@@ -124,4 +136,5 @@ def integral(running: bool) -> Form:
         | {"more points": _with_ones("x", "more points than samples", _longer_than_a_row)},
         focus=focus,
         depth=DEPTH,
+        features=_integral_features,
     )

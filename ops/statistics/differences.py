@@ -65,7 +65,7 @@ def _diff_backward(
     rows = fold(grad, axes)
     for _ in range(n):
         rows = _steps_gradient(rows)
-    pieces = rows.split([0 if part is None else extent(part.shape, axes) for part in parts], -1)
+    pieces = torch.split(rows, [0 if part is None else extent(part.shape, axes) for part in parts], -1)
     before, middle, after = [unfold(piece, x.shape, axes) for piece in pieces]
     return [middle, before, after]
 

@@ -114,7 +114,7 @@ def unique(x: Tensor) -> Unique:
 
 def nonzero(x: Tensor) -> tuple[Tensor, ...]:
     """For each axis, the int64 indices of the nonzero elements in row-major order. 0-D counts as a vector."""
-    marked = torch.atleast_1d(arguments.tensor("nonzero", "x", x) != 0)
+    marked = (arguments.tensor("nonzero", "x", x) != 0).reshape(x.shape or (1,))
     return apply_several(_NONZERO, {"x": marked}, count=int(marked.sum()))
 
 

@@ -67,7 +67,9 @@ _CALLS_2: dict[str, Row] = {
         name: f"paddle.{name}{_REDUCE})"
         for name in ("nansum", "nanmean", "nanmedian", "count_nonzero", "mode")
     },
-    "nanquantile": _nanquantile(),
+    "nanquantile": unless(
+        lambda given: given.input_dtype == "float32", "documented to give float64", _nanquantile()
+    ),
     "vector_norm": one_axis(f"paddle.linalg.norm{_REDUCE}, p={{ord}})"),
     **{name: _integral(name) for name in ("trapezoid", "cumulative_trapezoid")},
     **{name: f"paddle.{name}({{x}}, axis={{axis}})" for name in ("cummax", "cummin")},
