@@ -237,7 +237,7 @@ _FAMILIES: dict[str, list[tuple[str, Form, tuple[str, ...]]]] = {
             binary(
                 Pair(
                     Range((0, 1, 2)),
-                    Range((0, 1, 2, 3, 0.5), (-1, -0.5)),
+                    Range((0, 1, 2, 3, 0.5), (-1, -0.5), simple=(2, 1, 0)),
                     _power,
                     (2, 0.5, -1, 0, 1, 3, -0.5, 0.1),
                     lacking=("+inf and -inf",),
