@@ -125,7 +125,8 @@ def switch_remark(target: Target, case: Case, choices: Mapping[str, str]) -> str
     lenient = judge_under(target, case, target.observe(case), {})
     for topic, marked in choices.items():
         choice = marked.lstrip(_FOLLOWED)
-        if not lenient.failures and lenient.choices.get(topic, RAISES) != choice:
+        accepted = not lenient.failures and (lenient.judged or lenient.unsupported)
+        if accepted and lenient.choices.get(topic, RAISES) != choice:
             who = "elsewhere it has" if choice == marked else f"{target.settings.follow} has"
             return f" ({topic}: {who} {choice!r})"
     return ""

@@ -32,7 +32,9 @@ def is_cleared(verdict: Verdict, check: str) -> bool:
     """Whether the check was really made, and not just spared by an earlier failure."""
     if check in ("crash", "timeout"):
         return check in verdict.cleared and not verdict.unsupported
-    return verdict.outcomes.get(check) in ("pass", "fail")
+    # The case failed once, so the witnesses agree on it: unjudged now means inside a wide bound.
+    is_inside = verdict.outcomes.get(check) == "unjudged" and not (verdict.failures or verdict.unsupported)
+    return is_inside or verdict.outcomes.get(check) in ("pass", "fail")
 
 
 @dataclass

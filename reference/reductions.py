@@ -130,7 +130,8 @@ def _extreme(name: str) -> Reference:
             return getattr(rows, "a" + name)(1)
         best = getattr(rows.flip(1) if ties == "last" else rows, name)(1).values
         if ties == "full":
-            return best.detach() + torch.where(rows == best[:, None], rows - rows.detach(), 0.0).sum(1)
+            tied = (rows == best[:, None]) & rows.isfinite()
+            return best.detach() + torch.where(tied, rows - rows.detach(), 0.0).sum(1)
         return best
 
     return Reference(numpy, by_rows(of_rows), selects=True)
