@@ -76,7 +76,7 @@ class Ranks:
             try:
                 return {key: value for reply in process.replies(timeout) for key, value in reply.items()}
             except Died as death:
-                raise Died(death.symptom, f"of rank {rank} {death.how}", death.output) from None
+                raise Died(death.symptom, f"{death.how} on rank {rank}", death.output) from None
 
         answers = self._together(ask)
         failed = {rank: answer for rank, answer in answers.items() if "error" in answer}

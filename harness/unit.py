@@ -134,7 +134,8 @@ class Checker:
         unit.result = op_result.summarise(name, op.family, survey, bool(unit.findings), unit.complete)
         if op.family == FAMILY and unit.result.status == "pass" and (why := why_inconclusive(survey.trials)):
             unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
-        return replace(unit, notes=bench.habits.notes(), never_answered=survey.never_answered)
+        notes = [*target.notes, *bench.habits.notes()]
+        return replace(unit, notes=notes, never_answered=survey.never_answered)
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
         """Asks the installed library itself, since a table of its choices would go stale."""

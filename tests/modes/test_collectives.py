@@ -96,7 +96,7 @@ BROADCAST = """
 @pytest.mark.parametrize(
     ("fault", "aspect", "summary"),
     [
-        ("os.abort()", "crash", "rank 1 died with SIGABRT"),
+        ("os.abort()", "crash", "died with SIGABRT on rank 1"),
         ("time.sleep(1000)", "timeout", "gave no answer"),
         ("raise IndexError('no axis')", "raises", "IndexError: no axis"),
     ],
