@@ -140,7 +140,7 @@ REFERENCES = {
     "log10": _real(np.log10, "log10"),
     "log1p": _real(np.log1p, "log1p"),
     "sin": _real(np.sin, "sin"),
-    "cos": _real(np.cos, "cos"),
+    "cos": _real(np.cos, lambda x: x.cos() + rounding_in_slope(x, torch.ones_like(x))),  # sin(pi / 2 - x)
     "tan": _real(np.tan, "tan"),
     "asin": _through_zero(np.arcsin, lambda x: x.asin()),
     "acos": _real(np.arccos, lambda x: x.acos() + rounding_of(torch.ones_like(x))),  # pi / 2 - asin
