@@ -140,6 +140,6 @@ ATTENTION = Form(
     },
     min_rank=1,
     specials=values.specials_without("inf"),
-    depth=0.7,
+    depth=0.6,
     features=_features,
 )

@@ -70,7 +70,7 @@ def _over_trailing_axes(affine: Factor, *names: str) -> Form:
         | {f"longer {name}": _with_every_weight(_WRONG_WEIGHTS[f"longer {name}"], *names) for name in names},
         min_rank=1,
         specials=_NO_INFINITY,
-        depth=0.8,
+        depth=0.6,
     )
 
 
@@ -103,7 +103,7 @@ GROUP_NORM = Form(
     },
     min_rank=2,
     specials=_NO_INFINITY,
-    depth=0.5,
+    depth=0.35,
 )
 
 
@@ -137,7 +137,7 @@ LINEAR = Form(
         "0-D input": reshaped("input", "a 0-D input", lambda shape: ()),
     },
     min_rank=1,
-    depth=0.8,
+    depth=0.6,
 )
 
 _AXES: dict[str, Callable[[int], int]] = {
@@ -178,7 +178,7 @@ NORMALIZE = Form(
     invalid=OUT_OF_RANGE,
     focus=_focus,
     specials=_NO_INFINITY,
-    depth=0.5,
+    depth=0.35,
 )
 
 
@@ -207,7 +207,7 @@ COSINE_SIMILARITY = Form(
     invalid={**OUT_OF_RANGE, "longer x2": lengthened("x2", "shapes that do not broadcast")},
     focus=_focus,
     specials=_NO_INFINITY,
-    depth=0.5,
+    depth=0.35,
 )
 
 
@@ -228,5 +228,5 @@ GLU = Form(
     focus=_focus,
     min_rank=1,
     specials=_NO_INFINITY,
-    depth=0.4,
+    depth=0.25,
 )

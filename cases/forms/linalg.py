@@ -54,7 +54,7 @@ DOT = Form(
     named=(_TWO_VECTORS, Named("vectors of one element give 0-D", (1,))),
     invalid={"longer": lengthened("other", _DIFFER)},
     min_rank=1,
-    depth=0.4,
+    depth=0.25,
 )
 
 
@@ -69,7 +69,7 @@ OUTER = Form(
     edges=(),
     named=(Named("vectors of one element give [1, 1]", (1, 1)),),
     min_rank=1,
-    depth=0.3,
+    depth=0.25,
 )
 
 
@@ -87,7 +87,7 @@ INNER = Form(
     edges=("free axes",),
     named=(_TWO_VECTORS, Named("0-D inputs give 0-D", ())),
     invalid={"longer": lambda case: lengthened("other", _DIFFER)(case) if case.first.values.ndim else None},
-    depth=0.4,
+    depth=0.25,
 )
 
 _VECDOT_AXES: dict[str, Callable[[int], int]] = {
@@ -133,7 +133,7 @@ VECDOT = Form(
     invalid={**OUT_OF_RANGE, "longer": lengthened("x2", _DIFFER)},
     focus=_vecdot_focus,
     min_rank=1,
-    depth=0.4,
+    depth=0.25,
 )
 
 # The contracted axes of x1, given its rank: a count, or a tuple to be paired with axes of x2.
@@ -186,7 +186,7 @@ TENSORDOT = Form(
             "axes", "more axes than there are", lambda case: case.first.values.ndim + 1
         ),
     },
-    depth=0.5,
+    depth=0.35,
 )
 
 TRACE = Form(
@@ -199,7 +199,7 @@ TRACE = Form(
     named=_ONE_MATRIX,
     invalid=_NO_MATRIX,
     min_rank=2,
-    depth=0.4,
+    depth=0.25,
 )
 
 
@@ -255,7 +255,7 @@ def _determinant(specials: tuple[str, ...], *outputs: Factor) -> Form:
         min_rank=1,
         specials=specials,
         kinds=tuple(kind for kind in values.KINDS if kind not in ("huge offset", "negative offset")),
-        depth=0.3,
+        depth=0.25,
         features=_singular,
     )
 
@@ -285,7 +285,7 @@ MATRIX_NORM = Form(
     },
     min_rank=2,
     specials=(*FINITE, "nan first", "nan last", "+inf"),
-    depth=0.5,
+    depth=0.35,
     features=lambda case: _singular(case) if case.options["ord"] in OF_SINGULAR_VALUES else {},
 )
 
@@ -303,5 +303,5 @@ DIST = Form(
     edges=("p",),
     named=(Named("the distance is 0-D", (2, 3)), Named("0-D inputs give 0-D", ())),
     invalid={"longer": lengthened("other", "shapes that do not broadcast")},
-    depth=0.4,
+    depth=0.25,
 )

@@ -50,7 +50,7 @@ def _robust(width: Factor) -> Form:
             {"input": first, "target": second_operand(draft, first)}, **_chosen(draft, width.name)
         )
 
-    return replace(elementwise_loss(build, tuple(values.SPECIALS), width, SECOND), depth=0.4)
+    return replace(elementwise_loss(build, tuple(values.SPECIALS), width, SECOND), depth=0.3)
 
 
 SMOOTH_L1 = _robust(Factor("beta", (1.0, 0.375, 2.0, 0.0)))
@@ -102,7 +102,7 @@ KL_DIV = replace(
     _KL_DIV,
     factors=(Factor("reduction", (*REDUCTION.levels, "batchmean")), *_KL_DIV.factors[1:]),
     named=(*_KL_DIV.named, Named("the batch mean is 0-D", (2, 3), {"reduction": "batchmean"})),
-    depth=0.4,
+    depth=0.3,
 )
 
 
@@ -121,7 +121,7 @@ def _per_row(
         invalid=invalid,
         min_rank=1,
         specials=_NO_INFINITY,
-        depth=0.4,
+        depth=0.3,
     )
 
 
@@ -237,7 +237,7 @@ def _build_ctc(draft: Draft) -> Case | None:
         # Without stand-ins for shrinking, since any other number would spoil the distribution.
         "log_probs": replace(logits.with_values(log_softmax(logits.values)), simple=()),
         "targets": draft.tensor(labels, "int64"),
-        "input_lengths": draft.tensor(lengths[0], "int64"),
+        "input_lengths": Tensor.of(lengths[0], "int64"),
         "target_lengths": Tensor.of(lengths[1], "int64"),
     }
     return draft.case(tensors, blank=blank, **_chosen(draft, "zero_infinity"))

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.reference.axes import reduced_length
 from opconform.reference.conventions.record import AS_IS, Convention, Outcome
 from opconform.reference.dtypes import INTEGERS
 from opconform.reference.layers.ctc import has_impossible_target
@@ -133,6 +134,12 @@ CONVENTIONS = (
         ("dist",),
         lambda given, _: given["p"] == np.inf and given["input"].size == 0,
         "0",
+    ),
+    _refusable(
+        "the largest of an empty row",
+        ("normalize",),
+        lambda given, _: given["p"] == np.inf and reduced_length(given["input"].shape, given["axis"]) == 0,
+        "an empty result",
     ),
     *map(_trace_dtypes, INTEGERS),
     Convention(

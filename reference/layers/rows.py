@@ -9,11 +9,14 @@ from opconform.reference.axes import as_rows, reduced_axes
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.layers.parts import (
     as_passed,
+    blur,
+    is_rounding,
     p_norm,
     p_norm_kinks,
     require,
     torch_p_norm,
     unless_overflowed,
+    with_gradient,
     within_rounding,
 )
 from opconform.reference.lazy import torch
@@ -35,14 +38,20 @@ def _standardized(rows: Array, eps: float, centre: bool) -> Any:
 
 def _torch_standardized(rows: Any, eps: float, centre: bool) -> Any:
     """Scaled before it is squared: the statistics of halves are expected to be kept in float32."""
-    if centre:
-        rows = rows - _mean(rows)
     if not rows.numel():
         return rows
-    eps = as_passed(eps)
-    unit = rows.detach().abs().amax(-1, keepdim=True).clamp(min=math.sqrt(eps))
-    scaled = rows / unit
-    return scaled * (_mean(scaled * scaled) + (math.sqrt(eps) / unit) ** 2).rsqrt()
+    mean, floor = _mean(rows) if centre else None, math.sqrt(as_passed(eps))
+    centred = rows if mean is None else rows - mean
+    unit = centred.detach().abs().amax(-1, keepdim=True).clamp(min=floor)
+    scaled = centred / unit
+    factor = (_mean(scaled * scaled) + (floor / unit) ** 2).rsqrt()
+    result = scaled * factor
+    if mean is None or not is_rounding():
+        return result
+    # Zero, but a backward pass that works from the uncentred input has these errors.
+    fixed, slope = result.detach(), (factor / unit).detach()
+    error, change = blur((mean * slope).expand(rows.shape)), with_gradient(slope, rows)
+    return result + (fixed * _mean(error * change) + error * _mean(fixed * change))
 
 
 def _affine(result: Any, weight: Any, bias: Any, expected: Shape, aligned: Shape) -> Any:
