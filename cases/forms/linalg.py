@@ -225,7 +225,7 @@ def _singular(case: Case) -> dict[str, bool | int | float | str]:
     return {"a singular matrix": bool(np.any(ranks < min(x.shape[-2:])))}
 
 
-def _determinant(specials: tuple[str, ...], *outputs: Factor) -> Form:
+def _determinant(*outputs: Factor) -> Form:
     """A recipe's last length gives the matrices' size. Elimination is cubic, so a long one is scaled down."""
 
     def build(draft: Draft) -> Case:
@@ -253,16 +253,16 @@ def _determinant(specials: tuple[str, ...], *outputs: Factor) -> Form:
         ),
         invalid={**_NO_MATRIX, "oblong": lengthened("x", "a matrix that is not square")},
         min_rank=1,
-        specials=specials,
+        # No NaN: elimination may stop at a zero pivot before it meets one.
+        specials=("none", "a zero", "two zeros", "highest last", "highest twice, apart"),
         kinds=tuple(kind for kind in values.KINDS if kind not in ("huge offset", "negative offset")),
         depth=0.25,
         features=_singular,
     )
 
 
-_ZEROS = ("none", "a zero", "two zeros", "highest last", "highest twice, apart")
-DET = _determinant((*_ZEROS, "nan middle"))
-SLOGDET = _determinant(_ZEROS, Factor(OUTPUT, ("logabsdet", "sign"), weights={"logabsdet": 2}))
+DET = _determinant()
+SLOGDET = _determinant(Factor(OUTPUT, ("logabsdet", "sign"), weights={"logabsdet": 2}))
 
 
 def _build_matrix_norm(draft: Draft) -> Case | None:

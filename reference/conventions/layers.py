@@ -49,6 +49,10 @@ def _has_clamped_norm(arguments: Arguments, dtype: str) -> bool:
     return bool(np.any(np.array([first, second, first * second]) < arguments["eps"]))
 
 
+def _of_empty_matrix(ord: object) -> Applies:
+    return lambda given, _: given["ord"] == ord and 0 in given["x"].shape[-2:]
+
+
 def _refusable(topic: str, ops: tuple[str, ...], applies: Applies, outcome: str) -> Convention:
     return Convention(topic, ops, applies, {outcome: AS_IS}, may_raise=True)
 
@@ -123,11 +127,9 @@ CONVENTIONS = (
         "broadcast",
     ),
     _refusable("a 1-D weight", ("linear",), lambda given, _: given["weight"].ndim == 1, "no feature axis"),
-    _refusable(
-        "the largest of no sums or singular values",
-        ("matrix_norm",),
-        lambda given, _: 0 in given["x"].shape[-2:] and given["ord"] != "fro",
-        "0",
+    *(
+        _refusable(f"ord={ord} of an empty matrix", ("matrix_norm",), _of_empty_matrix(ord), "0")
+        for ord in (1, 2, np.inf, "nuc")
     ),
     _refusable(
         "the largest of no differences",

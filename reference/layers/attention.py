@@ -6,9 +6,11 @@ from typing import Any
 import numpy as np
 
 from opconform.reference.dtypes import Array
-from opconform.reference.layers.parts import as_passed, blur, require, with_gradient
+from opconform.reference.layers.parts import as_passed, blur, is_rounding, require, with_gradient
 from opconform.reference.lazy import torch
 from opconform.reference.record import Reference
+
+_NEGLIGIBLE = -64.0  # a kernel may clamp its exponents here, where a weight is 1e-28 of the largest
 
 
 def _allowed(attn_mask: Any, is_causal: bool, from_end: bool, queries: int, keys: int) -> Array:
@@ -65,31 +67,29 @@ def _torch_attention(
 ) -> Any:
     if enable_gqa:
         key, value = (x.repeat_interleave(_group(query, x), -3) for x in (key, value))
-    scores = query @ key.mT * as_passed(_factor(query, scale))
-    if not scores.numel():
-        return scores @ value
+    products = query @ key.mT * as_passed(_factor(query, scale))
+    if not products.numel():
+        return products @ value
+    scores = products.detach()
     if attn_mask is not None and attn_mask.is_floating_point():
         scores = scores + attn_mask
     allowed = torch.from_numpy(_allowed(attn_mask, is_causal, from_end, *scores.shape[-2:]))
     left = allowed.any(-1, keepdim=True)
-    scores = torch.where(allowed, scores, 0.0)
-    fixed = torch.where(allowed | ~left, scores.detach(), -math.inf)
-    peak = fixed.amax(-1, keepdim=True)
-    powers = (fixed - peak).exp()
+    scores = torch.where(left, torch.where(allowed, scores, -math.inf), 0.0)
+    peak = scores.amax(-1, keepdim=True)
+    shifted = (scores - peak).clamp(min=_NEGLIGIBLE if is_rounding() else -math.inf)
+    powers = shifted.exp()
     total = powers.sum(-1, keepdim=True)
     result = powers / total @ value.detach()
     # Zero, but it gives the backward pass that fused kernels have: weights from the rounded logsumexp,
     # and each row's expected cotangent from the rounded result.
-    weights = (fixed - peak - total.log() + blur(peak.abs() + 1).clamp(max=2)).exp()
-    moved = with_gradient(weights, scores)
-    result = result + (
-        weights @ (value - value.detach()) + moved @ value.detach() - moved.sum(-1, keepdim=True) * result
-    )
-    return (
-        result
-        if no_key_left == "mean"
-        else torch.where(left, result, 0.0 if no_key_left == "zeros" else math.nan)
-    )
+    weights = (shifted + (blur(peak.abs() + 1).clamp(max=2) - total.log())).exp()
+    moved = with_gradient(torch.where(left, weights, 0.0), products)
+    by_scores = moved @ value.detach() - moved.sum(-1, keepdim=True) * result
+    result = result + (weights @ (value - value.detach()) + by_scores)
+    if no_key_left == "mean":
+        return result
+    return torch.where(left, result, 0.0 if no_key_left == "zeros" else math.nan)
 
 
 REFERENCES = {

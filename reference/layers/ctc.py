@@ -75,8 +75,8 @@ def _torch_ctc_loss(
     normalizes: bool = False,
 ) -> Any:
     """torch's own kernel, whose gradient is the probability minus the share of the paths."""
-    logs = log_probs + blur(torch.ones_like(log_probs))  # each step takes the log of a sum near 1
-    logs = logs.log_softmax(-1) if normalizes else logs
+    logs = log_probs.log_softmax(-1) if normalizes else log_probs
+    logs = logs + blur(torch.ones_like(logs))  # each step takes the log of a sum near 1
     sequences = (targets, input_lengths, target_lengths, blank, "none")
     frames = torch.arange(len(logs)).reshape(-1, *[1] * (logs.ndim - 1))
     chances = torch.where(frames < input_lengths[..., None], logs.detach().exp(), 0.0)

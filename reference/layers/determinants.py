@@ -20,7 +20,7 @@ def _det(x: Array) -> Any:
 
 def _slogdet(x: Array, *, output: str = "sign") -> Any:
     require(x.ndim > 1 and x.shape[-1] == x.shape[-2], "square matrices")
-    return np.where(np.isnan(x).any((-2, -1)), np.nan, getattr(np.linalg.slogdet(x), output))
+    return getattr(np.linalg.slogdet(x), output)
 
 
 def _factored(x: Any) -> Any:
@@ -30,7 +30,7 @@ def _factored(x: Any) -> Any:
 
 
 def _torch_det(x: Any) -> Any:
-    matrices = _factored(x).nan_to_num(0)
+    matrices = _factored(x).nan_to_num()
     value = torch.linalg.det(matrices)
     value = value * (1 + blur(value.abs().log() / 4))  # some take the exp of a sum of logarithms
     left, sizes, right = torch.linalg.svd(matrices)

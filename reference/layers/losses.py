@@ -123,7 +123,11 @@ def _multi_margin(
 def _torch_multi_margin(input: Any, target: Any, p: int, margin: float, weight: Any, reduction: str) -> Any:
     labels = target[..., None]
     terms = (margin - input.gather(-1, labels) + input).clamp(min=0) ** p
-    losses = torch.where(torch.arange(input.shape[-1]) != labels, terms, 0.0).sum(-1) / input.shape[-1]
+    if is_rounding():  # some sum over every class, and take the label's term off again
+        total = terms.sum(-1) - margin**p
+    else:
+        total = torch.where(torch.arange(input.shape[-1]) != labels, terms, 0.0).sum(-1)
+    losses = total / input.shape[-1]
     return reduced(losses if weight is None else losses * weight[target], reduction)
 
 
@@ -158,6 +162,11 @@ def _torch_cosine_embedding(input1: Any, input2: Any, target: Any, margin: float
 
     cosines = (input1 * input2).sum(-1) / unless_overflowed(length(input1) * length(input2))
     return reduced(torch.where(target == 1, 1 - cosines, (cosines - margin).clamp(min=0)), reduction)
+
+
+def _clear_of_the_guard(arguments: Arguments, precision: FloatFormat) -> bool:
+    squares = np.array([np.vecdot(arguments[name], arguments[name]) for name in ("input1", "input2")])
+    return not np.any((squares > 0) & (squares < 10 * _LARGEST_GUARD))
 
 
 def _cosine_embedding_kinks(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
@@ -243,6 +252,7 @@ REFERENCES = {
         ("input1", "input2"),
         along=lambda _: -1,
         near_kink=_cosine_embedding_kinks,
+        in_range=_clear_of_the_guard,
     ),
     "triplet_margin_loss": Reference(
         _triplet,
