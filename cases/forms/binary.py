@@ -199,7 +199,8 @@ def operand_features(case: Case) -> Mapping[str, Any]:
     names = [name for name in arguments if name in case.tensors or name in OPERANDS]
     found: dict[str, Any] = {
         "a Python scalar": any(name not in case.tensors for name in names),
-        "mixed dtypes": len({each.dtype for name, each in case.tensors.items() if name != "condition"}) > 1,
+        "a mix of dtypes": len({each.dtype for name, each in case.tensors.items() if name != "condition"})
+        > 1,
         "a 0-D operand beside an N-D one": len({each.values.ndim == 0 for each in case.tensors.values()}) > 1,
     }
     for name in (each for each in names if each != "condition"):
@@ -213,7 +214,7 @@ def operand_features(case: Case) -> Mapping[str, Any]:
     if "x2" in case.tensors:
         found["dtype of x2"] = case.tensors["x2"].dtype
     if "x2" in arguments:
-        found["equal elements meet"] = bool(np.any(arguments["x1"] == arguments["x2"]))
+        found["a pair of equal elements"] = bool(np.any(arguments["x1"] == arguments["x2"]))
     return found
 
 
