@@ -16,6 +16,7 @@ from opconform.cases.forms.moving import (
     fill_value,
     given_or_not,
     marked,
+    most_copies,
     moving,
     of_one_input,
     spoiled,
@@ -85,7 +86,7 @@ _REPETITIONS = Ways(
     {
         "the last twice": (0, lambda shape: (2,)),
         "none": (0, lambda shape: ()),
-        "many": (0, lambda shape: (min(600, 12_000 // max(math.prod(shape), 1)),)),
+        "many": (0, lambda shape: (most_copies(shape),)),
         "ones": (0, lambda shape: (1,) * max(len(shape), 1)),
         "a new axis": (0, lambda shape: (2, *(1,) * len(shape))),
         "a new axis, and the last": (1, lambda shape: (3, *(1,) * (len(shape) - 1), 2)),

@@ -70,6 +70,11 @@ def too_large(shape: Shape) -> bool:
     return len(shape) > MAX_RANK or math.prod(shape) > _MOST_RESULTS
 
 
+def most_copies(shape: Shape) -> int:
+    """Thousands where they fit: a sum of their gradients that is kept in a half then stops growing."""
+    return min(5000, _MOST_RESULTS // max(math.prod(shape), 1))
+
+
 class Ways:
     """The ways to write an option: for each level, the least rank it needs and its value for a shape."""
 

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import Case
-from opconform.cases.forms.moving import Ways, given_or_not, moving, of_one_input, spoiled, too_large
+from opconform.cases.forms.moving import (
+    Ways,
+    given_or_not,
+    most_copies,
+    moving,
+    of_one_input,
+    spoiled,
+    too_large,
+)
 from opconform.cases.recipe import Draft, Factor, Named, Shape
 
 Options = Mapping[str, Any] | None
@@ -133,7 +141,7 @@ _TARGET = Ways(
     {
         "an axis in front": (0, lambda shape: (2, *shape)),
         "same": (0, lambda shape: shape),
-        "a long axis in front": (0, lambda shape: (min(3000, 12_000 // max(math.prod(shape), 1)), *shape)),
+        "a long axis in front": (0, lambda shape: (most_copies(shape), *shape)),
         "a 1 in front": (0, lambda shape: (1, *shape)),
         "stretched": (1, lambda shape: _stretched(shape, 3)),
         "stretched, two axes in front": (0, lambda shape: (3, 2, *_stretched(shape, 2))),

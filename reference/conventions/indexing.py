@@ -21,6 +21,13 @@ CONVENTIONS = (
     Convention("axis 0 or -1 of a 0-D input", ("repeat",), _axis_of_scalar, {"a vector": AS_IS}, True),
     Convention("axis=()", ("flip",), lambda given, _: given["axis"] == (), {"no axis": AS_IS}, True),
     Convention(
+        "a negative axis",
+        ("permute_dims",),
+        lambda given, _: min(given["axes"], default=0) < 0,
+        {"counts from the end": AS_IS},
+        may_raise=True,
+    ),
+    Convention(
         "one shift for several axes",
         ("roll",),
         lambda given, _: isinstance(given["shift"], int) and np.size(given["axis"]) > 1,

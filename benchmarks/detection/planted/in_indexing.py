@@ -13,7 +13,7 @@ def _overwritten(call, grad):
 
 
 def _summed_in_own_dtype(call, grad):
-    total = torch.zeros_like(grad[0])
+    total = grad.new_zeros(call.x.shape)
     for copy in grad:
         total += copy
     return total
