@@ -124,7 +124,7 @@ class ExtremesDetached(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-class _Stepwise(TorchDispatchMode):
+class _Stepwise(TorchDispatchMode):  # type: ignore[no-untyped-call]
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # spares importing the compiler, which takes seconds
