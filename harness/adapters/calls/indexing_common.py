@@ -85,6 +85,10 @@ def pad_by_axis(function: str, modes: dict[str, str]) -> Row:
     return choose
 
 
+def with_float_value(row: Row) -> Row:
+    return unless(lambda given: float(given.value) != given.value, "documents the value as a float", row)
+
+
 def along_whole_axes(row: Row) -> Row:
     """For take_along_axis and its like, which broadcast an index where torch would cut x short."""
 

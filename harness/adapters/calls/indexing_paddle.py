@@ -9,6 +9,7 @@ from opconform.harness.adapters.calls.indexing_common import (
     joined_along_an_axis,
     subscripts,
     widths_by_axis,
+    with_float_value,
     with_known_classes,
 )
 from opconform.harness.adapters.framework import Given, Row, Unsupported
@@ -69,10 +70,6 @@ def _with_positive_counts(row: Row) -> Row:
     return unless(lambda given: 0 in given.repetitions, "states that a count must be positive", row)
 
 
-def _with_float_value(row: Row) -> Row:
-    return unless(lambda given: float(given.value) != given.value, "documents the value as a float", row)
-
-
 def _flat_widths(given: Given) -> list[int]:
     return [width for pair in widths_by_axis(given) for width in pair]
 
@@ -110,7 +107,7 @@ _CALLS: dict[str, Row] = {
         "states that a count must be positive",
         "paddle.repeat_interleave({x}, {repeats}, axis={axis})",
     ),
-    "pad": _with_float_value(_pad),
+    "pad": with_float_value(_pad),
     "diagonal": "paddle.diagonal({x}, {offset}, {axis1}, {axis2})",
     **{name: f"paddle.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
     "take": _take,
@@ -185,7 +182,7 @@ _FLUID: dict[str, Row] = {
     "flip": lambda given: f"fluid.layers.flip({{x}}, {every_axis(given)})",
     "roll": "fluid.layers.roll({x}, {shift}, dims={axis})",
     "tile": _with_positive_counts(_fluid_tile),
-    "pad": _with_float_value(_fluid_pad),
+    "pad": with_float_value(_fluid_pad),
     **{name: f"fluid.layers.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
     "take": _fluid_take,
     "one_hot": with_known_classes("fluid.one_hot({x}, {num_classes})"),
