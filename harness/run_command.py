@@ -12,6 +12,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
 
 from opconform.harness import config, jobs, runner
 from opconform.harness.errors import UsageError
@@ -20,7 +21,7 @@ from opconform.reports import github
 from opconform.reports.files import write_reports
 from opconform.reports.record import Report
 from opconform.reports.terminal import print_summary
-from opconform.reports.text import counted
+from opconform.reports.text import counted, log_line
 
 
 def publish(report: Report, out: Path) -> None:
@@ -33,6 +34,11 @@ def publish(report: Report, out: Path) -> None:
             print(line)
         if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
             github.append_step_summary(report, Path(summary))
+
+
+def _early_lines(unit: UnitResult) -> list[str]:
+    """A whole framework takes many minutes, and its first faults are found in seconds."""
+    return [log_line(f"  found: {each.call}: {each.summary}") for each in unit.findings if not each.known]
 
 
 @contextlib.contextmanager
@@ -50,6 +56,8 @@ def _progress() -> Iterator[tuple[Callable[[int], None], Callable[[UnitResult], 
         if result.status != "absent":
             print(
                 f"[{done}/{total}] {result.op}: {result.status}, {counted(result.cases, 'case')}",
+                *_early_lines(unit),
+                sep="\n",
                 file=sys.stderr,
             )
 
@@ -62,12 +70,13 @@ def _progress() -> Iterator[tuple[Callable[[int], None], Callable[[UnitResult], 
     with Progress(*columns, console=console, transient=True, auto_refresh=False) as bar:
         task = bar.add_task("loading the target", total=None)
         bar.refresh()
-        yield (
-            lambda op_count: bar.update(task, total=op_count, refresh=True),
-            lambda unit: bar.update(
-                task, advance=1, description=f"{unit.result.op}: {unit.result.status}", refresh=True
-            ),
-        )
+
+        def advance(unit: UnitResult) -> None:
+            for line in _early_lines(unit):
+                console.print(Text(line), no_wrap=True, overflow="ellipsis")
+            bar.update(task, advance=1, description=f"{unit.result.op}: {unit.result.status}", refresh=True)
+
+        yield (lambda op_count: bar.update(task, total=op_count, refresh=True)), advance
 
 
 def _shard(text: str | None) -> tuple[int, int] | None:

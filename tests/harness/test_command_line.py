@@ -137,6 +137,13 @@ def test_a_terminal_gets_a_progress_bar_and_a_log_plain_lines(project):
     assert "[1/1] sum: pass" in log.stderr and "\x1b" not in log.stdout + log.stderr
 
 
+def test_a_finding_is_shown_as_soon_as_its_op_is_done(project):
+    source = "operators = {'sum': lambda x: np.atleast_1d(x.sum()), 'numel': np.size}"
+    lines = project.run(project.target(source), "--dtype", "float64").stderr.splitlines()
+    assert "sum: fail" in lines[0] and "numel: pass" in lines[2]
+    assert lines[1] == "  found: sum(float64[], axis=None): the result has shape [1], not [] (0-D)"
+
+
 def test_cuda_is_used_or_refused_but_never_swapped_for_the_cpu(project):
     result = project.run("--device", "cuda", "--op", "numel")
     assert result.status == (0 if torch.cuda.is_available() else 2)
