@@ -120,7 +120,9 @@ REFERENCES = {
     "softsign": unary(lambda x: x / (1 + np.abs(x)), lambda x: x / (1 + over_a_square(x, 1 + x.abs()).abs())),
     "hardtanh": Reference(_hardtanh, lambda x, min_val, max_val: x.clamp(min_val, max_val), **_PICKS),
     "hardsigmoid": unary(lambda x: np.clip(x + 3, 0, 6) / 6, _hard_gate, kinks=True),
-    "hardswish": unary(lambda x: x * (np.clip(x + 3, 0, 6) / 6), lambda x: x * _hard_gate(x), kinks=True),
+    "hardswish": unary(
+        lambda x: x * (np.clip(x + 3, 0, 6) / 6), lambda x: x * (6 * _hard_gate(x)) / 6, kinks=True
+    ),
     "hardshrink": Reference(_hardshrink, lambda x, lambd: x.masked_fill(x.abs() <= lambd, 0), **_PICKS),
     "softshrink": Reference(_softshrink, lambda x, lambd: x - x.clamp(-lambd, lambd), kinks=True),
     "tanhshrink": unary(_tanhshrink, lambda x: x - x.tanh()),

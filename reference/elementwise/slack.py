@@ -36,4 +36,4 @@ def not_differentiable(x: Any, where: Any) -> Any:
 def over_a_square(x: Any, root: Any) -> Any:
     """x itself, whose gradient is lost where the square of `root` leaves the dtype's range."""
     square = root.detach().square()
-    return gradient_times(x, square * square.reciprocal())
+    return gradient_times(x, 4 / square * square / 4)  # with room for the cotangent

@@ -113,6 +113,11 @@ def _torch_lgamma(x: Any) -> Any:
     return x.lgamma() + rounding_of(size) + rounding_in_slope(x, 4 + x.detach().abs().log1p())
 
 
+def _scaled_exponential(name: str) -> Witness:
+    """Kernels scale by the nearest power of 2, which overflows a little before the result does."""
+    return lambda x: getattr(x, name)() * 1.5 / 1.5
+
+
 def _torch_sinc(x: Any) -> Any:
     angle = math.pi * x.masked_fill(x == 0, 1)
     return (angle.sin() / over_a_square(angle, angle)).masked_fill(x == 0, 1)
@@ -132,8 +137,8 @@ REFERENCES = {
     "sqrt": _real(np.sqrt, "sqrt"),
     "rsqrt": _real(lambda x: 1 / np.sqrt(x), "rsqrt"),
     "reciprocal": _real(np.reciprocal, lambda x: over_a_square(x, x).reciprocal(), exact_inputs=True),
-    "exp": _real(np.exp, "exp"),
-    "exp2": _real(np.exp2, "exp2"),
+    "exp": _real(np.exp, _scaled_exponential("exp")),
+    "exp2": _real(np.exp2, _scaled_exponential("exp2")),
     "expm1": _real(np.expm1, "expm1"),
     "log": _real(np.log, "log"),
     "log2": _real(np.log2, "log2"),
