@@ -41,10 +41,13 @@ from torch._dynamo.backends.common import aot_autograd
 def run_graph(graph, *inputs):
     return graph(*inputs)
 
-rules = torch._decomp.decomposition_table
+def is_traceable(op):  # a graph must keep its views, and these rules write in place
+    writes = op.name() in ("aten::copy_", "aten::constant_pad_nd", "aten::diagonal_scatter")
+    return not (writes or getattr(op, "is_view", False))
+
 decomposing = aot_autograd(
     fw_compiler=lambda graph, examples: make_boxed_func(lambda *inputs: run_graph(graph, *inputs)),
-    decompositions={op: rules[op] for op in rules if not getattr(op, "is_view", False)},  # views stay views
+    decompositions={op: rule for op, rule in torch._decomp.decomposition_table.items() if is_traceable(op)},
 )
 """,
         wrap="torch.compile(call, backend=decomposing, fullgraph=True, dynamic=False)",

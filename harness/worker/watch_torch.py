@@ -58,6 +58,8 @@ class _Compiled(Watch):
             cause = _cause(error)
         if "FailOnRecompileLimitHit" in _kinds(cause):
             raise NotImplementedError("the recompile limit was hit")
+        if "expected to have an entirely functional graph" in str(cause) and "ops.prims." in str(cause):
+            raise NotImplementedError("a decomposition that aliases or writes in place cannot be traced")
         if _kinds(cause) & _GRAPH_BREAKS:
             raise NotImplementedError(f"graph break: {first_line(cause)}")
         raise cause

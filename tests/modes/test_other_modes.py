@@ -81,4 +81,6 @@ def test_paddle(load, environment, mode, planted, note, fallback):
     assert mean.outcomes["value"] == mean.outcomes["gradient"] == "pass" and "inferred shape" in mean.cleared
     assert "in a static graph" in paddle.verdict("prod", (3,)).unsupported
     plain = paddle.verdict("logcumsumexp", (3,))
-    assert fallback in plain.unsupported and plain.judged == (not fallback)
+    assert fallback in plain.unsupported and plain.outcomes["value"] == (
+        "unsupported" if fallback else "pass"
+    )

@@ -101,6 +101,7 @@ FALLING_BACK = """
 
     operators = {
         "softmax": lambda x: x.softmax(-1),
+        "mean": lambda x: torch.nn.functional.pad(x, (0, 1)).sum() / x.numel(),
         "median": lambda x: x.median(),
         "sum": torch.compiler.disable(lambda x: x.sum()),
         "squeeze": lambda x: x.squeeze().reshape(1) if x.is_meta else x.squeeze(),
@@ -112,6 +113,9 @@ def test_decomposed_gradients_and_fallbacks(load):
     decomposed = load(FALLING_BACK, mode="decomposed")
     finding = decomposed.finding(decomposed.trial("softmax", (3,)), "gradient value")
     assert finding.in_eager == "passes"
+
+    padded = decomposed.verdict("mean", (3,))  # the rule for padding writes in place
+    assert padded.outcomes["value"] == padded.outcomes["gradient"] == "pass"
 
     median = decomposed.verdict("median", (3,))
     assert (median.outcomes["value"], median.outcomes["gradient"]) == ("unsupported", "pass")
