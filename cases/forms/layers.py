@@ -36,6 +36,10 @@ def _affine(draft: Draft, shape: Shape, *names: str) -> dict[str, Tensor | None]
     return {name: ordinary(draft, shape) if draft["affine"] in (name, "both") else None for name in names}
 
 
+def _weight_features(case: Case) -> dict[str, bool | int | float | str]:
+    return {"a weight of zero": "weight" in case.tensors and not case.tensors["weight"].values.all()}
+
+
 def _with_every_weight(spoil: Callable[[Case], Case | None], *names: str) -> Callable[[Case], Case | None]:
     def spoil_given(case: Case) -> Case | None:
         shape = case.options.get("normalized_shape", case.first.values.shape[1:2])
@@ -71,6 +75,7 @@ def _over_trailing_axes(affine: Factor, *names: str) -> Form:
         min_rank=1,
         specials=_NO_INFINITY,
         depth=0.6,
+        features=_weight_features,
     )
 
 
@@ -102,6 +107,7 @@ GROUP_NORM = Form(
         **{way: _with_every_weight(spoil, "weight", "bias") for way, spoil in _WRONG_WEIGHTS.items()},
     },
     min_rank=2,
+    features=_weight_features,
     specials=_NO_INFINITY,
     depth=0.35,
 )

@@ -24,9 +24,11 @@ _BATCHES: dict[str, Callable[[Shape], Shape | None]] = {
     "crossed batch": lambda batch: tuple(3 if length == 1 else 1 for length in batch),
     "inner batch axis of 1 in y": lambda batch: (*batch[:-1], 1),
     "inner batch axis of 1 in x": lambda batch: (*batch[:-1], 3),
+    "inner batch axis of 1 in a longer y": lambda batch: (2, *batch[:-1], 1),
+    "inner batch axis of 1 in a longer x": lambda batch: (3,),
 }
 # The last two batch axes of x for those levels, whatever was drawn.
-_INNER_BATCHES = {"inner batch axis of 1 in y": (2, 3), "inner batch axis of 1 in x": (2, 1)}
+_INNER_BATCHES = {name: (2, 1 if name.endswith("x") else 3) for name in _BATCHES if name.startswith("inner")}
 _MOST_PRODUCTS = 400_000
 
 
