@@ -147,7 +147,9 @@ def moving(
     """Unless told otherwise, the first factor is crossed with the edge shapes."""
 
     def described(case: Case) -> dict[str, Any]:
-        return {"significant bits": max(map(_significant_bits, case.tensors.values())), **features(case)}
+        # Fewer bits than the plain values have would only say that an input is small.
+        bits = max(_PERIOD.bit_length(), *map(_significant_bits, case.tensors.values()))
+        return {"significant bits": bits, **features(case)}
 
     usual: dict[str, Any] = {
         "edges": tuple(factor.name for factor in factors[:1]),
