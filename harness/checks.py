@@ -157,7 +157,7 @@ def _raised(target: Target, error: dict[str, Any], shape: tuple[int, ...] | None
         "a gradient" if shape is None else f"a result of shape {shape_text(shape)}",
         gist,
         error_text(error),
-        message=_PARTICULARS.sub("#", gist),
+        message=_PARTICULARS.sub("#", target.gist(error, whole=True))[:200],
         backward=backward,
     )
 

@@ -264,12 +264,16 @@ class Target:
             }
         return request
 
-    def gist(self, error: dict[str, Any]) -> str:
-        """An error in one short line."""
+    def gist(self, error: dict[str, Any], whole: bool = False) -> str:
+        """An error in one line, a short one unless `whole`."""
         pattern = self.framework.message
         match = re.search(pattern, error["message"], re.DOTALL) if pattern else None
         text = " ".join((match.group(1) if match else error["message"]).split())
-        return f"{error['type']}: {text[:157] + '...' if len(text) > 160 else text}".removesuffix(": ")
+        return (
+            f"{error['type']}: {text[:157] + '...' if len(text) > 160 and not whole else text}".removesuffix(
+                ": "
+            )
+        )
 
     def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
         inputs = {}

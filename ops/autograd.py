@@ -80,7 +80,11 @@ def apply_several(
         result_dtype if operator.structural else widened(result_dtype),
         result_dtype,
     )
-    if operator.backward is None:
+    # Where no gradient is recorded the compiler inlines `forward`, and miscounts its parameters.
+    inlined = torch.compiler.is_compiling() and not (
+        torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs.values())
+    )
+    if operator.backward is None or inlined:
         return _outputs(call, [x if x is None else x.detach() for x in inputs.values()])
     outputs: tuple[Tensor, ...] = _Checked.apply(call, *inputs.values())  # type: ignore[no-untyped-call]
     return outputs

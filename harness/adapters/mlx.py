@@ -57,11 +57,10 @@ _CALLS: dict[str, Row] = {
 }
 
 # Its arrays belong to no device: ops run on the default one. Without a dtype, float64 is narrowed.
+# Parts of nn are compiled, which is slow on the CPU. That stays on: it is what users run, and has faults.
 _SETUP = """\
 import mlx.core as mx
 import mlx.nn as nn
-
-mx.disable_compile()  # some of nn would call the C++ compiler for each dtype, rank and layout
 
 def array(values, dtype, device):
     mx.set_default_device(mx.cpu if device == "cpu" else mx.gpu)

@@ -50,7 +50,9 @@ _CALLS_2: dict[str, Row] = {
     **{name: _up_to_rank_4(f"paddle.{name}({_REDUCE})") for name in ("amin", "amax", "logsumexp")},
     **{name: _biased_or_not(name) for name in ("var", "std")},
     "median": one_axis(f"paddle.median({_REDUCE})"),
-    "quantile": _quantile(),
+    "quantile": unless(
+        lambda given: given.input_dtype == "float32", "documented to give float64", _quantile()
+    ),
     **{name: f"paddle.{name}({_REDUCE}, dtype={{dtype}})" for name in ("argmin", "argmax")},
     **{name: f"{_F}{name}({{x}}, axis={{axis}})" for name in ("softmax", "log_softmax")},
     **{name: f"paddle.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "logcumsumexp", "squeeze")},
