@@ -149,7 +149,7 @@ def _soft_gradients(
 
 _SOFT = rowwise_loss(
     "soft_cross_entropy",
-    lambda *shapes: _terms_shape(*shapes, soft=True),
+    lambda input, target, weight: _terms_shape(input, target, weight, soft=True),
     _soft_terms,
     _soft_gradients,
     optional=("weight",),

@@ -83,7 +83,7 @@ def _distributions(draft: Draft, axis: int) -> Array:
 _TARGETS = Factor("targets", ("dense", "with zeros", "one-hot"), weights={"dense": 2})
 
 
-def _build_kl_div(draft: Draft) -> Case | None:
+def _build_kl_div(draft: Draft) -> Case:
     shares = _distributions(draft, -1)
     if draft["log_target"]:
         target = draft.tensor(np.log(np.maximum(shares, 1e-30)), simple=(0, -1))

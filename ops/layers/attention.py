@@ -51,7 +51,8 @@ def _shared(x: Tensor, query: Tensor, grouped: bool) -> Tensor:
 
 def _unshared(gradient: Tensor, x: Tensor, grouped: bool) -> Tensor:
     if grouped and gradient.shape[-3] != x.shape[-3]:
-        gradient = gradient.unflatten(-3, (x.shape[-3], gradient.shape[-3] // x.shape[-3])).sum(-3)
+        groups = (x.shape[-3], gradient.shape[-3] // x.shape[-3])
+        gradient = gradient.reshape(*gradient.shape[:-3], *groups, *gradient.shape[-2:]).sum(-3)
     return unbroadcast(gradient, x.shape)
 
 

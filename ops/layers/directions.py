@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import torch
 from torch import Tensor
 
 from opconform.ops import arguments
@@ -29,7 +28,8 @@ def _cosine_shape(x1: Shape, x2: Shape, *, axes: Axes, eps: float) -> Shape:
 
 
 def _cosine(x1: Tensor, x2: Tensor, *, axes: Axes, eps: float) -> Tensor:
-    left, right = [_unit(fold(x, axes), eps) for x in torch.broadcast_tensors(x1, x2)]
+    shape = broadcast_shape(tuple(x1.shape), tuple(x2.shape))
+    left, right = [_unit(fold(x.expand(shape), axes), eps) for x in (x1, x2)]
     return (left * right).sum(-1)
 
 

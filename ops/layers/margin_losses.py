@@ -1,5 +1,6 @@
 """Hinge losses with one term per row."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -99,10 +100,11 @@ def _triplet_shape(*shapes: Shape) -> Shape:
 
 
 def _triplet_sides(
-    anchor: Tensor, positive: Tensor, negative: Tensor, p: float, eps: float, swap: bool
+    inputs: Sequence[Tensor], p: float, eps: float, swap: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The vectors to the positive and to the negative, and where the latter starts from the positive."""
-    anchor, positive, negative = torch.broadcast_tensors(anchor, positive, negative)
+    shape = broadcast_shape(*[tuple(x.shape) for x in inputs])
+    anchor, positive, negative = [x.expand(shape) for x in inputs]
     near, far = anchor - positive + eps, anchor - negative + eps
     if not swap:
         return near, far, far.new_zeros((), dtype=torch.bool)
@@ -112,12 +114,12 @@ def _triplet_sides(
 
 
 def _triplet(*inputs: Tensor, margin: float, p: float, **options: Any) -> Tensor:
-    near, far, _ = _triplet_sides(*inputs, p=p, **options)
+    near, far, _ = _triplet_sides(inputs, p, **options)
     return (margin + (norm(near, p) - norm(far, p))).clamp_min(0).squeeze(-1)
 
 
 def _triplet_gradients(grad: Tensor, *inputs: Tensor, margin: float, p: float, **options: Any) -> Gradients:
-    near, far, swapped = _triplet_sides(*inputs, p=p, **options)
+    near, far, swapped = _triplet_sides(inputs, p, **options)
     near_length, far_length = norm(near, p), norm(far, p)
     grad = torch.where(margin + (near_length - far_length) >= 0, grad, 0)
     pull, push = grad * norm_slope(near, near_length, p), grad * norm_slope(far, far_length, p)

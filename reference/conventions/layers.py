@@ -50,7 +50,9 @@ def _has_clamped_norm(arguments: Arguments, dtype: str) -> bool:
 
 
 def _of_empty_matrix(ord: object) -> Applies:
-    return lambda given, _: given["ord"] == ord and 0 in given["x"].shape[-2:]
+    """Where there is no column, no row or no singular value to take the largest or the sum of."""
+    axes = (-1,) if ord == 1 else (-2,) if ord == np.inf else (-2, -1)
+    return lambda given, _: given["ord"] == ord and any(given["x"].shape[axis] == 0 for axis in axes)
 
 
 def _refusable(topic: str, ops: tuple[str, ...], applies: Applies, outcome: str) -> Convention:

@@ -152,7 +152,8 @@ def _cosine_similarity(
 
 
 def _torch_cosine_similarity(x1: Any, x2: Any, axis: int, eps: float, clamps: str = "each") -> Any:
-    left, right = (_rows(x, axis) for x in torch.broadcast_tensors(x1, x2))
+    shape = np.broadcast_shapes(x1.shape, x2.shape)
+    left, right = (_rows(x.expand(shape), axis) for x in (x1, x2))
     first, second, eps = _torch_norm_at_zero(left), _torch_norm_at_zero(right), as_passed(eps)
     divisor = (
         first.clamp(min=eps) * second.clamp(min=eps) if clamps == "each" else (first * second).clamp(min=eps)

@@ -111,7 +111,7 @@ def _jax_attention(given: Given) -> str:
     )
 
 
-_JAX = _like_numpy("jnp", ", precision='highest'") | {
+_JAX: dict[str, Row] = _like_numpy("jnp", ", precision='highest'") | {
     "glu": "jax.nn.glu({input}, axis={axis})",
     _ATTENTION: _jax_attention,
 }
