@@ -83,3 +83,8 @@ def test_the_import_rules_catch_a_breach(root, tmp_path):
         1,
         "reference/cheat.py:2: reference/ may not import opconform.ops\n",
     )
+
+
+def test_the_list_of_ops_in_the_docs_is_the_catalogues(root):
+    printed = subprocess.check_output([sys.executable, root / "scripts/list_ops.py"], text=True)
+    assert (root / "docs/catalogue.md").read_text() == printed
