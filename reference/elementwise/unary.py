@@ -118,6 +118,11 @@ def _scaled_exponential(name: str) -> Witness:
     return lambda x: getattr(x, name)() * 1.5 / 1.5
 
 
+def _torch_erf(x: Any) -> Any:
+    """Autodiff of a polynomial fit gives the slope an absolute error."""
+    return x.erf() + rounding_in_slope(x, torch.full_like(x, 4))
+
+
 def _torch_sinc(x: Any) -> Any:
     angle = math.pi * x.masked_fill(x == 0, 1)
     return (angle.sin() / over_a_square(angle, angle)).masked_fill(x == 0, 1)
@@ -156,7 +161,7 @@ REFERENCES = {
     "asinh": _through_zero(np.arcsinh, lambda x: over_a_square(x, 1 + x.abs()).asinh()),
     "acosh": _real(np.arccosh, lambda x: over_a_square(x, x).acosh()),
     "atanh": _through_zero(np.arctanh, lambda x: x.atanh()),
-    "erf": _through_zero(special.erf, lambda x: x.erf()),
+    "erf": _through_zero(special.erf, _torch_erf),
     "erfc": _real(special.erfc, "erfc"),
     "erfinv": _through_zero(special.erfinv, lambda x: x.erfinv()),
     "lgamma": _real(special.lgamma, _torch_lgamma),
