@@ -25,10 +25,10 @@ def is_caught(fault, findings):
     return not reported.isdisjoint(fault.checks.split())
 
 
-def run_round(faults, seed, jobs):
+def run_round(faults, seed, flags):
     """The findings by fault name, and what the run said if it could not do its job."""
     with tempfile.TemporaryDirectory() as folder:
-        options = ["--seed", str(seed), "--out", folder, *(["--jobs", str(jobs)] if jobs else [])]
+        options = ["--seed", str(seed), "--out", folder, *flags]
         done = subprocess.run(
             [sys.executable, "-m", "opconform", "run", str(_TARGET), *options],
             env=os.environ | {"PLANTED_FAULTS": " ".join(fault.name for fault in faults)},

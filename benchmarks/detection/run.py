@@ -18,10 +18,13 @@ def parse_arguments():
         "--only", metavar="GLOB", action="append", help="a name (op/flaw) or a kind; repeatable"
     )
     parser.add_argument("--jobs", type=int, help="passed to opconform")
+    parser.add_argument("--examples", type=int, help="passed to opconform; 0 leaves the cases of every seed")
     parser.add_argument("--json", type=Path, metavar="FILE", help="write every verdict and finding")
     parser.add_argument("--verbose", action="store_true", help="list each fault with its findings")
     parser.add_argument("--no-opinfo", action="store_true", help="score opconform alone")
     arguments = parser.parse_args()
+    passed = {"--jobs": arguments.jobs, "--examples": arguments.examples}
+    arguments.flags = [f"{flag}={value}" for flag, value in passed.items() if value is not None]
     arguments.faults = [
         fault
         for fault in FAULTS
@@ -50,7 +53,7 @@ def run_seed(seed, arguments):
     """The findings by fault name, and whether every run did its job."""
     faults, found, is_complete = arguments.faults, {}, True
     for group in rounds(faults):
-        findings, trouble = run_round(group, seed, arguments.jobs)
+        findings, trouble = run_round(group, seed, arguments.flags)
         found |= findings
         if trouble:
             is_complete = False
