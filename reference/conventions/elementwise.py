@@ -61,14 +61,17 @@ def _beside(scalar: str, array: str) -> Applies:
     return applies
 
 
-def _of_integers(name: str, ops: tuple[str, ...]) -> Convention:
+def _of_integers(name: str, ops: tuple[str, ...], with_scalar: bool = False) -> Convention:
     def applies(arguments: Arguments, dtype: str) -> bool:
-        return set(operand_dtypes(arguments)) == {name} and not has_float_scalar(arguments)
+        has_scalar = any(isinstance(arguments.get(each), int) for each in OPERANDS)
+        is_integral = set(operand_dtypes(arguments)) == {name} and not has_float_scalar(arguments)
+        return is_integral and has_scalar == with_scalar
 
     outcomes = _dtypes("float64", "float32")
     if ops == ("divide",):  # as in C, and in Paddle before 3
         outcomes[f"{name}, which drops fractions"] = Outcome(dtype=name)
-    return Convention(f"result dtype for {name}", ops, applies, outcomes, may_raise=True)
+    topic = f"result dtype for {name}" + " with a Python int" * with_scalar
+    return Convention(topic, ops, applies, outcomes, may_raise=True)
 
 
 def _of_dtype(name: str, applies: Callable[[Arguments], bool]) -> Applies:
@@ -118,6 +121,7 @@ CONVENTIONS = (
         may_raise=True,
     ),
     *(_of_integers(name, ops) for name in ("int64", "int32") for ops in (_REAL_VALUED, ("divide",))),
+    *(_of_integers(name, ("divide",), with_scalar=True) for name in ("int64", "int32")),
     Convention(
         "error near 0",
         _THROUGH_ZERO,

@@ -114,8 +114,8 @@ def _torch_lgamma(x: Any) -> Any:
 
 
 def _scaled_exponential(name: str) -> Witness:
-    """Kernels scale by the nearest power of 2, which overflows a little before the result does."""
-    return lambda x: getattr(x, name)() * 1.5 / 1.5
+    """Kernels may overflow about one power of 2 before the result does, as with a cut at 88."""
+    return lambda x: getattr(x, name)() * 2.125 / 2.125
 
 
 def _torch_erf(x: Any) -> Any:
