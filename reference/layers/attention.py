@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.dtypes import Array
+from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.layers.parts import as_passed, blur, is_rounding, require, with_gradient
 from opconform.reference.lazy import torch
-from opconform.reference.record import Reference
+from opconform.reference.record import Arguments, Reference
 
 _NEGLIGIBLE = -64.0  # a kernel may clamp its exponents here, where a weight is 1e-28 of the largest
 
@@ -92,8 +92,22 @@ def _torch_attention(
     return torch.where(left, result, 0.0 if no_key_left == "zeros" else math.nan)
 
 
+def _in_range(arguments: Arguments, precision: FloatFormat) -> bool:
+    """Not if the logsumexp rounds away its logarithm, or the gradient of the weights may overflow."""
+    query, key, value = (np.abs(np.nan_to_num(arguments[name])) for name in ("query", "key", "value"))
+    score = query.sum(-1).max(initial=0) * key.max(initial=0) * _factor(query, arguments["scale"])
+    return bool(
+        score * precision.accumulator_eps < 1 and 2 * value.sum(-1).max(initial=0) < precision.largest
+    )
+
+
 REFERENCES = {
     "scaled_dot_product_attention": Reference(
-        _attention, _torch_attention, ("query", "key", "value"), along=lambda _: -1, masks=True
+        _attention,
+        _torch_attention,
+        ("query", "key", "value"),
+        along=lambda _: -1,
+        masks=True,
+        in_range=_in_range,
     )
 }

@@ -7,12 +7,14 @@ import numpy as np
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.layers.parts import (
     as_passed,
+    blur,
     is_rounding,
     p_norm,
     p_norm_kinks,
     require,
     torch_p_norm,
     unless_overflowed,
+    with_gradient,
     within_rounding,
 )
 from opconform.reference.lazy import torch
@@ -32,10 +34,10 @@ def _huber(input: Array, target: Array, reduction: str = "mean", delta: float = 
 def _torch_huber(input: Any, target: Any, reduction: str, delta: float) -> Any:
     gap = input - target
     inside = gap.abs() < delta
-    return reduced(
-        torch.where(inside, torch.where(inside, gap, 0.0) ** 2 / 2, delta * (gap.abs() - delta / 2)),
-        reduction,
-    )
+    losses = torch.where(inside, torch.where(inside, gap, 0.0) ** 2 / 2, delta * (gap.abs() - delta / 2))
+    if is_rounding():  # written with a minimum, the backward pass adds delta and takes it off again
+        losses = losses + with_gradient(blur(torch.full_like(gap, delta)), torch.where(inside, gap, 0.0))
+    return reduced(losses, reduction)
 
 
 def _smooth_l1(input: Array, target: Array, reduction: str = "mean", beta: float = 1.0) -> Any:
