@@ -37,7 +37,7 @@ def _outer(x1: Array, x2: Array) -> Any:
 
 
 def _vecdot(x1: Array, x2: Array, axis: int = -1) -> Any:
-    return np.linalg.vecdot(x1, x2, axis=axis)
+    return np.vecdot(np.moveaxis(x1, axis, -1), np.moveaxis(x2, axis, -1))
 
 
 def _torch_vecdot(x1: Any, x2: Any, axis: int) -> Any:
