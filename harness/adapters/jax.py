@@ -47,5 +47,6 @@ def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
     modes=JAX_MODES,
+    no_kernel=r"^The precision '\w+' is not supported by dot_general on ",
     calls=_CALLS,
 )

@@ -55,7 +55,7 @@ BAD_TYPES = {
     "cumsum: axis must be an integer, got None": lambda: ops.cumsum(X, None),
     "softmax: needs a floating-point input, got torch.int64": lambda: ops.softmax(LABELS),
     "mse_loss: target must be a torch.Tensor, got NoneType": lambda: ops.mse_loss(X, None),
-    "cross_entropy: target must hold int64 indices, got torch.float32": lambda: ops.cross_entropy(X, X),
+    "cross_entropy: target must hold int64 indices, got torch.float32": lambda: ops.cross_entropy(X, X[:, 0]),
 }
 
 
