@@ -133,7 +133,9 @@ class Oracle:
                 subgradients.sum_to(np.max(np.abs(nearby), 0), x.shape).ravel(),
                 nearby[0].size / x.size,
             )
-            summing = np.where(high > low, terms / 2 * self._precision.accumulator_eps * sizes, 0)
+            # Each term is rounded, and so is each partial sum.
+            share = self._precision.eps + terms / 2 * self._precision.accumulator_eps
+            summing = np.where(high > low, share * sizes, 0)
             floor = last_place(np.maximum(-low, high), self._precision) + summing + (high - low) / 2
             grade = self._compare(name, graded, (low + high) / 2, floor, slack=(high - low))
         if grade.status == "unjudged" and self._reference.conserves:

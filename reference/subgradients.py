@@ -71,7 +71,11 @@ def points_nearby(inputs: dict[str, Array], eps: float) -> list[dict[str, Array]
     scattered = [{name: random.uniform(-1, 1, x.shape) for name, x in inputs.items()} for _ in range(2)]
     reach = {name: 4 * eps * np.maximum(np.abs(x), eps) for name, x in inputs.items()}
     return [
-        {name: np.asarray(x + sign * move[name] * reach[name]) for name, x in inputs.items()}
+        # An input that stays keeps the sign of its zeros.
+        {
+            name: np.where(move[name] == 0, x, x + sign * move[name] * reach[name])
+            for name, x in inputs.items()
+        }
         for move in (*moves, *scattered)
         for sign in (1, -1)
     ]
