@@ -172,8 +172,17 @@ class Evidence:
             left = (others & self._mask(term)).sum()
             equals = [each for each in (term, *candidates) if (others & self._mask(each)).sum() <= left]
             chosen[index] = max(equals, key=_weight)
+        common = _common_terms(failing, self._levels)
+        chosen = [self._positive(term, common) for term in chosen]
         order = list(failing[0].features)
         return sorted(chosen, key=lambda term: order.index(term.feature))
+
+    def _positive(self, term: Term, common: Sequence[Term]) -> Term:
+        """keepdims=True rather than keepdims != False, where the two say the same."""
+        if term.relation != "!=":
+            return term
+        same = (each for each in common if (each.feature, each.relation) == (term.feature, "=="))
+        return next((each for each in same if (self._mask(each) == self._mask(term)).all()), term)
 
     def _narrowest(self, failing: Sequence[Trial]) -> list[Term]:
         """For failures too few to prove any term: a guess, since "always" would excuse too much."""

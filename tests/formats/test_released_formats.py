@@ -12,9 +12,21 @@ from opconform.reports.files import read_report
 HERE = Path(__file__).parent
 
 
+def without_newer_fields(opened, stored):
+    if isinstance(stored, dict):
+        return {key: without_newer_fields(opened[key], value) for key, value in stored.items()}
+    if isinstance(stored, list):
+        return [without_newer_fields(*pair) for pair in zip(opened, stored, strict=True)]
+    return opened
+
+
 def test_format_1_opens_whole():
     for name, read in (("report-1.json", read_report), ("baseline-1.json", baseline.read)):
-        assert json.loads(msgspec.json.encode(read(HERE / name))) == json.loads((HERE / name).read_text())
+        stored, opened = (
+            json.loads((HERE / name).read_text()),
+            json.loads(msgspec.json.encode(read(HERE / name))),
+        )
+        assert without_newer_fields(opened, stored) == stored
 
 
 def test_a_format_1_baseline_still_gates_and_its_report_still_replays(project):

@@ -116,3 +116,8 @@ def test_subgradients_at_a_kink(of_input, of_target, status):
 def test_std_has_no_gradient_at_a_constant_whose_mean_rounds():
     judge = oracle("std", [-1.8007987987416811e-09] * 7, dtype="float64")
     assert gradient_status(judge, x=[NAN] * 7) == "unjudged"
+
+
+def test_either_slope_passes_at_a_kink_beside_a_negative_zero():
+    judge = oracle("copysign", [0.0], [-0.0])
+    assert [gradient_status(judge, x1=[slope]) for slope in (-1, 1, 2)] == ["pass", "pass", "fail"]
