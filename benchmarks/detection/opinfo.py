@@ -14,8 +14,10 @@ from planted.proof import Crash, fresh, surviving_crashes
 from torch.testing._internal.common_methods_invocations import op_db
 
 from opconform import ops
+from opconform.cases.families import core
 
 _OUR_NAMES = {"dim": "axis", "keepdim": "keepdims"}
+_TRANSLATED = {op.name for op in core.OPS}  # elsewhere samples would be lost in translation, unfairly
 _OTHER_OPS = ("binary", "with_dtype")  # variants such as max(x, y)
 
 
@@ -127,7 +129,7 @@ def score(faults):
     verdicts = {}
     with surviving_crashes(), warnings.catch_warnings(action="ignore"):
         for fault in faults:
-            if tests := _tests(fault.op):
+            if fault.op in _TRANSLATED and (tests := _tests(fault.op)):
                 faulty = fault.plant()
                 catches = (
                     name for name, test in tests if _rejects(test, faulty) and not _rejects(test, fault.sound)

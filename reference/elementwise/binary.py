@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.dtypes import Array
+from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.elementwise.promotion import (
     OPERANDS,
     boolean,
@@ -24,6 +24,7 @@ from opconform.reference.elementwise.slack import (
 from opconform.reference.elementwise.unary import Witness
 from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments, Reference
+from opconform.reference.subgradients import sum_to
 
 _ISCLOSE_MARGIN = 2.0**-5  # a few roundings of the coarsest dtype
 
@@ -59,6 +60,14 @@ def _torch_floor_divide(x: Any, y: Any) -> Any:
     if not x.is_floating_point():
         return x.floor_divide(y)
     return torch.where(x.fmod(y) == 0, x / y, (x / y).floor())
+
+
+def _at_a_jump(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
+    """A remainder has no derivative by a divisor that goes into the dividend a whole number of times."""
+    x, y = arguments["x1"], arguments["x2"]
+    if not isinstance(y, np.ndarray):
+        return {}
+    return {"x2": sum_to(np.asarray((np.fmod(x, y) == 0) & (x != 0)), y.shape) > 0}
 
 
 def _torch_pow(x: Any, y: Any) -> Any:
@@ -174,8 +183,8 @@ REFERENCES = {
     "multiply": _binary(np.multiply, "mul"),
     "divide": _real(np.divide, lambda x, y: x / over_a_square(y, y), exact_inputs=True),
     "floor_divide": _binary(np.floor_divide, _torch_floor_divide, differentiable=(), exact_inputs=True),
-    "remainder": _binary(np.remainder, "remainder", kinks=True, exact_inputs=True),
-    "fmod": _binary(np.fmod, "fmod", kinks=True, exact_inputs=True),
+    "remainder": _binary(np.remainder, "remainder", kinks=True, exact_inputs=True, near_kink=_at_a_jump),
+    "fmod": _binary(np.fmod, "fmod", kinks=True, exact_inputs=True, near_kink=_at_a_jump),
     "pow": _binary(np.power, _torch_pow, exact_inputs=True),
     "maximum": _picking(np.maximum, "maximum"),
     "minimum": _picking(np.minimum, "minimum"),

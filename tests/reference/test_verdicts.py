@@ -121,3 +121,8 @@ def test_std_has_no_gradient_at_a_constant_whose_mean_rounds():
 def test_either_slope_passes_at_a_kink_beside_a_negative_zero():
     judge = oracle("copysign", [0.0], [-0.0])
     assert [gradient_status(judge, x1=[slope]) for slope in (-1, 1, 2)] == ["pass", "pass", "fail"]
+
+
+def test_a_remainder_has_no_slope_to_get_wrong_at_its_jump():
+    assert gradient_status(oracle("remainder", [1.0], [-0.25]), x2=[3]) == "unjudged"
+    assert gradient_status(oracle("remainder", [1.1], [-0.25]), x2=[3]) == "fail"

@@ -65,12 +65,12 @@ def of_kind(kind, *faults):
 
 
 class Call:
-    """One call of an op. Its arguments are attributes, and `x` is the first whatever its name."""
+    """One call of an op. Its arguments are attributes, and `x` is the first tensor whatever its name."""
 
     def __init__(self, op, arguments, memory):
         self.op, self.arguments, self.memory = op, arguments, memory
         vars(self).update(arguments)
-        self.x = next(each for each in arguments.values() if not isinstance(each, int | float))
+        self.x = next(each for each in arguments.values() if not isinstance(each, int | float | complex))
         self.shape, self.rank, self.size = self.x.shape, self.x.ndim, self.x.numel()
         self.is_float = self.x.is_floating_point()
         self.result = None  # the sound op's
