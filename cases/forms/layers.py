@@ -40,6 +40,11 @@ def _weight_features(case: Case) -> dict[str, bool | int | float | str]:
     return {"a weight of zero": "weight" in case.tensors and not case.tensors["weight"].values.all()}
 
 
+def _trailing_features(case: Case) -> dict[str, bool | int | float | str]:
+    batched = case.first.values.ndim > len(case.options["normalized_shape"])
+    return _weight_features(case) | {"a batch axis": batched}
+
+
 def _with_every_weight(spoil: Callable[[Case], Case | None], *names: str) -> Callable[[Case], Case | None]:
     def spoil_given(case: Case) -> Case | None:
         shape = case.options.get("normalized_shape", case.first.values.shape[1:2])
@@ -75,7 +80,7 @@ def _over_trailing_axes(affine: Factor, *names: str) -> Form:
         min_rank=1,
         specials=_NO_INFINITY,
         depth=0.6,
-        features=_weight_features,
+        features=_trailing_features,
     )
 
 

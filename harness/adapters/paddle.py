@@ -132,7 +132,7 @@ def vjp(function, inputs, cotangents):
         return [None] * len(leaves)
     return paddle.grad([output], leaves, cotangents, allow_unused=True)
 """,
-    no_kernel=r"The kernel with key \(.*\) of kernel `\w+` is not registered",
+    no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
     modes=PADDLE_MODES,
     groups=PADDLE_GROUPS,

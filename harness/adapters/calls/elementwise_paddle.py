@@ -39,15 +39,6 @@ def _without_scalars(calls: dict[str, Row]) -> dict[str, Row]:
     return only_if(lambda given: not scalars(given), "no Python scalars", calls)
 
 
-def _not_empty(calls: dict[str, Row]) -> dict[str, Row]:
-    """Otherwise one missing feature would be a finding of every op."""
-
-    def has_elements(given: Given) -> bool:
-        return all(getattr(given, name).size for name in given.dtypes)
-
-    return only_if(has_elements, "no 0-size tensors before Paddle 3", calls)
-
-
 def _of_one_shape(calls: dict[str, Row]) -> dict[str, Row]:
     return only_if(lambda given: given.x1.shape == given.x2.shape, "documented for one shape only", calls)
 
@@ -102,7 +93,7 @@ _IN_2: dict[str, Row] = {
     **_without_scalars(_of_one_shape({"atan2": _SINCE_2["atan2"]})),
 }
 _PADDLE_2 = documented_for(
-    _not_empty(_of_one_dtype(_IN_2)),
+    _of_one_dtype(_IN_2),
     {
         WIDE_FLOATS: f"erf nan_to_num {_ACTIVATIONS}",
         (*WIDE_FLOATS, "float16"): "square sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh "
@@ -189,7 +180,7 @@ _FLUID_BINARY = only_if(
     _FLUID_ARITHMETIC | rows(_LAYERS + "$({x1}, {x2})", _COMPARISONS),
 ) | _of_one_shape(rows(_LAYERS + "$({x1}, {x2})", LOGICAL))
 _PADDLE_1 = documented_for(
-    _FLUID_UNARY | _not_empty(_of_one_dtype(_without_scalars(_FLUID_BINARY))),
+    _FLUID_UNARY | _of_one_dtype(_without_scalars(_FLUID_BINARY)),
     {
         WIDE_FLOATS: " ".join(op for op in _FLUID_UNARY if op != "logical_not"),
         WIDE_NUMBERS: " ".join([*_FLUID_ARITHMETIC, COMPARISONS]),

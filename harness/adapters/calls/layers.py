@@ -4,6 +4,7 @@ Where a framework wants another order of axes, for a weight or for the heads, it
 """
 
 from opconform.harness.adapters.calls import layers_paddle
+from opconform.harness.adapters.calls.layers_common import affine_or_plain, holding, is_affine
 from opconform.harness.adapters.framework import Given, Row, Unsupported, lacks
 from opconform.harness.adapters.paddle_limits import unless
 
@@ -111,7 +112,17 @@ def _jax_attention(given: Given) -> str:
     )
 
 
+def _normalized_axes(given: Given) -> tuple[int, ...]:
+    if given.normalized_shape != given.input.shape[-len(given.normalized_shape) :]:
+        raise lacks("normalized_shape")
+    return tuple(range(-len(given.normalized_shape), 0))
+
+
 _JAX: dict[str, Row] = _like_numpy("jnp", ", precision='highest'") | {
+    # Its default algorithm is documented to cancel.
+    "layer_norm": lambda given: (
+        f"jax.nn.standardize({{input}}, axis={_normalized_axes(given)}, epsilon={{eps}}, algorithm='stable')"
+    ),
     "glu": "jax.nn.glu({input}, axis={axis})",
     _ATTENTION: _jax_attention,
 }
@@ -161,7 +172,26 @@ def _mlx_soft_cross_entropy(given: Given) -> str:
     )
 
 
+def _mlx_group_norm(given: Given) -> str:
+    """Its channels come last."""
+    affine = is_affine(given)
+    layer = f"nn.GroupNorm({{num_groups}}, {{input}}.shape[1], {{eps}}, {affine}, pytorch_compatible=True)"
+    weights = ".update(dict(weight={weight}, bias={bias}))" * affine
+    return f"{layer}{weights}({{input}}.moveaxis(1, -1)).moveaxis(-1, 1)"
+
+
+def _mlx_linear(given: Given) -> str:
+    if given.weight.ndim != 2 or not given.weight.shape[1]:
+        raise Unsupported("documented for a 2-D weight and at least one input feature")
+    outputs, inputs = given.weight.shape
+    if given.bias is None:
+        return f"nn.Linear({inputs}, {outputs}, bias=False).update(dict(weight={{weight}}))({{input}})"
+    return f"nn.Linear({inputs}, {outputs}).update(dict(weight={{weight}}, bias={{bias}}))({{input}})"
+
+
 _MLX: dict[str, Row] = {
+    "group_norm": _mlx_group_norm,
+    "linear": _mlx_linear,
     "layer_norm": _last_axis_only("mx.fast.layer_norm({input}, {weight}, {bias}, {eps})"),
     "rms_norm": _last_axis_only("mx.fast.rms_norm({input}, {weight}, {eps})"),
     _ATTENTION: _mlx_attention,
@@ -188,18 +218,16 @@ _MLX: dict[str, Row] = {
 }
 
 
-def _tinygrad_layer_norm(given: Given) -> str:
-    if given.normalized_shape != given.input.shape[-len(given.normalized_shape) :]:
-        raise lacks("normalized_shape")
-    return f"{{input}}.layernorm(axis={tuple(range(-len(given.normalized_shape), 0))}, eps={{eps}})"
-
-
 _TINYGRAD: dict[str, Row] = {
-    "layer_norm": _tinygrad_layer_norm,
-    "rms_norm": _last_axis_only(
-        "nn.RMSNorm({input}.shape[-1], eps={eps}, elementwise_affine=False)({input})"
+    "layer_norm": affine_or_plain(
+        lambda given: f"{{input}}.layernorm(axis={_normalized_axes(given)}, eps={{eps}})",
+        "nn.LayerNorm({normalized_shape}, eps={eps})",
     ),
-    "group_norm": "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps}, affine=False)({input})",
+    "rms_norm": _last_axis_only(holding("nn.RMSNorm({input}.shape[-1], eps={eps})", "weight={weight}")),
+    "group_norm": affine_or_plain(
+        "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps}, affine=False)({input})",
+        "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps})",
+    ),
     "linear": unless(
         lambda given: given.weight.ndim == 1,
         "a 1-D weight scales each feature",

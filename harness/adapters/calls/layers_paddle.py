@@ -1,10 +1,12 @@
 """Layers, linear algebra and the later losses in Paddle's calls, within its documented limits."""
 
+from opconform.harness.adapters.calls.layers_common import holding
 from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS, batched, unless, with_dtypes
 
 _F = "paddle.nn.functional."
 _SAME_SHAPE = "documented for operands of one shape"
+_BOTH_WEIGHTS = "weight={weight}, bias={bias}"
 
 
 def _same_shapes(row: Row) -> Row:
@@ -13,6 +15,10 @@ def _same_shapes(row: Row) -> Row:
 
 def _small_eps(row: Row) -> Row:
     return unless(lambda given: given.eps > 0.001, "takes an epsilon of at most 0.001", row)
+
+
+def _with_matrix(row: Row) -> Row:
+    return unless(lambda given: given.weight.ndim == 1, "documented for a 2-D weight", row)
 
 
 def _layer_norm(given: Given) -> str:
@@ -86,11 +92,12 @@ def _smooth_l1(given: Given) -> str:
 
 _CALLS_2: dict[str, Row] = {
     "layer_norm": _small_eps(_layer_norm),
-    "linear": unless(
-        lambda given: given.weight.ndim == 1,
-        "documented for a 2-D weight",
-        _F + "linear({input}, {weight}.T, {bias})",
+    "group_norm": unless(
+        lambda given: given.weight is None or given.bias is None,
+        "always has a weight and a bias",
+        holding("paddle.nn.GroupNorm({num_groups}, {input}.shape[1], epsilon={eps})", _BOTH_WEIGHTS),
     ),
+    "linear": _with_matrix(_F + "linear({input}, {weight}.T, {bias})"),
     "cosine_similarity": _F + "cosine_similarity({x1}, {x2}, axis={axis}, eps={eps})",
     "normalize": _F + "normalize({input}, p={p}, axis={axis}, epsilon={eps})",
     "glu": _F + "glu({input}, axis={axis})",
@@ -132,6 +139,7 @@ _CALLS_3: dict[str, Row] = _CALLS_2 | {
     "kl_div": _same_shapes(_F + "kl_div({input}, {target}, reduction={reduction}, log_target={log_target})"),
 }
 _CALLS_3_3: dict[str, Row] = {
+    "rms_norm": _F + "rms_norm({input}, {normalized_shape:list}, {weight}, eps={eps})[0]",
     "scaled_dot_product_attention": _attention,
     "smooth_l1_loss": _same_shapes(_smooth_l1),
     "ctc_loss": _ctc(has_zero_infinity=True),
@@ -151,7 +159,24 @@ def _unreduced_columns(row: str) -> Row:
 
 _CALLS_1: dict[str, Row] = {
     "layer_norm": _small_eps(
-        "fluid.dygraph.LayerNorm({normalized_shape:list}, scale=False, shift=False, epsilon={eps})({input})"
+        unless(
+            lambda given: (
+                len(given.normalized_shape) > 1 and (given.weight is not None or given.bias is not None)
+            ),
+            "takes flat weights only",
+            holding("fluid.dygraph.LayerNorm({normalized_shape:list}, epsilon={eps})", _BOTH_WEIGHTS),
+        )
+    ),
+    "group_norm": unless(
+        lambda given: given.input.ndim != 4,
+        "documented for NCHW only",
+        holding("fluid.dygraph.GroupNorm({input}.shape[1], {num_groups}, {eps})", _BOTH_WEIGHTS),
+    ),
+    "linear": _with_matrix(
+        holding(
+            "fluid.dygraph.Linear(*{weight}.shape[::-1])",
+            "weight=fluid.layers.transpose({weight}, [1, 0]), bias={bias}",
+        )
     ),
     "glu": "fluid.nets.glu({input}, dim={axis})",
     "dot": "fluid.layers.dot({input}, {other})",
