@@ -9,9 +9,14 @@ import numpy as np
 
 from opconform.reference.dtypes import FORMATS, Array, represent
 
-LAYOUTS = ("contiguous", "transposed", "sliced", "expanded")
+LAYOUTS = ("contiguous", "transposed", "sliced", "expanded", "padded")
 OUTPUT = "output"  # the option that says which of several results a case judges
 _MOST_ELEMENTS = 1_000_000  # in a stored array; far more than any case has
+
+
+def possible_layout(layout: str, shape: tuple[int, ...]) -> str:
+    """Contiguous, unless an array of this shape can have `layout`."""
+    return "contiguous" if 0 in shape or len(shape) < (2 if layout == "transposed" else 1) else layout
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +32,7 @@ class Tensor:
     ) -> "Tensor":
         """Rounds to `dtype`, and drops a layout that the shape cannot have."""
         array = represent(values, dtype)
-        if array.size == 0 or array.ndim < (2 if layout == "transposed" else 1):
-            layout = "contiguous"
+        layout = possible_layout(layout, array.shape)
         if layout == "expanded":
             array = np.broadcast_to(array[-1:], array.shape).copy()
         return cls(array, dtype, layout, simple)
@@ -44,6 +48,7 @@ class Case:
     options: Mapping[str, Any] = field(default_factory=dict)  # every other parameter, and OUTPUT
     cotangent: Array | None = None  # flat; repeated to fill the output. None if there is no gradient
     invalid: str = ""  # why the call must be refused
+    cotangent_layout: str = "contiguous"
 
     @property
     def first(self) -> Tensor:
@@ -79,17 +84,24 @@ def number_text(value: Any, dtype: str) -> str:
     return repr(next((each for each in shortened if represent(each, dtype) == value), float(value)))
 
 
+def exact_text(value: Any, dtype: str) -> str:
+    """With the sign of a NaN, on which a kernel that looks at bits depends."""
+    return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else number_text(value, dtype)
+
+
 def values_to_text(values: Array, dtype: str) -> str:
     flat = np.ravel(values)
     starts = run_starts(flat)
     runs = zip(flat[starts].tolist(), np.diff(starts, append=flat.size).tolist(), strict=True)
-    return " ".join(number_text(value, dtype) + f"*{count}" * (count > 1) for value, count in runs)
+    return " ".join(exact_text(value, dtype) + f"*{count}" * (count > 1) for value, count in runs)
 
 
 def run_starts(flat: Array) -> Array:
-    """Where each run of identical values begins. All NaNs are alike, and -0 is not 0."""
+    """Where each run of identical values begins. NaNs of one sign are alike, and -0 is not 0."""
     before, after = flat[:-1], flat[1:]
-    same = (before == after) & (np.signbit(before) == np.signbit(after)) | np.isnan(before) & np.isnan(after)
+    same = ((before == after) | np.isnan(before) & np.isnan(after)) & (
+        np.signbit(before) == np.signbit(after)
+    )
     return np.flatnonzero(np.r_[flat.size > 0, ~same])
 
 

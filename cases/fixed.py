@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
+from opconform.cases import cotangents
 from opconform.cases.op import Op
 from opconform.cases.recipe import Factor, Recipe
 
@@ -46,10 +47,27 @@ def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
     for dtype in dtypes.levels:
         for kind in kinds.levels:
             yield op.recipe((12, 2), {"dtype": dtype, "values": kind, **along})
-        # With every option switched on at once, for the paths that need several.
         for layout, (place, shape) in itertools.product(layouts.levels, ((1, (3, 2)), (2, (2, 3)))):
-            switched = {factor.name: factor.levels[: place + 1][-1] for factor in options}
-            yield op.recipe(shape, {"dtype": dtype, "layout": layout, **switched})
+            handed = {cotangents.NUMBERS.name: "mixed", cotangents.LAYOUT.name: "contiguous"}
+            if place == 2:
+                handed[cotangents.LAYOUT.name] = layout
+            yield op.recipe(shape, {"dtype": dtype, "layout": layout, **_switched(options, place), **handed})
+
+
+def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    """The gradient of a shared operand sums over the rows, and in half precision such a sum may stall."""
+    dtypes, _, _, _, *options = factors
+    halves = [each for each in ("bfloat16", "float16") if each in dtypes.levels]
+    if not halves or len(op.reference.differentiable) < 2:
+        return
+    growing = {"values": "positive", cotangents.NUMBERS.name: "ones", cotangents.LAYOUT.name: "contiguous"}
+    for place, shape in itertools.product((1, 2), ((4096, 2), (2, 4096))):
+        yield op.recipe(shape, {"dtype": halves[0], **_switched(options, place), **growing})
+
+
+def _switched(options: Sequence[Factor], place: int) -> dict[str, object]:
+    """Every option switched on at once, for the paths that need several."""
+    return {factor.name: factor.levels[: place + 1][-1] for factor in options}
 
 
 def invalid_calls(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:

@@ -2,25 +2,17 @@
 
 import inspect
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from opconform.cases import values
-from opconform.cases.case import LAYOUTS, Case
+from opconform.cases import cotangents, values
+from opconform.cases.case import LAYOUTS, Case, possible_layout
 from opconform.cases.recipe import Draft, Factor, Form, Recipe, Shape
-from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, Array, repeated, represent
+from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, repeated
 from opconform.reference.oracle import Oracle
 from opconform.reference.record import Arguments, Reference
-
-_COTANGENT_PERIOD = 61  # prime, so that it lines up with no row length
-
-
-@cache
-def _cotangent_pool(dtype: str) -> Array:
-    random = np.random.default_rng(0)
-    return represent(random.choice([-1, 1], 8192) * random.uniform(0.25, 2, 8192), dtype)
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,9 +56,13 @@ class Op:
                 "special", self.form.specials, floats_only=values.NON_FINITE, weights={"none": 5} | rarely
             ),
             Factor(
-                "layout", LAYOUTS, {"transposed": 2, "sliced": 1, "expanded": 1}, weights={"contiguous": 2}
+                "layout",
+                LAYOUTS,
+                dict.fromkeys(LAYOUTS[1:], 1) | {"transposed": 2},
+                weights={"contiguous": 2.5},
             ),
             *self.form.factors,
+            *(cotangents.FACTORS if self.reference.differentiable else ()),
         )
 
     def changed_options(self, case: Case) -> list[str]:
@@ -112,14 +108,16 @@ class Op:
                 return case
             if not self.reference.inputs(case.arguments) or self.result_dtype(case) not in FORMATS:
                 return case
-            return replace(case, cotangent=self._cotangent(case, draft.random))
+            return self._with_cotangent(case, draft)
 
-    def _cotangent(self, case: Case, random: np.random.Generator) -> Array:
-        pool = _cotangent_pool(case.dtype)
-        start = int(random.random() * (pool.size - _COTANGENT_PERIOD))
-        cotangent = pool[start : start + _COTANGENT_PERIOD].copy()
-        if not self.reference.has_marks or not self.reference.left_out(case.first.values).any():
-            return cotangent
-        # Nothing downstream can use the output of a masked entry.
-        output = np.ravel(self.reference.numpy(**case.arguments))
-        return np.where(np.isfinite(output), repeated(cotangent, output.shape), 0)
+    def _with_cotangent(self, case: Case, draft: Draft) -> Case:
+        layout = draft[cotangents.LAYOUT.name]
+        if layout != "contiguous":
+            layout = possible_layout(layout, self.result_shape(case))
+        cotangent = cotangents.pattern(draft.random, case.dtype, draft[cotangents.NUMBERS.name], layout)
+        if self.reference.has_marks and self.reference.left_out(case.first.values).any():
+            # Nothing downstream can use the output of a masked entry.
+            output = np.ravel(self.reference.numpy(**case.arguments))
+            cotangent = np.where(np.isfinite(output), repeated(cotangent, output.shape), 0)
+            layout = "contiguous" if layout == "expanded" else layout
+        return replace(case, cotangent=cotangent, cotangent_layout=layout)

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from opconform.reference.axes import Axis, as_rows
 from opconform.reference.dtypes import FORMATS, Array
 
-FACTOR_NAMES = ("values", "special")
+FACTOR_NAMES = ("values", "special", "cotangent")  # the choices that a compiler does not see
 
 # A mean at which a spread of 1 keeps a few digits, and one at which it keeps none (float64: hardly any).
 _OFFSETS = {"float64": (1e8, 1e12), "float32": (1e3, 1e8), "float16": (100, 1e4), "bfloat16": (30, 2e3)}
@@ -69,7 +69,7 @@ SPECIALS: dict[str, Callable[[Array], None]] = {
     "highest last": _move_last(np.argmax),
     "lowest last": _move_last(np.argmin),
     "nan first": _put(first=np.nan),
-    "nan middle": _put(middle=np.nan),
+    "nan middle": _put(middle=-np.nan),  # as x86 makes of inf - inf; by its bits it sorts first
     "nan last": _put(last=np.nan),
     "-inf first": _put(first=-np.inf),
     "-inf last": _put(last=-np.inf),

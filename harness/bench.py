@@ -20,7 +20,8 @@ _MOST_BLIND_RESTARTS = 20
 
 def structure_of(case: Case) -> str:
     """All that a compiler sees."""
-    return repr(([(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()], case.options))
+    tensors = [(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()]
+    return repr((tensors, case.options, case.cotangent_layout))
 
 
 @dataclass(eq=False, slots=True)

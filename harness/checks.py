@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, number_text, run_starts, values_to_text
+from opconform.cases.case import Case, exact_text, run_starts, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import error_text
 from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_name
@@ -39,7 +39,7 @@ def array_text(values: Array, dtype: str) -> str:
     flat = np.ravel(values)
     if flat.size > _SHOWN and run_starts(flat).size <= _SHOWN // 2:
         return f"[{values_to_text(values, dtype).replace(' ', ', ').replace('*', ' x ')}]"
-    numbers = [number_text(each, dtype) for each in flat[:_SHOWN].tolist()]
+    numbers = [exact_text(each, dtype) for each in flat[:_SHOWN].tolist()]
     return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
 
 

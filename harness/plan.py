@@ -54,7 +54,8 @@ class Plan:
             _spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None),
         ]
         if self._structures is None:
-            parts.insert(2, Planned(list(fixed.small_crossings(self._op, self._factors))))
+            crossings = (fixed.small_crossings, fixed.long_sums)
+            parts[2:2] = [Planned(list(each(self._op, self._factors))) for each in crossings]
         spared = max(self._steered * _FILLINGS - count * self._fillings, 0)
         return Planned([r for part in parts for r in part.recipes], spared + sum(p.left_out for p in parts))
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, number_text
+from opconform.cases.case import OUTPUT, Case, exact_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.adapters.modes import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
@@ -35,7 +35,7 @@ _SHOW = 'print("expected:", expected)\nprint("observed:", observed)'
 
 
 def _number(value: float, dtype: str) -> str:
-    text = number_text(value, dtype)
+    text = exact_text(value, dtype)
     return text.replace("nan", "np.nan").replace("inf", "np.inf")
 
 
@@ -72,11 +72,13 @@ class _Script:
         lines = [self._target.call_source(case), ""]
         for name, tensor in case.tensors.items():
             lines.append(f"{name} = {self._target.maker(tensor.dtype, _array(tensor.values, tensor.dtype))}")
-            if tensor.layout != "contiguous":
-                lines.append(
-                    f"{name} = {self._framework.views[tensor.layout].format(t=name)}  # {tensor.layout}"
-                )
+            lines += self._view(name, tensor.layout)
         return lines
+
+    def _view(self, name: str, layout: str) -> list[str]:
+        if layout == "contiguous":
+            return []
+        return [f"{name} = {self._framework.views[layout].format(t=name)}  # {layout}"]
 
     def forward(self, case: Case) -> list[str]:
         return [f"result = call({', '.join(case.tensors)})"]
@@ -87,7 +89,8 @@ class _Script:
         if self._target.may_lack_shapes:
             shape = f"getattr(result, 'shape', {expected_shape})"
         pattern = case.cotangent[:1] if len(set(case.cotangent.tolist())) == 1 else case.cotangent
-        return [f"cotangent = {self._target.maker(dtype, f'np.resize({_array(pattern, dtype)}, {shape})')}"]
+        made = self._target.maker(dtype, f"np.resize({_array(pattern, dtype)}, {shape})")
+        return [f"cotangent = {made}", *self._view("cotangent", case.cotangent_layout)]
 
     def backward(self, case: Case) -> list[str]:
         names = CATALOGUE[case.op].reference.inputs(case.arguments)

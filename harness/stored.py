@@ -20,7 +20,9 @@ def _store_array(tensor: Tensor) -> StoredArray:
 
 
 def store(case: Case) -> StoredCase:
-    cotangents = [] if case.cotangent is None else [_store_array(Tensor(case.cotangent, case.dtype))]
+    cotangents = []
+    if case.cotangent is not None:
+        cotangents.append(_store_array(Tensor(case.cotangent, case.dtype, case.cotangent_layout)))
     arrays = {name: _store_array(tensor) for name, tensor in case.tensors.items()}
     # Strict JSON has no infinity, which an option such as a norm's order may be.
     options = {
@@ -59,8 +61,10 @@ def restore(stored: StoredCase) -> Case:
     }
     order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
     tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
-    cotangent = _restore_array(stored.cotangents[0]).values if stored.cotangents else None
-    return Case(stored.op, tensors, options, cotangent, stored.invalid)
+    if not stored.cotangents:
+        return Case(stored.op, tensors, options, None, stored.invalid)
+    cotangent = _restore_array(stored.cotangents[0])
+    return Case(stored.op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
 
 
 def check(stored: StoredCase, op: str) -> None:
@@ -103,4 +107,5 @@ def call_text(case: Case, with_values: bool = False) -> str:
     arguments = [*map(text, op.required), *(f"{name}={text(name)}" for name in shown)]
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
-    return f"{case.op}({', '.join(arguments)}){picked}"
+    handed = "" if case.cotangent_layout == "contiguous" else f", its cotangent {case.cotangent_layout}"
+    return f"{case.op}({', '.join(arguments)}){picked}{handed}"

@@ -4,7 +4,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 
-from opconform.cases import fixed, values
+from opconform.cases import cotangents, fixed, values
 from opconform.cases.case import Case
 from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.bench import Bench, Trial, structure_of
@@ -29,6 +29,8 @@ class Survey:
         self.left_out: Counter[str] = Counter()
         self.options: set[str] = set()
         self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
+        if bench.target.framework.vjp is None:
+            self.factors = [each for each in self.factors if each not in cotangents.FACTORS]
         self.plan: Plan | None = None
         self._probed: dict[str, Trial | None] = {}
         self._compiled: dict[str, str] = {}

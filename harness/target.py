@@ -259,6 +259,7 @@ class Target:
             request["backward"] = {
                 "inputs": op.reference.inputs(case.arguments),
                 "cotangent": case.cotangent,
+                "view": self._view(case.cotangent_layout),
                 "dtype": case.dtype,
                 "shape": op.result_shape(case) if self.may_lack_shapes else None,
             }
@@ -280,16 +281,19 @@ class Target:
         for name, tensor in tensors.items():
             if tensor.dtype not in self.framework.dtypes:
                 raise Unsupported(f"no dtype {tensor.dtype}")
-            view = self.framework.views.get(tensor.layout)
-            if view is None and tensor.layout != "contiguous":
-                raise Unsupported(f"no {tensor.layout} view")
-            array = np.asarray(tensor.values, carrier(tensor.dtype))
             inputs[name] = {
-                "array": array,
+                "array": np.asarray(tensor.values, carrier(tensor.dtype)),
                 "make": self.maker(tensor.dtype, "t"),
-                "view": view and view.format(t="t"),
+                "view": self._view(tensor.layout),
             }
         return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
+
+    def _view(self, layout: str) -> str | None:
+        if layout == "contiguous":
+            return None
+        if layout not in self.framework.views:
+            raise Unsupported(f"no {layout} view")
+        return self.framework.views[layout].format(t="t")
 
     def _both_ranks(self) -> Ranks:
         if self._ranks is None:

@@ -5,7 +5,6 @@ element by element, in the forward and the backward pass alike.
 """
 
 import functools
-import math
 import random
 from typing import Any
 
@@ -128,7 +127,11 @@ class CoarseRounding(TorchDispatchMode):
             partials = np.abs(rows.cumsum(1)).sum(1).reshape(total.shape) / (terms if name == "mean" else 1)
         magnitudes = [each.detach().abs() if isinstance(each, torch.Tensor) else each for each in args]
         size = 1.0 if name == "logcumsumexp" else func(*magnitudes, **kwargs).numpy()
-        reach = self._precision.accumulator_eps * (math.sqrt(terms) * size + partials / 2)
+        return self._summing_error(terms, size, partials)
+
+    def _summing_error(self, terms: Any, size: Any, partials: Any) -> Any:
+        """Of adding `terms` numbers whose magnitudes sum to `size`, and their partial sums' to `partials`."""
+        reach = np.asarray(self._precision.accumulator_eps * (np.sqrt(terms) * size + partials / 2))
         return np.where(
-            np.isfinite(reach), np.copysign(reach, self._noise(total)) / margin(self._precision), 0
+            np.isfinite(reach), np.copysign(reach, self._noise(reach)) / margin(self._precision), 0
         )

@@ -57,6 +57,8 @@ def _divisible(x: Array, y: Array, dtype: str, kind: str) -> tuple[Array, Array]
 def _power(x: Array, y: Array, dtype: str, kind: str) -> tuple[Array, Array]:
     """Integer powers stay in range, and a negative base mostly gets a whole exponent."""
     if dtype not in FORMATS and "f" not in (x.dtype.kind, y.dtype.kind):
+        if kind in ("saturated", "large"):  # the exponent is what is large
+            return np.fmod(x, 3), np.abs(y) % (np.iinfo(dtype).bits - 1)
         return np.fmod(x, int(np.iinfo(dtype).max ** (1 / 3))), np.abs(y) % 4
     y = np.where(np.isfinite(y), np.fmod(y, 8), y)
     if kind in ("negative", "ties"):

@@ -20,7 +20,7 @@ _MOST_ELEMENTS = 30_000  # of one input
 _MOST_WORK = 250_000  # all lengths multiplied, each to its power
 _POSITIVE = values.Domain((1, 2), lambda array, _: np.where(array == 0, 1, np.abs(array)))
 _DOMAINS = {"positive": _POSITIVE, "probability": values.PROBABILITIES}
-_ALL = "all inputs"
+_ALL, _MASKED = "all inputs", "masked inputs"
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,8 @@ class _Builder:
                 continue
             if each.bound is not None and each.bound.value(lengths) == 0 and 0 not in shape:
                 return None
-            is_unusual = draft["unusual"] in (each.name, _ALL) or dtype == "bool"
+            groups = (each.name, _ALL, *[_MASKED] * (each.kind == "masked"))
+            is_unusual = draft["unusual"] in groups or dtype == "bool"
             kind, special = (draft["values"], draft["special"]) if is_unusual else ("plain", "none")
             if draft["unusual"] == _ALL and special in values.NON_FINITE and tensors:
                 special = "none"
@@ -183,11 +184,22 @@ def _longer(
     return replace(spoiled, invalid=f"a {each.name} of the wrong length") if is_refused(spoiled) else None
 
 
+def _specials(inputs: Collection[Input]) -> tuple[str, ...]:
+    """Numbers are not judged at NaN or infinity, except in a mask, so one such placing is enough."""
+    has_mask = any(each.kind == "masked" for each in inputs)
+    kept = {
+        "nan last",
+        *(name for name in values.NON_FINITE if has_mask and "-inf" in name and "+" not in name),
+    }
+    return tuple(name for name in values.SPECIALS if name in kept or name not in values.NON_FINITE)
+
+
 def declared_form(declaration: Declaration, costs: Costs, is_refused: Callable[[Case], bool]) -> Form:
     """`is_refused` says whether the reference raises on a call."""
     builder, inputs = _Builder(declaration, costs), declaration.inputs
     count = len(builder.dimensions)
     data = [each.name for each in inputs if each.dtype in (None, *FORMATS) and each is not declaration.lead]
+    together = [_MASKED] * (sum(each.kind == "masked" for each in inputs) > 1)  # -inf at the same places
     factors = (
         *([Factor(OUTPUT, declaration.labels)] if declaration.labels else []),
         *(Factor(f"option {name}", levels) for name, levels in declaration.options.items()),
@@ -196,8 +208,8 @@ def declared_form(declaration: Declaration, costs: Costs, is_refused: Callable[[
         Factor("other lengths", ("1", "short")[: 1 + (count > 1)], weights={"short": 4}),
         Factor(
             "unusual",
-            (declaration.lead.name, *([_ALL, *data] if data else [])),
-            weights={declaration.lead.name: 2, _ALL: 2},
+            (declaration.lead.name, *([_ALL, *together, *data] if data else [])),
+            weights={declaration.lead.name: 2, _ALL: 2, _MASKED: 2},
         ),
         *[VIEWED] * (len(inputs) > 1),
     )
@@ -209,6 +221,7 @@ def declared_form(declaration: Declaration, costs: Costs, is_refused: Callable[[
         named=(Named("the smallest call", (1,) * count),),
         invalid={each.name: functools.partial(_longer, each, declaration, is_refused) for each in misfits},
         min_rank=min(count, 1),
+        specials=_specials(inputs),
         lead=declaration.lead.name,
         features=functools.partial(_features, declaration),
     )

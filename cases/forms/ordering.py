@@ -24,6 +24,7 @@ _K: dict[str, Callable[[int], int]] = {
     "2": lambda length: 2,
     "half": lambda length: length // 2 + 1,
     "a few": lambda length: min(length, 5),
+    "a small share": lambda length: length // 12 + 1,  # where a kernel picks rather than sorts
     "0": lambda length: 0,
 }
 

@@ -1,11 +1,13 @@
 """The forms of where, clip and lerp."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from opconform.cases.case import Case, Tensor
-from opconform.cases.forms.binary import NAMED, Operand, Pair, binary, case_of
+from opconform.cases.forms.binary import NAMED, Operand, Pair, binary, case_of, operand_features
 from opconform.cases.forms.elements import ANY, scattered, some_places
 from opconform.cases.recipe import Draft, Factor, Named, Shape
 from opconform.reference.dtypes import FORMATS, Array
@@ -94,6 +96,11 @@ def _build_lerp(draft: Draft) -> Case:
     return case_of(draft, {"start": start, "end": end, "weight": weight})
 
 
+def _lerp_features(case: Case) -> Mapping[str, Any]:
+    weight = np.asarray(case.arguments["weight"])
+    return {**operand_features(case), "a weight outside 0 to 1": bool(np.any((weight < 0) | (weight > 1)))}
+
+
 LERP = replace(
     binary(_ENDS),
     factors=(
@@ -102,5 +109,6 @@ LERP = replace(
         Factor("scalar weight", (0.25, 0.75, 0.0, 1.0, 1.5)),
     ),
     build=_build_lerp,
+    features=_lerp_features,
     named=(*NAMED[:-1], Named("a Python weight keeps 0-D", (), {"weight": "scalar"})),
 )

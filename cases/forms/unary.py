@@ -56,7 +56,10 @@ def unary(
             "a value of 1 or -1": bool(np.any(np.abs(x) == 1)),
         }
         if kinks is not None:
-            found["a value at a kink or jump"] = bool(np.isin(x, kinks(**case.options)).any())
+            turns = kinks(**case.options)
+            found["a value at a kink or jump"] = bool(np.isin(x, turns).any())
+            if len(turns) == 2:
+                found["a value outside the kinks"] = bool(np.any((x < min(turns)) | (x > max(turns))))
         if domain.beyond:
             found["a value at a pole or outside the domain"] = bool(np.isin(x, domain.beyond).any())
         return found

@@ -60,6 +60,7 @@ _VIEWS = {
     "transposed": f"xp.permute_dims(xp.reshape({_FLATTENED}, {{t}}.shape[::-1]), {_BACKWARDS})",
     "sliced": "xp.stack([xp.ones_like({t}), {t}], axis=-1)[..., 1]",
     "expanded": "xp.broadcast_to({t}[:1, ...], {t}.shape)",
+    "padded": "xp.concat([xp.ones_like({t}), {t}], axis=-1)[..., {t}.shape[-1]:]",
 }
 
 

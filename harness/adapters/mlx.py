@@ -76,6 +76,7 @@ MLX = Framework(
         "transposed": "mx.contiguous({t}.T).T",
         "sliced": "mx.stack([mx.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "mx.broadcast_to({t}[:1], {t}.shape)",
+        "padded": "mx.concatenate([mx.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
     },
     vjp="""\
 def vjp(function, inputs, cotangents):

@@ -51,6 +51,7 @@ NUMPY = Framework(
         "transposed": "np.asfortranarray({t})",
         "sliced": "np.stack([np.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "np.broadcast_to({t}[:1].copy(), {t}.shape)",
+        "padded": "np.concatenate([np.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
     },
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
     calls=_CALLS,

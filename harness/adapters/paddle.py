@@ -121,6 +121,7 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
         # Flattened, since Paddle slices nothing of rank 7.
         "sliced": "paddle.stack([paddle.ones_like({t}), {t}], -1).flatten(-2)[..., 1::2]",
         "expanded": "{t}.as_strided(list({t}.shape), [0] + {t}.strides[1:])",  # expand copies
+        "padded": "paddle.concat([paddle.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
     },
     vjp="""\
 def vjp(function, inputs, cotangents):

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from opconform.cases.case import LAYOUTS
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.harness import adapters
@@ -20,6 +19,8 @@ _OTHER_NAMES = {
     **dict.fromkeys(("ddof", "unbiased"), "correction"),
     "method": "interpolation",
 }
+
+_HOOK_LAYOUTS = ("transposed", "sliced", "expanded")  # a view hook may rely on getting no other
 
 # With hooks alone, the tensor's own attributes serve where it has them.
 SHAPE_IF_ANY = "getattr({t}, 'shape', None)"
@@ -111,7 +112,7 @@ def adapter(description: Mapping[str, Any]) -> Framework:
             "from_numpy": "user['from_numpy']({array}, {dtype!r}, {device!r})",
             "dtypes": ALL_DTYPES,
         },
-        "view": {"views": {layout: f"user['view']({{t}}, {layout!r})" for layout in LAYOUTS[1:]}},
+        "view": {"views": {layout: f"user['view']({{t}}, {layout!r})" for layout in _HOOK_LAYOUTS}},
         "vjp": {"vjp": "vjp = user['vjp']\n"},
         **{
             name: {name: f"user[{name!r}]({{t}})"}

@@ -63,6 +63,7 @@ TINYGRAD = Framework(
         "transposed": "{t}.transpose(0, -1).contiguous().realize().transpose(0, -1)",
         "sliced": "{t}.ones_like().stack({t}, dim=-1).contiguous().realize()[..., 1]",
         "expanded": "{t}[:1].expand({t}.shape)",
+        "padded": "{t}.ones_like().cat({t}, dim=-1).contiguous().realize()[..., {t}.shape[-1]:]",
     },
     vjp="""\
 def vjp(function, inputs, cotangents):

@@ -74,6 +74,7 @@ TORCH = Framework(
         "transposed": "{t}.transpose(0, -1).contiguous().transpose(0, -1)",
         "sliced": "torch.stack([torch.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "{t}[:1].clone().expand({t}.shape)",
+        "padded": "torch.cat([torch.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
     },
     vjp="""\
 def vjp(function, inputs, cotangents):

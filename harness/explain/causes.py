@@ -84,6 +84,13 @@ def _directions(terms: Sequence[Term]) -> set[object]:
     }
 
 
+def _viewed(terms: Sequence[Term]) -> set[str]:
+    """The tensors that the terms require to be views."""
+    whole = {"view": "layout", "cotangent view": "layout of the cotangent"}
+    features = (whole.get(term.feature, term.feature) for term in terms if not is_vague(term))
+    return {feature for feature in features if feature.startswith("layout")}
+
+
 def _purity(failures: Sequence[Trial], passes: int) -> float:
     return len(failures) / (len(failures) + passes)
 
@@ -101,6 +108,8 @@ def one_cause(
             return False
     if not same_kind and aspect == "accepts":
         return False
+    if same_kind and _viewed(old.terms) & _viewed(new.terms) and _viewed(terms):
+        return True  # a kernel that ignores strides goes wrong on each layout, at shapes of its own
     together = evidence.passes(terms, both)
     apart = evidence.passes(old.terms, old.failing) | evidence.passes(new.terms, new.failing)
     # A few strays must not stretch a sharp condition over many passing cases.

@@ -1,7 +1,7 @@
 """Finds the few features that tell the failing cases from the passing ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -64,7 +64,8 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
 def is_vague(term: Term) -> bool:
     """Says only that the case was an ordinary one."""
     if isinstance(term.value, bool):
-        return (term.feature in (*OF_VALUES, "empty", "view")) and term.value == (term.feature == "finite")
+        unusual = (*OF_VALUES, "empty", "view", "cotangent view")
+        return term.feature in unusual and term.value == (term.feature == "finite")
     if isinstance(term.value, str):
         return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
     if term.feature in MEASURES:
@@ -90,16 +91,24 @@ def _weight(term: Term) -> float:
 
 
 class Evidence:
-    """The passing cases of one aspect. With `by_dtype`, only those in a dtype that fails count."""
+    """The passing cases of one aspect. With `by_dtype`, only those in a dtype that fails count.
 
-    def __init__(self, passing: Sequence[Trial], by_dtype: bool = True) -> None:
-        self._passing, self._by_dtype = passing, by_dtype
+    No condition speaks of the `irrelevant` features.
+    """
+
+    def __init__(
+        self, passing: Sequence[Trial], by_dtype: bool = True, irrelevant: Collection[str] = ()
+    ) -> None:
+        self._passing, self._by_dtype, self._irrelevant = passing, by_dtype, irrelevant
         self._masks: dict[Term, Array] = {}
         self._levels: dict[str, set[Value]] = {}
         for trial in passing:
             for feature, value in trial.features.items():
                 if isinstance(value, str) and not (by_dtype and feature == "dtype"):
                     self._levels.setdefault(feature, set()).add(value)
+
+    def _terms(self, trials: Sequence[Trial]) -> list[Term]:
+        return [term for term in _common_terms(trials, self._levels) if term.feature not in self._irrelevant]
 
     def _mask(self, term: Term) -> Array:
         if term not in self._masks:
@@ -140,7 +149,7 @@ class Evidence:
 
     def _loosened(self, example: Trial) -> list[Term]:
         """The terms that hold for `example`, and wider thresholds, since it may not be at the edge."""
-        terms = _common_terms([example], self._levels)
+        terms = self._terms([example])
         for term in list(terms):
             if term.relation in (">=", "<=") and not isinstance(term.value, str) and term.value > 0:
                 factors = (2, 4, 16, 256) if term.relation == "<=" else (1 / 2, 1 / 4, 1 / 16, 1 / 256)
@@ -149,7 +158,7 @@ class Evidence:
 
     def describe(self, failing: Sequence[Trial], most: int = _MOST_TERMS) -> list[Term]:
         """Terms that hold for every one of `failing`, each of which rules out passing cases."""
-        candidates, remaining = _common_terms(failing, self._levels), self.passes([], failing)
+        candidates, remaining = self._terms(failing), self.passes([], failing)
         chosen: list[Term] = []
         while len(chosen) < most and candidates:
             scores = [(remaining & ~self._mask(term)).sum() * _weight(term) for term in candidates]
@@ -172,7 +181,7 @@ class Evidence:
             left = (others & self._mask(term)).sum()
             equals = [each for each in (term, *candidates) if (others & self._mask(each)).sum() <= left]
             chosen[index] = max(equals, key=_weight)
-        common = _common_terms(failing, self._levels)
+        common = self._terms(failing)
         chosen = [self._positive(term, common) for term in chosen]
         order = list(failing[0].features)
         return sorted(chosen, key=lambda term: order.index(term.feature))
@@ -187,7 +196,7 @@ class Evidence:
     def _narrowest(self, failing: Sequence[Trial]) -> list[Term]:
         """For failures too few to prove any term: a guess, since "always" would excuse too much."""
         passes = self.passes([], failing)
-        terms = [term for term in _common_terms(failing, self._levels) if not is_vague(term)]
+        terms = [term for term in self._terms(failing) if not is_vague(term)]
         return sorted(terms, key=lambda term: (passes & self._mask(term)).sum() / _weight(term))[:1]
 
     def _is_telling(self, term: Term, remaining: Array, failures: int) -> bool:

@@ -29,7 +29,9 @@ _PHRASES = {
     "same shapes": ("inputs of one shape", "inputs of different shapes"),
     "batches broadcast": ("batches that broadcast", "no broadcast of batches"),
     "view": ("an input is a view", "contiguous inputs"),
+    "cotangent view": ("the cotangent is a view", "a contiguous cotangent"),
     "nan": ("a NaN", "no NaN"),
+    "-nan": ("a NaN with its sign bit set", "no NaN with its sign bit set"),
     "+inf": ("a +inf", "no +inf"),
     "-inf": ("a -inf", "no -inf"),
     "infinity": ("an infinity", "no infinity"),
@@ -49,7 +51,9 @@ _PHRASES = {
     "ignored label": ("an ignored label", "no ignored label"),
     "all labels ignored": ("every label ignored", "a label that counts"),
     "ignore_index is a class": ("ignore_index is a class", "ignore_index is no class"),
+    "cotangent of one sign": ("a cotangent of one sign", "a cotangent of both signs"),
 }
+OF_COTANGENT = frozenset({"cotangent view", "layout of the cotangent", "cotangent of one sign"})
 # The features of the numbers. Their thresholds are rounded, since they are never sharp.
 MEASURES = ("magnitude", "spread", "row sum", "offset over spread")
 OF_VALUES = frozenset([*MEASURES, *list(_PHRASES)[list(_PHRASES).index("nan") :]])
@@ -87,6 +91,7 @@ def _value_features(rows: Array, everything: Array) -> Features:
 
     return {
         "nan": bool(np.isnan(everything).any()),
+        "-nan": bool((np.isnan(everything) & np.signbit(everything)).any()),
         "+inf": bool((everything == np.inf).any()),
         "-inf": bool((everything == -np.inf).any()),
         "infinity": bool(np.isinf(everything).any()),
@@ -192,6 +197,12 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
         "layout": case.first.layout,
     }
+    if case.cotangent is not None:
+        features |= {
+            "cotangent view": case.cotangent_layout != "contiguous",
+            "layout of the cotangent": case.cotangent_layout,
+            "cotangent of one sign": bool((case.cotangent >= 0).all() or (case.cotangent <= 0).all()),
+        }
     with np.errstate(all="ignore"):
         if len(case.tensors) > 1:
             del features["layout"], features["rank"]

@@ -8,6 +8,7 @@ from opconform.harness.checks import NUMERIC_ASPECTS
 from opconform.harness.explain import confirm
 from opconform.harness.explain.causes import RARE, Cause, Region, kind_of, one_cause, region_around, simplest
 from opconform.harness.explain.conditions import Evidence
+from opconform.harness.explain.features import OF_COTANGENT
 from opconform.harness.explain.shrink import Experiments
 from opconform.harness.habits import switch_remark
 from opconform.harness.verdict import Failure
@@ -59,7 +60,7 @@ class Triage:
 
     def _root_of(self, cause: Cause) -> Cause | None:
         if cause.aspect == "backward raises":  # autograd refuses an in-place change, even one to no effect
-            for root in (each for each in self.causes if each.aspect == "forward mutation"):
+            for root in (each for each in self.causes if each.aspect.endswith("mutation")):
                 if all(any(region.covers(trial) for region in root.regions) for trial in cause.failing):
                     return root
         if cause.aspect != "gradient value":
@@ -120,7 +121,9 @@ class Triage:
 
     def _evidence(self, aspect: str) -> Evidence:
         trials = (*self._surveyed[:_MOST_EVIDENCE], *self._experiments)
-        return Evidence([trial for trial in trials if aspect in trial.verdict.cleared])
+        passing = [trial for trial in trials if aspect in trial.verdict.cleared]
+        may_be_backward = aspect.startswith(("gradient", "backward", "crash", "timeout"))
+        return Evidence(passing, irrelevant=() if may_be_backward else OF_COTANGENT)
 
     def _investigate(self, aspect: str, unexplained: list[Trial]) -> None:
         start = simplest(unexplained)

@@ -90,6 +90,16 @@ class Executor:
         tensor = self._function(given["make"])(array.copy())
         return self._function(given["view"])(tensor) if given.get("view") else tensor
 
+    def _viewed(self, cotangent: Any, view: str, values: Any) -> Any:
+        """A view that cannot be made is no fault of the op, so it is refused as unsupported."""
+        try:
+            viewed = self._function(view)(cotangent)
+            if _same(self._values(viewed), values) and not self._reshaped(viewed, values):
+                return viewed
+        except Exception as error:
+            raise NotImplementedError("the cotangent cannot be made as a view: " + str(error)) from error
+        raise NotImplementedError("the cotangent changes as its view is made")
+
     def _changed(self, tensors: dict[str, Any], arrays: dict[str, Any]) -> list[str]:
         return [
             name
@@ -153,6 +163,8 @@ class Executor:
         array = array.astype("float32" if dtype == "bfloat16" else dtype)
         cotangent = self._make({"make": self._makers[dtype]}, array)
         before = self._values(cotangent).copy()
+        if plan["view"]:
+            cotangent = self._viewed(cotangent, plan["view"], before)
         names = plan["inputs"]
 
         def function(*inputs: Any) -> Any:

@@ -59,6 +59,13 @@ declare("widened_too", lambda x: x.float() * 2, lambda x: x.float() * 2)
 declare("must_widen", lambda x: x * 2, results=["y float32"])
 declare("row_max", lambda x: x.amax(-1), lambda x: (x * (x == x.amax(-1, keepdim=True))).sum(-1)
         - (x * (x == x.amax(-1, keepdim=True))).sum(-1).detach() + x.amax(-1).detach())
+def one_by_one(terms):
+    return torch.from_numpy(terms.numpy().cumsum(0, dtype=terms.numpy().dtype)[-1:].copy())
+
+declare("scattered", lambda x: x.new_zeros(1).index_add(0, torch.zeros(len(x), dtype=int), x), one_by_one,
+        inputs={"x": "(d,) no_grad"})
+declare("norm", lambda x: torch.linalg.vector_norm(x, 1, keepdim=True), one_by_one,
+        inputs={"x": "(d,) no_grad"})
 declare("lax", lambda x, w: x * w, lambda x, w: x * w[: x.shape[-1]], checks_shapes=True,
         inputs={"x": "(..., d)", "w": "(d,)"})
 """
@@ -156,3 +163,10 @@ def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
     with checker.opened("lax") as op:
         trial = Bench(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
     assert [failure.summary for failure in trial.verdict.failures] == ["accepts a w of the wrong length"]
+
+
+@pytest.mark.parametrize("name", ["scattered", "norm"])
+def test_a_sum_inside_one_step_may_be_added_term_by_term(checker, name):
+    with checker.opened(name) as op:
+        case = Case(name, {"x": Tensor.of(np.full(20_000, 0.1), "float32")})
+        assert Bench(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
