@@ -1,8 +1,8 @@
 """The summary at the end of a run, for a terminal or a log."""
 
 import textwrap
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from rich.console import Console
@@ -24,6 +24,7 @@ from opconform.reports.verdict import verdict_of
 
 _INDENT = " " * 6
 _MOST_ROWS = 40  # beyond which the passing ops are only counted
+_MOST_UNFOLDED, _FEWEST_ALIKE = 20, 4  # findings in all, and in one group
 _LABEL_STYLES = {
     "PASS": "bold green",
     "FIXED": "bold green",
@@ -37,7 +38,7 @@ _LABEL_STYLES = {
 _ROW_STYLES = {"pass": "", "fail": "red", "known": "yellow"}
 
 
-def describe_finding(finding: Finding, out: Path | None = None) -> str:
+def describe_finding(finding: Finding, out: Path | None = None, alike: Sequence[str] = ()) -> str:
     """The finding as plain lines. The repro script is named only if `out` says where it was written."""
     dtypes = ", ".join(finding.dtypes) if len(finding.dtypes) <= 4 else counted(len(finding.dtypes), "dtype")
     lines = [when_text(finding.when) + (f"  ({dtypes})" if dtypes else "")]
@@ -46,6 +47,8 @@ def describe_finding(finding: Finding, out: Path | None = None) -> str:
     lines += [f"{label}: {text}" for label, text in finding_facts(finding)]
     if finding.repro and out is not None:
         lines.append(f"repro: {out / finding.repro}")
+    if alike:
+        lines.append(f"likewise, each with its own repro: {', '.join(alike)}")
     head = f"{'KNOWN' if finding.known else 'FAIL':<5} {finding.op}  {finding.check}  {finding.summary}"
     return "\n".join([log_line(head), *(_INDENT + log_line(line) for line in lines)])
 
@@ -76,12 +79,30 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
     sections = [
         _wrapped(_verdict_lines(report), console),
         _op_table(report, console) + _wrapped(_absent_lines(report), console),
-        *(_wrapped(describe_finding(finding, out).split("\n"), console) for finding in new_findings(report)),
+        *(
+            _wrapped(describe_finding(finding, out, alike).split("\n"), console)
+            for finding, alike in _folded(new_findings(report))
+        ),
         _wrapped(_baseline_lines(report), console),
         _wrapped(_closing_lines(report, out), console),
     ]
     paragraphs = (Text("\n").join(lines) for lines in sections if lines)
     console.print(Text("\n\n").join(paragraphs), soft_wrap=True)
+
+
+def _folded(findings: list[Finding]) -> list[tuple[Finding, list[str]]]:
+    """Each finding to spell out, with the other ops that it stands for.
+
+    In a long list, one missing feature must not bury the rest. Wrong numbers differ from op to op.
+    """
+    groups: dict[object, list[Finding]] = defaultdict(list)
+    for finding in findings:
+        may_fold = len(findings) > _MOST_UNFOLDED and finding.worst is None
+        groups[(finding.check, finding.summary, finding.when) if may_fold else finding.id].append(finding)
+    large = [group for group in groups.values() if len(group) >= _FEWEST_ALIKE]
+    others = {group[0].id: [each.op for each in group[1:]] for group in large}
+    left_out = {each.id for group in large for each in group[1:]}
+    return [(each, others.get(each.id, [])) for each in findings if each.id not in left_out]
 
 
 def _showable(text: str, console: Console) -> str:

@@ -14,7 +14,7 @@ from opconform.reports.github import annotations, append_step_summary
 from opconform.reports.html_page import render_html
 from opconform.reports.junit import render_junit
 from opconform.reports.markdown import MAX_CHARACTERS, escape, render_markdown
-from opconform.reports.record import Gate
+from opconform.reports.record import Gate, WorstElement
 from opconform.reports.scoreboard import write_scoreboard
 from opconform.reports.terminal import describe_finding, print_summary
 from opconform.reports.text import log_line, ratio_text
@@ -167,6 +167,20 @@ def test_hostile_text_makes_no_markdown(samples, tmp_path):
         prose = re.sub(r"<code.*?</code>", "", page, flags=re.DOTALL)
         assert "| a | `b` ``` **c** _d_" in prose
         assert not re.search(r"@someone|#12|https://|:smile:", prose)
+
+
+def test_a_long_summary_spells_out_one_of_many_alike_findings(samples):
+    def text(count, **fields):
+        names = [f"op{index}" for index in range(count)]
+        findings = [samples.finding(name, **fields) for name in names]
+        findings.append(samples.finding("other", when="a NaN"))
+        return summary(samples.report([samples.op(name) for name in (*names, "other")], findings))
+
+    long = text(25)
+    assert re.findall(r"^FAIL  (\w+)  shape", long, re.MULTILINE) == ["op0", "other"]
+    assert f"likewise, each with its own repro: {', '.join(f'op{index}' for index in range(1, 25))}\n" in long
+    assert text(10).count("smallest:") == 11
+    assert text(25, worst=WorstElement((), "1", "2", "0.1")).count("smallest:") == 26
 
 
 def test_markdown_fits_a_comment_and_says_what_it_cut(samples):
