@@ -95,6 +95,7 @@ def write_up(
     values_matter = failure.aspect in NUMERIC_ASPECTS or any(
         t.feature in OF_VALUES for c in condition for t in c
     )
+    shown = case if failure.backward else replace(case, cotangent_layout="contiguous")
     finding = Finding(
         id=identifier,
         op=case.op,
@@ -105,7 +106,7 @@ def write_up(
         summary=failure.summary,
         when=when,
         condition=condition,
-        call=stored.call_text(case, values_matter),
+        call=stored.call_text(shown, values_matter),
         case=stored.store(case),
         features=features_of(case, verdict.choices),
         conventions=verdict.choices,

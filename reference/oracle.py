@@ -128,7 +128,8 @@ class Oracle:
         grade = self._compare(name, graded, wanted, floor)
         if grade.status != "pass" and self._reference.kinks:
             nearby = [each[name] for each in self._gradients_nearby]
-            low, high = (subgradients.sum_to(end(nearby, 0), x.shape).ravel() for end in (np.min, np.max))
+            ends = (subgradients.sum_to(end(nearby, 0), x.shape).ravel() for end in (np.min, np.max))
+            low, high = (np.where(defined, end, 0) for end in ends)
             sizes, terms = (
                 subgradients.sum_to(np.max(np.abs(nearby), 0), x.shape).ravel(),
                 nearby[0].size / x.size,

@@ -36,6 +36,8 @@ def _torch_det(x: Any) -> Any:
     left, sizes, right = torch.linalg.svd(matrices)
     others = torch.where(torch.eye(x.shape[-1], dtype=torch.bool), 1.0, sizes[..., None, :]).prod(-1)
     others = others * (1 + blur(others.log() / 4)) * torch.linalg.det(left @ right).sign()[..., None]
+    # The value times the inverse loses its digits where the value underflows.
+    others = others * (value * 1 / value).nan_to_num(1, 1, 1)[..., None]
     return value + with_gradient(left * others[..., None, :] @ right, x).sum((-2, -1))
 
 

@@ -76,3 +76,13 @@ def test_gradients(op, x, gradient, status):
 def test_promotion_is_the_standards_within_a_kind():
     pairs = {("int8", "uint8"): "int16", ("float16", "bfloat16"): "float32", ("int64", "float16"): "float16"}
     assert {pair: promote(*pair) for pair in pairs} == pairs
+
+
+def test_an_ungraded_jump_stays_ungraded_beside_a_kink():
+    """The first quotient is whole, and the second within a rounding of 5."""
+    judge = oracle("fmod", x1=[1, 1], x2=[0.5, float(np.float32(0.2))])
+
+    def status(slopes):
+        return judge.grade_gradients({"x2": np.array(slopes, float)}).status
+
+    assert [status([-2, -4]), status([-2, -5]), status([-2, -7])] == ["pass", "pass", "fail"]

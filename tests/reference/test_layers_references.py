@@ -76,3 +76,9 @@ def test_both_witnesses_know_each_way_to_align_a_causal_mask(variant, expected):
     judge = oracle("scaled_dot_product_attention", **inputs, is_causal=True, **variant)
     np.testing.assert_allclose(judge.value.ravel(), expected)
     assert judge.grade_value(judge.value).status == "pass"
+
+
+@pytest.mark.parametrize(("scale", "fails"), [(1e-21, False), (1e-15, True)])
+def test_a_determinant_that_underflows_excuses_its_gradient(scale, fails):
+    judge = oracle("det", x=[[scale, 0], [0, scale]])
+    assert (gradient_status(judge, "x", np.eye(2) * scale * 1.002) == "fail") == fails
