@@ -18,6 +18,15 @@ _MAKERS = frozenset(
     | {"arange", "linspace"}
 )
 _REDUCTIONS = {"add": "sum", "multiply": "prod", "maximum": "max", "minimum": "min"}
+_SCANS: dict[str, Callable[[torch.Tensor, int], torch.Tensor]] = {
+    "add": torch.cumsum,
+    "multiply": torch.cumprod,
+    "logaddexp": torch.logcumsumexp,
+    "maximum": lambda x, axis: x.cummax(axis).values,
+    "minimum": lambda x, axis: x.cummin(axis).values,
+}
+_COPYING_PADS = ("edge", "reflect", "symmetric", "wrap")
+_MOVERS = frozenset({"sliding_window_view", "delete", "matrix_transpose"})
 _NAMES = {"gammaln": "lgamma", "psi": "digamma", "fabs": "abs"}
 named: set[str] = set()  # the narrower dtypes that the running reference has asked for
 
@@ -50,7 +59,37 @@ def _outward(value: Any) -> Any:
 
 
 def _call(function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-    return _outward(function(*map(_inward, args), **{key: _inward(each) for key, each in kwargs.items()}))
+    try:
+        result = function(*map(_inward, args), **{key: _inward(each) for key, each in kwargs.items()})
+    except NotImplementedError as error:
+        raise TypeError(f"torch has no counterpart of this use of {function.__name__}. {error}") from error
+    return _outward(result)
+
+
+def _moved(function: Callable[..., Any], x: "Traced", *args: Any, **kwargs: Any) -> "Traced":
+    """For a function that only copies elements: NumPy itself says which go where."""
+    places = function(np.arange(x.tensor.numel()).reshape(x.tensor.shape), *args, **kwargs)
+    return Traced(x.tensor.flatten()[torch.from_numpy(places.copy())])
+
+
+def _ufunc_method(name: str, method: str, x: Any, *args: Any, **kwargs: Any) -> Any:
+    if method == "reduce" and name in _REDUCTIONS:
+        return _by_name(_REDUCTIONS[name], x, *args, **{"axis": 0, **kwargs})
+    if method == "reduce" and name == "logaddexp":
+        axis = kwargs.get("axis", 0)
+        axes = tuple(range(x.ndim)) if axis is None else axis
+        return Traced(x.tensor.logsumexp(axes, kwargs.get("keepdims", False)))
+    if method == "accumulate" and name in _SCANS:
+        return Traced(_SCANS[name](x.tensor, kwargs.get("axis", 0)))
+    if method == "outer":
+        first, second = tensor_of(x), tensor_of(args[0])
+        return _by_name(name, Traced(first[(..., *[None] * second.ndim)]), Traced(second))
+    if (name, method) == ("add", "at") and isinstance(x, Traced):
+        places = Traced(torch.arange(x.tensor.numel()).reshape(x.tensor.shape))[args[0]].tensor
+        terms = tensor_of(args[1]).to(x.tensor.dtype).expand(places.shape)
+        x[...] = Traced(x.tensor.flatten().index_add(0, places.flatten(), terms.flatten()).reshape(x.shape))
+        return None
+    raise TypeError(f"torch has no counterpart of {name}.{method}")
 
 
 def _by_name(name: str, *args: Any, **kwargs: Any) -> Any:
@@ -92,12 +131,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return functools.partial(_call, found) if callable(found) else _outward(found)
 
     def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, out: Any = None, **kwargs: Any) -> Any:
-        if method == "reduce" and ufunc.__name__ in _REDUCTIONS:
-            result = _by_name(_REDUCTIONS[ufunc.__name__], *args, **{"axis": 0, **kwargs})
-        elif method == "__call__":
+        if method == "__call__":
             result = _by_name(ufunc.__name__, *args, **kwargs)
         else:
-            raise TypeError(f"torch has no counterpart of {ufunc.__name__}.{method}")
+            result = _ufunc_method(ufunc.__name__, method, *args, **kwargs)
         if out is None or not isinstance(out[0], Traced):
             return result
         if out[0].tensor._base is None:  # autograd may still need the values that this would overwrite
@@ -107,7 +144,10 @@ class Traced(np.lib.mixins.NDArrayOperatorsMixin):
         return out[0]
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        module = _numpy.linalg if function.__module__.endswith("linalg") else _numpy
+        is_copying_pad = function is np.pad and kwargs.get("mode", str(args[-1])) in _COPYING_PADS
+        if function.__name__ in _MOVERS or (is_copying_pad and "reflect_type" not in kwargs):
+            return _moved(function, *args, **kwargs)
+        module = {"linalg": _numpy.linalg, "fft": _numpy.fft}.get(function.__module__.split(".")[-1], _numpy)
         if not hasattr(module, function.__name__):
             raise TypeError(f"torch has no counterpart of {function.__name__}")
         return _call(getattr(module, function.__name__), *args, **kwargs)
