@@ -119,7 +119,11 @@ def _integers(random: Generator, shape: tuple[int, ...], dtype: str, kind: str, 
         sizes = np.full(shape, sizes.flat[0] if top > 1 else 1)
     if dtype == "uint8" or kind in ("positive", "constant", "offset", "large"):
         return np.asarray(sizes)
-    return np.asarray(-sizes if kind == "negative" else np.where(random.random(shape) < 0.5, sizes, -sizes))
+    signed = np.asarray(-sizes if kind == "negative" else np.where(random.random(shape) < 0.5, sizes, -sizes))
+    if kind == "saturated" and degree == 1 and top == np.iinfo(dtype).max:
+        # The lowest integer has no negative, and often stands for "nothing yet".
+        return np.where(random.random(shape) < 0.25, np.iinfo(dtype).min, signed)
+    return signed
 
 
 def fill(

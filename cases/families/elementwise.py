@@ -67,6 +67,9 @@ def _power(x: Array, y: Array, dtype: str, kind: str) -> tuple[Array, Array]:
 
 
 def _small_factors(x: Array, y: Array, dtype: str, kind: str) -> tuple[Array, Array]:
+    if kind in ("saturated", "large"):  # the product overflows, and the multiple does not
+        common = np.iinfo(dtype).max // 127
+        return np.fmod(x, 12) * common, np.fmod(y, 12) * common
     limit = math.isqrt(np.iinfo(dtype).max)
     return np.fmod(x, limit), np.fmod(y, limit)
 
