@@ -64,6 +64,8 @@ class Oracle:
             if not np.array_equal(second, expected):
                 return UNJUDGED
             expected = expected.astype(self._result_dtype)  # a narrow integer result wraps
+            if observed.dtype.kind in "iu" and expected.dtype.kind in "iu":
+                observed = observed.astype(expected.dtype)  # in a wider dtype, only that is the finding
             grade = compare_exactly(observed.ravel(), expected)
             return _with_expected(grade, {_OUTPUT: expected.reshape(self.value.shape)})
         floor = last_place(expected, self._precision)

@@ -40,6 +40,12 @@ _EXACT = frozenset(
 _PRODUCTS = frozenset({"mm", "bmm", "mv", "dot"})
 _SCANS = frozenset({"cumsum", "logcumsumexp"})
 _ACCUMULATING = _PRODUCTS | _SCANS | {"sum", "mean"}
+# Steps with a long sum inside. Run on ones, the first kind counts the terms of each element.
+_ADDING_PRODUCTS = frozenset(
+    {"index_put", "_index_put_impl", "index_add", "scatter_add", "scatter_reduce", "put"}
+    | {"embedding_dense_backward", "convolution", "convolution_backward"}
+)
+_ADDING_ROWS = frozenset({"linalg_vector_norm", "var", "std", "var_mean", "std_mean", "nansum"})
 _NOISE = np.random.default_rng(0).uniform(-1, 1, 1 << 16)
 
 
@@ -47,6 +53,18 @@ _NOISE = np.random.default_rng(0).uniform(-1, 1, 1 << 16)
 def _rounding_name(func: Any) -> str | None:
     name: str = func.overloadpacket.__name__
     return None if func.is_view or name in _EXACT else name
+
+
+def _listed(result: Any) -> Any:
+    return result if isinstance(result, tuple | list) else (result,)
+
+
+def _is_float(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.dtype == torch.float64
+
+
+def _run_on(change: Any, func: Any, args: Any, kwargs: Any) -> Any:
+    return _listed(func(*(change(each.detach()) if _is_float(each) else each for each in args), **kwargs))
 
 
 def margin(precision: FloatFormat) -> float:
@@ -75,15 +93,22 @@ class CoarseRounding(TorchDispatchMode):
         return np.where(stays, values, moved)
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        result = func(*args, **(kwargs or {}))
-        name = _rounding_name(func)
+        name, kwargs = _rounding_name(func), kwargs or {}
         if name is None:
-            return result
-        for output in result if isinstance(result, tuple | list) else (result,):
-            if isinstance(output, torch.Tensor) and output.dtype == torch.float64 and output.numel():
+            return func(*args, **kwargs)
+        counts = sizes = ()
+        if name.removesuffix("_") in _ADDING_PRODUCTS:  # first, since the step may work in place
+            counts, sizes = (_run_on(change, func, args, kwargs) for change in (torch.ones_like, torch.abs))
+        result = func(*args, **kwargs)
+        for place, output in enumerate(_listed(result)):
+            if _is_float(output) and output.numel():
                 values = output.numpy(force=output.requires_grad)
                 if name in _ACCUMULATING:
-                    values += self._drift(name, func, args, kwargs or {}, values)
+                    values += self._drift(name, func, args, kwargs, values)
+                elif counts or name in _ADDING_ROWS:
+                    terms = np.abs(counts[place].numpy()) if counts else args[0].numel() / values.size
+                    size = np.abs(sizes[place].numpy() if sizes else values)
+                    values += self._summing_error(terms, size, terms / 2 * np.abs(values))
                 self._round(values, overflow=name not in _ACCUMULATING)  # accumulators are wide
         return result
 

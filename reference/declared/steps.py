@@ -83,12 +83,6 @@ _LOCATING = frozenset(
     {"argmax", "argmin", "max", "min", "sort", "topk", "kthvalue", "median", "cummax", "cummin"}
     | {"max_pool2d", "max_pool3d", "adaptive_max_pool2d", "adaptive_max_pool3d"}
 )
-# Steps with a long sum inside. Run on ones, the first kind counts the terms of each element.
-_ADDING_PRODUCTS = frozenset(
-    {"index_put", "_index_put_impl", "index_add", "scatter_add", "scatter_reduce", "put"}
-    | {"embedding_dense_backward", "convolution", "convolution_backward"}
-)
-_ADDING_ROWS = frozenset({"linalg_vector_norm", "var", "std", "var_mean", "std_mean", "nansum"})
 _HUGE = 1e300
 _WIDE = frozenset({"sum", "mean", "cumsum", "mm", "bmm", "mv", "dot"})  # their accumulators do not overflow
 
@@ -107,10 +101,6 @@ def _tensors(values: Any) -> list[Any]:
     return (
         [leaf for each in values for leaf in _tensors(each)] if isinstance(values, list | tuple) else [values]
     )
-
-
-def _with_floats(change: Callable[[Tensor], Tensor], args: Any) -> list[Any]:
-    return [change(each.detach()) if _is_float(each) else each for each in args]
 
 
 def _choices(func: Any, args: Any, result: Any) -> list[bytes]:
@@ -184,21 +174,13 @@ class Rounding(_Stepwise, CoarseRounding):  # type: ignore[no-untyped-call]
         return result
 
     def _rounded(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        name, counts, sizes = func.overloadpacket.__name__.removesuffix("_"), [], []
-        if name in _ADDING_PRODUCTS:  # first, since the step may work in place
-            counts, sizes = (
-                _tensors(func(*_with_floats(change, args), **kwargs))
-                for change in (torch.ones_like, torch.abs)
-            )
         result = CoarseRounding.__torch_dispatch__(self, func, types, args, kwargs)
-        if name not in _ADDING_PRODUCTS and name not in _ADDING_ROWS:
-            return result
-        for place, output in enumerate(_tensors(result)):
-            if _is_float(output) and output.numel():
-                total = output.numpy(force=output.requires_grad)
-                terms = np.abs(counts[place].numpy()) if counts else args[0].numel() / total.size
-                size = np.abs(sizes[place].numpy() if sizes else total)
-                total += self._summing_error(terms, size, terms / 2 * np.abs(total))
+        if func.overloadpacket.__name__.startswith("_fft_") and result.numel():
+            # Each element of a transform errs by a rounding of the typical one.
+            values = result.numpy(force=result.requires_grad)
+            typical = np.sqrt(np.mean(np.abs(values) ** 2, tuple(args[1]), keepdims=True))
+            for part in (values.real, values.imag) if result.is_complex() else (values,):
+                part += self._unit * typical * self._noise(part)
         return result
 
 

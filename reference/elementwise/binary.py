@@ -55,6 +55,12 @@ def _test(numpy: Witness, second: str) -> Reference:
     return _binary(numpy, second, differentiable=(), result_dtype=boolean)
 
 
+def _torch_divide(x: Any, y: Any) -> Any:
+    """The divisor's gradient may begin with the cotangent times x, which is up to twice x."""
+    lost = (x.detach() * 2).isinf() & x.isfinite()
+    return x / not_differentiable(over_a_square(y, y), lost)
+
+
 def _torch_floor_divide(x: Any, y: Any) -> Any:
     """The array API allows floor(x / y), which is one too many where the quotient rounds up to a whole."""
     if not x.is_floating_point():
@@ -181,7 +187,7 @@ REFERENCES = {
     "add": _binary(np.add, "add", exact_inputs=True),
     "subtract": _binary(np.subtract, "sub", exact_inputs=True),
     "multiply": _binary(np.multiply, "mul"),
-    "divide": _real(np.divide, lambda x, y: x / over_a_square(y, y), exact_inputs=True),
+    "divide": _real(np.divide, _torch_divide, exact_inputs=True),
     "floor_divide": _binary(np.floor_divide, _torch_floor_divide, differentiable=(), exact_inputs=True),
     "remainder": _binary(np.remainder, "remainder", kinks=True, exact_inputs=True, near_kink=_at_a_jump),
     "fmod": _binary(np.fmod, "fmod", kinks=True, exact_inputs=True, near_kink=_at_a_jump),

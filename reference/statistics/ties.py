@@ -80,7 +80,7 @@ def check_running_extreme(
     total, size, terms = onwards(weights), onwards(np.abs(weights)), ends - np.arange(order.size)
     # Each of the terms is rounded, and they may be added one after another.
     rounding = 2 * last_place(np.abs(total) + np.sqrt(np.abs(onwards(weights**2))), precision)
-    rounding += precision.accumulator_eps * np.sqrt(terms) * size
+    rounding += precision.accumulator_eps * (np.sqrt(terms) * size + terms / 4 * np.abs(total))
     rounding += 2.0**-53 * (terms + 4) * np.abs(weights).sum()  # of the sums made here
     alone = first & (onwards(holds) == 1)
     middle = holds * np.where(alone, total, total / 2)

@@ -86,3 +86,17 @@ def test_an_ungraded_jump_stays_ungraded_beside_a_kink():
         return judge.grade_gradients({"x2": np.array(slopes, float)}).status
 
     assert [status([-2, -4]), status([-2, -5]), status([-2, -7])] == ["pass", "pass", "fail"]
+
+
+@pytest.mark.parametrize(("dividend", "fails"), [(60000, False), (6000, True)])
+def test_a_divisor_s_gradient_may_overflow_on_the_way(dividend, fails):
+    arguments = {"x1": np.array([float(dividend)]), "x2": np.array([2.0])}
+    judge = Oracle(REFERENCES["divide"], arguments, "float16", "float16", np.full(1, 1.5))
+    assert (judge.grade_gradients({"x2": np.array([np.nan])}).status == "fail") == fails
+
+
+def test_an_integer_result_in_too_wide_a_dtype_is_not_also_wrong():
+    arguments = dict.fromkeys(("x1", "x2"), np.array([100], "int8"))
+    judge = Oracle(REFERENCES["add"], arguments, "int8", "int8", None)
+    statuses = [judge.grade_value(np.array([each], "int32")).status for each in (200, -56, 199)]
+    assert statuses == ["pass", "pass", "fail"]

@@ -72,3 +72,14 @@ def test_gradients_that_pass(name, x, options, cotangent, right, wrong):
     oracle = oracle_for(name, x, options, cotangent)
     grades = [oracle.grade_gradients({"x": np.array(each, float)}).status for each in right + wrong]
     assert grades == ["pass"] * len(right) + ["fail"] * len(wrong)
+
+
+def test_a_running_extreme_s_equal_cotangents_may_be_added_one_by_one():
+    weight = np.float32(0.1)
+    judge = oracle_for("cummax", -np.arange(4096), VALUES, [weight])
+    total = np.full(4096, weight).cumsum(dtype=np.float32)[-1]
+
+    def status(first):
+        return judge.grade_gradients({"x": np.r_[first, np.zeros(4095)]}).status
+
+    assert [status(total), status(total * 1.001)] == ["pass", "fail"]
