@@ -107,5 +107,5 @@ def call_text(case: Case, with_values: bool = False) -> str:
     arguments = [*map(text, op.required), *(f"{name}={text(name)}" for name in shown)]
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
-    handed = "" if case.cotangent_layout == "contiguous" else f", its cotangent {case.cotangent_layout}"
+    handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"
     return f"{case.op}({', '.join(arguments)}){picked}{handed}"

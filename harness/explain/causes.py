@@ -130,3 +130,23 @@ def one_cause(
         if grows and purity >= 2 * usual:
             return True
     return bool(related) and purity >= max(0.2, 3 * usual)
+
+
+def _outline(trial: Trial) -> object:
+    """A case, but for its lengths and its finite numbers."""
+    case, size = trial.case, float(trial.features["size"])
+    tensors = [(name, each.dtype, each.layout) for name, each in case.tensors.items()]
+    extent = (trial.features["empty"], case.first.values.ndim == 0, size > 64)
+    return tensors, case.options, case.cotangent_layout, trial.features["finite"], extent
+
+
+def differs_by_luck(old: Cause, new: Cause, evidence: Evidence) -> bool:
+    """A fault that needs lucky numbers stops shrinking wherever the luck ends, and so looks like several."""
+    if old.aspect not in NUMERIC_ASPECTS or any(each.after or each.intermittent for each in (old, new)):
+        return False
+    if kind_of(new.smallest, new.aspect) not in old.kinds or _outline(old.smallest) != _outline(new.smallest):
+        return False
+    return any(
+        _purity(region.failing, evidence.passes(region.terms, region.failing).sum()) < 0.9
+        for region in (*old.regions, *new.regions)
+    )

@@ -117,11 +117,17 @@ def _block(length: int) -> int:
     return length & -length if length > 0 else 0
 
 
+def _tensor_features(case: Case) -> Features:
+    features: Features = {}
+    for name, tensor in case.tensors.items():
+        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": tensor.layout}
+    return features
+
+
 def _operand_features(case: Case) -> Features:
     arrays = [tensor.values for tensor in case.tensors.values()]
     features: Features = {"same shapes": len({each.shape for each in arrays}) == 1}
-    for name, tensor in case.tensors.items():
-        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": tensor.layout}
+    features |= _tensor_features(case)
     first, second = arrays[:2]
     if "ignore_index" in case.options and second.dtype.kind != "f":
         ignored = second == case.options["ignore_index"]
@@ -207,6 +213,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         if len(case.tensors) > 1:
             del features["layout"], features["rank"]
             features |= _operand_features(case)
+        elif len(op.reference.differentiable) > 1:  # so that one condition can cover calls with a weight too
+            features |= _tensor_features(case)
         everything = np.concatenate(
             [tensor.values.ravel() for tensor in case.tensors.values()], dtype=np.float64
         )

@@ -6,7 +6,16 @@ from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.bench import Bench, Trial
 from opconform.harness.checks import NUMERIC_ASPECTS
 from opconform.harness.explain import confirm
-from opconform.harness.explain.causes import RARE, Cause, Region, kind_of, one_cause, region_around, simplest
+from opconform.harness.explain.causes import (
+    RARE,
+    Cause,
+    Region,
+    differs_by_luck,
+    kind_of,
+    one_cause,
+    region_around,
+    simplest,
+)
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.features import OF_COTANGENT
 from opconform.harness.explain.shrink import Experiments
@@ -209,6 +218,8 @@ class Triage:
         if unsteady and (cause.after or cause.intermittent):
             merged = unsteady[0].failing + cause.failing
             unsteady[0].regions = [Region(merged, self._evidence(cause.aspect).describe(merged))]
+        elif alike := [each for each in peers if differs_by_luck(each, cause, self._evidence(cause.aspect))]:
+            self._extend(alike[0], cause.regions)
         elif len(peers) >= _MOST_CAUSES:
             peers[-1].regions += cause.regions
         else:
@@ -226,12 +237,15 @@ class Triage:
                     return True
         for cause in peers:  # the same error, invalid call or changed input is one cause wherever it appears
             if kind in cause.kinds and (kind[1] or aspect == "accepts" or aspect.endswith("mutation")):
-                cause.regions.append(new)
-                terms = evidence.describe(cause.failing)
-                if len(cause.regions) > 2 and terms:  # one loose condition reads better than many patches
-                    cause.regions = [Region(cause.failing, terms)]
+                self._extend(cause, [new])
                 return True
         return False
+
+    def _extend(self, cause: Cause, regions: list[Region]) -> None:
+        cause.regions += regions
+        terms = self._evidence(cause.aspect).describe(cause.failing)
+        if len(cause.regions) > 2 and terms:  # one loose condition reads better than many patches
+            cause.regions = [Region(cause.failing, terms)]
 
     def _sweep_up(self, aspect: str) -> None:
         failing = [trial for trial in self._unexplained(aspect) if trial.planned]
