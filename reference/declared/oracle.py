@@ -157,7 +157,9 @@ class UserOracle:
         least = max(1e-6, np.abs(expected).max() / 10, self._jump(name, everywhere, further) / 2)
         if not self._jump(name, everywhere, untied) > least:
             return UNJUDGED
-        runs = untied + self._beyond_kinks
+        # Among many tied inputs one always wins by chance, unless all move alike. Then a tied constant may.
+        alike = [self._function.run(self._call, self._moved(None, by)) for by in (2.0**-46, -(2.0**-46))]
+        runs = untied + alike + self._beyond_kinks
         jump = self._jump(name, everywhere, runs)
         spread = np.ptp([expected.sum(), *(np.sum(run.get(name, 0)) for run in runs)])
         bound = float(_JUMPS * spread + floor.sum() + jump / 4)
@@ -171,12 +173,12 @@ class UserOracle:
         gaps = (distance(a, b, self._precision).max(initial=0) for a, b in itertools.combinations(flat, 2))
         return float(max(gaps, default=0))
 
-    def _moved(self, seed: int, by: float) -> dict[str, Array]:
-        """The float inputs, zeros too, each moved by up to this fraction."""
-        random, moved = np.random.default_rng(seed), {}
+    def _moved(self, seed: int | None, by: float) -> dict[str, Array]:
+        """The float inputs, zeros too, each moved by up to this fraction; without a seed, by all of it."""
+        random, moved = np.random.default_rng(seed or 0), {}
         for name, x in self._call.floats.items():
             sizes = np.maximum(np.abs(np.nan_to_num(x, neginf=0)), self._precision.eps)
-            moved[name] = np.asarray(x + by * sizes * random.uniform(-1, 1, x.shape))
+            moved[name] = np.asarray(x + by * sizes * (1 if seed is None else random.uniform(-1, 1, x.shape)))
         return moved
 
     def _movement(self, name: str, defined: Array) -> Callable[[int], Array]:

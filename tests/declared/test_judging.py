@@ -170,3 +170,11 @@ def test_a_sum_inside_one_step_may_be_added_term_by_term(checker, name):
     with checker.opened(name) as op:
         case = Case(name, {"x": Tensor.of(np.full(20_000, 0.1), "float32")})
         assert Bench(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
+
+
+def test_a_masked_zero_may_win_a_tie_with_many_inputs(checker):
+    tensors = {"x": Tensor.of(np.zeros(257), "float32"), "keep": Tensor.of(np.arange(257) < 256, "bool")}
+    with checker.opened("best_gated") as op:
+        case = Case("best_gated", tensors, {"output": "best"}, np.ones(1))
+        verdict = Bench(checker.target, op, {}).run(case).verdict
+    assert verdict.outcomes["value"] == "pass" and verdict.failures == []
