@@ -160,3 +160,18 @@ def test_switching_between_conventions_fails(project):
     result = project.run(project.target(MEDIAN.replace("LOWER", "x.ndim == 5")), "--dtype", "float64")
     [finding] = result.findings
     assert "elsewhere it has 'mean of the middle two'" in finding["summary"] and "rank = 5" in finding["when"]
+
+
+def test_a_fault_that_needs_lucky_numbers_is_one_finding(project):
+    target = project.target("""
+        operators = {
+            "edge_sums": {
+                "function": lambda x, i, j: x[i] + x[j] * (i != j),
+                "reference": lambda x, i, j: x[i] + x[j],
+                "inputs": {"x": "(n,) no_grad", "i": "(e,) index(n)", "j": "(e,) index(n)"},
+                "lengths": {"n": range(1, 33)},
+            }
+        }
+    """)
+    (finding,) = project.run(target, "--dtype", "float32").findings
+    assert finding["call"] == "edge_sums(float32[1] of 1.0, int64[1] of 0, int64[1] of 0)"
