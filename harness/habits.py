@@ -68,6 +68,7 @@ class Habits:
         self._refused: set[str] = set()
         self._returned: set[str] = set()
         self._voting = True
+        self._rivals: dict[str, list[str]] = {}  # outcomes that the fixed cases fit as well as the choice
 
     def judge(self, case: Case, seen: Observation) -> tuple[Verdict, bool]:
         """Also says whether the verdict leaned on a convention that is still open."""
@@ -76,17 +77,25 @@ class Habits:
         verdicts = _judge_all(self._target, case, seen, self.choices, conventions)
         if self._voting:
             self._vote(still_open, seen, verdicts)
-        return verdicts[0], self._voting and bool(still_open)
+            return verdicts[0], bool(still_open)
+        for topic in (each.topic for each in conventions if verdicts[0].failures):
+            for rival in self._rivals.get(topic, ()):
+                verdict = judge_under(self._target, case, seen, self.choices | {topic: rival})
+                if not verdict.failures:
+                    self.choices[topic] = rival
+                    del self._rivals[topic]
+                    return verdict, False
+        return verdicts[0], False
 
     def settle(self) -> None:
-        """Only the fixed cases vote, so that the choices do not depend on the seed."""
+        """Only the fixed cases vote, so that the choices depend on the seed only after a tie."""
         self._voting = False
         for convention in conventions_of(self._op):
             topic = convention.topic
             if topic in self.choices:
                 continue
             if self._votes[topic]:
-                self.choices[topic] = self._winner(convention)
+                self.choices[topic], *self._rivals[topic] = self._leaders(convention)
             elif topic in self._refused - self._returned:
                 self.choices[topic] = RAISES
 
@@ -110,12 +119,14 @@ class Habits:
             fitting = {verdict.choices.get(convention.topic, "") for verdict in verdicts}
             if fitting < set(convention.outcomes) or len(convention.outcomes) == 1:
                 self._votes[convention.topic].append(fitting)
-                if len(self._votes[convention.topic]) == _ENOUGH_VOTES:
-                    self.choices[convention.topic] = self._winner(convention)
+                winner, *tied = self._leaders(convention)
+                if len(self._votes[convention.topic]) >= _ENOUGH_VOTES and not tied:
+                    self.choices[convention.topic] = winner
 
-    def _winner(self, convention: Convention) -> str:
+    def _leaders(self, convention: Convention) -> list[str]:
         tally = Counter(label for fitting in self._votes[convention.topic] for label in fitting)
-        return max(convention.outcomes, key=tally.__getitem__)
+        most = max(tally[label] for label in convention.outcomes)
+        return [label for label in convention.outcomes if tally[label] == most]
 
 
 def switch_remark(target: Target, case: Case, choices: Mapping[str, str]) -> str:

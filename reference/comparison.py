@@ -43,7 +43,8 @@ def distance(observed: Array, expected: Array, precision: FloatFormat) -> Array:
         return gap
     overflow = np.maximum(precision.largest - np.sign(observed) * expected, 0)
     gap = np.where(np.isinf(observed) & np.isfinite(expected), overflow, gap)
-    same = (observed == expected) | (np.isnan(observed) & np.isnan(expected))
+    beyond = np.isfinite(expected) & (np.abs(expected) > precision.largest)  # on the way, inf - inf is fair
+    same = (observed == expected) | (np.isnan(observed) & (np.isnan(expected) | beyond))
     return np.where(same, 0.0, np.where(np.isnan(gap), np.inf, gap))
 
 

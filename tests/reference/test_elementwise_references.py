@@ -100,3 +100,8 @@ def test_an_integer_result_in_too_wide_a_dtype_is_not_also_wrong():
     judge = Oracle(REFERENCES["add"], arguments, "int8", "int8", None)
     statuses = [judge.grade_value(np.array([each], "int32")).status for each in (200, -56, 199)]
     assert statuses == ["pass", "pass", "fail"]
+
+
+@pytest.mark.parametrize(("x", "status"), [(3e38, "pass"), (1e38, "fail")])
+def test_nan_will_do_only_for_an_answer_beyond_the_range(x, status):
+    assert oracle("add", x1=[x], x2=[x]).grade_value(np.array([np.nan])).status == status

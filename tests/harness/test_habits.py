@@ -1,0 +1,38 @@
+"""Which outcome of a convention a target is held to."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+from opconform.cases.case import Case, Tensor
+from opconform.harness.bench import Bench
+from opconform.harness.settings import Settings
+from opconform.harness.unit import Checker
+
+TOPIC = "nearest, halfway between two elements"
+ROUNDS_DOWN_BUT_FOR_8 = """
+def quantile(x, q, interpolation="linear"):
+    return np.asarray(np.sort(x)[int(q * (x.size - 1)) + (x.size == 8)])
+
+operators = {"quantile": quantile}
+"""
+
+
+@pytest.mark.parametrize("settled", [False, True])
+def test_a_tie_between_outcomes_waits_for_a_case_that_tells_them_apart(project, settled):
+    target = project.folder / project.target(ROUNDS_DOWN_BUT_FOR_8)
+    with contextlib.closing(Checker(Settings(str(target)))) as checker, checker.opened("quantile") as op:
+        bench = Bench(checker.target, op, {})
+
+        def fails(length):
+            options = op.defaults | {"q": 0.5, "interpolation": "nearest"}
+            case = Case("quantile", {"x": Tensor.of(np.arange(length), "float64")}, options)
+            return bool(bench.run(case).verdict.failures)
+
+        assert not any(fails(2) for _ in range(12))  # 0.5 goes to 0, downwards and to even alike
+        if settled:
+            bench.habits.settle()
+        assert not fails(4)
+        assert bench.habits.choices[TOPIC] == "rounds down"
+        assert fails(8)
