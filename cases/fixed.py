@@ -47,6 +47,8 @@ def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
     for dtype in dtypes.levels:
         for kind in kinds.levels:
             yield op.recipe((12, 2), {"dtype": dtype, "values": kind, **along})
+        for choices in op.form.rare:
+            yield op.recipe((12, 2), {"dtype": dtype, **choices})
         for layout, (place, shape) in itertools.product(layouts.levels, ((1, (3, 2)), (2, (2, 3)))):
             handed = {cotangents.NUMBERS.name: "mixed", cotangents.LAYOUT.name: "contiguous"}
             if place == 2:
@@ -55,14 +57,17 @@ def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
 
 
 def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
-    """The gradient of a shared operand sums over the rows, and in half precision such a sum may stall."""
+    """In half precision a long sum may stall: one along an axis, or a shared operand's gradient."""
     dtypes, _, _, _, *options = factors
     halves = [each for each in ("bfloat16", "float16") if each in dtypes.levels]
-    if not halves or len(op.reference.differentiable) < 2:
-        return
     growing = {"values": "positive", cotangents.NUMBERS.name: "ones", cotangents.LAYOUT.name: "contiguous"}
-    for place, shape in itertools.product((1, 2), ((4096, 2), (2, 4096))):
-        yield op.recipe(shape, {"dtype": halves[0], **_switched(options, place), **growing})
+    if op.family in ("reduction", "statistics"):
+        axes = [level for factor in options if factor.name == "axis" for level in factor.levels[:3]]
+        for dtype, axis in itertools.product(halves, axes):
+            yield op.recipe((4096, 2), {"dtype": dtype, "axis": axis, **growing})
+    if len(op.reference.differentiable) > 1:
+        for dtype, place, shape in itertools.product(halves[:1], (1, 2), ((4096, 2), (2, 4096))):
+            yield op.recipe(shape, {"dtype": dtype, **_switched(options, place), **growing})
 
 
 def _switched(options: Sequence[Factor], place: int) -> dict[str, object]:

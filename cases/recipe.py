@@ -100,6 +100,7 @@ class Form:
     min_rank: int = 0
     specials: tuple[str, ...] = tuple(values.SPECIALS)
     kinds: tuple[str, ...] = values.KINDS
+    rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".

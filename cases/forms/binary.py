@@ -54,6 +54,7 @@ _NON_FINITE = {
 }
 NANS, INFINITIES = tuple(_NON_FINITE)[:3], tuple(_NON_FINITE)[3:]
 _SPECIALS = ("none", "equal operands", "a zero", "landmarks", "nearly equal operands", "beyond the domain")
+_CLOSE_AND_LARGE = {"values": "large", "special": "nearly equal operands"}  # equal in a narrower dtype
 NAMED = (
     Named("0-D with 0-D gives 0-D", ()),
     Named("N-D with 0-D keeps its shape", (2, 3), {"operands": "0-D second"}),
@@ -230,6 +231,7 @@ def binary(pair: Pair, *options: Factor) -> Form:
         invalid={"mismatched": mismatched},
         specials=pair.specials,
         kinds=pair.kinds,
+        rare=(_CLOSE_AND_LARGE,) if "large" in pair.kinds else (),
         depth=0.4,
         features=operand_features,
     )

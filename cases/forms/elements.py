@@ -81,8 +81,11 @@ def scattered(random: Generator, array: Array, pool: Sequence[float], dtype: str
 
 def nudged(random: Generator, array: Array, dtype: str) -> Array:
     """Each element's neighbour in `dtype`. Zeros stay, since theirs are subnormal."""
+    if dtype == "bool":
+        return array
     if dtype not in FORMATS:
-        return array if dtype == "bool" else array - np.sign(array)
+        outwards = (random.random(array.shape) < 0.5) & (np.abs(array) < np.iinfo(dtype).max)
+        return np.where(outwards, array + np.sign(array), array - np.sign(array))
     narrow: Array = array.astype(FORMATS[dtype].storage)
     towards = np.where(random.random(array.shape) < 0.5, np.inf, -np.inf).astype(narrow.dtype)
     return np.where(array == 0, array, np.nextafter(narrow, towards).astype(np.float64))
