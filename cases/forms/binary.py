@@ -231,7 +231,11 @@ def binary(pair: Pair, *options: Factor) -> Form:
         invalid={"mismatched": mismatched},
         specials=pair.specials,
         kinds=pair.kinds,
-        rare=(_CLOSE_AND_LARGE,) if "large" in pair.kinds else (),
+        rare=(
+            *[_CLOSE_AND_LARGE] * ("large" in pair.kinds),
+            # An int and a float, so that each dtype's conventions are met whatever is steered.
+            *({"operands": "scalar second", "scalar": each} for each in pair.scalars[:2]),
+        ),
         depth=0.4,
         features=operand_features,
     )
