@@ -1,17 +1,24 @@
 """Settings from `[tool.opconform]` in the nearest pyproject.toml."""
 
+import codecs
+import contextlib
 import dataclasses
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from opconform.harness.errors import UsageError, unknown
-from opconform.harness.settings import Settings
+from opconform.reports.files import merge_conflict
 
+if TYPE_CHECKING:
+    from opconform.harness.settings import Settings
+
+DEFAULT_OUT = "opconform-report"
 _MOST_BYTES = 1 << 20
 
 
@@ -38,6 +45,9 @@ def _table(path: Path) -> Any:
         if path.stat().st_size > _MOST_BYTES:
             raise ValueError(f"larger than {_MOST_BYTES >> 20} MiB")
         tool = tomllib.loads(path.read_text(encoding="utf-8-sig")).get("tool", {})
+    except tomllib.TOMLDecodeError as error:
+        conflict = merge_conflict(path.read_bytes().removeprefix(codecs.BOM_UTF8))
+        raise UsageError(f"{path} has {conflict}" if conflict else f"{path}: {error}") from None
     except (OSError, ValueError, RecursionError) as error:
         raise UsageError(f"{path}: {error}") from None
     for name in tool if isinstance(tool, dict) else ():
@@ -48,11 +58,27 @@ def _table(path: Path) -> Any:
     return {}
 
 
-def read(folder: Path) -> dict[str, Any]:
-    """The settings that are given. Paths in them are relative to the file."""
-    path = next(
+def _nearest(folder: Path) -> Path | None:
+    return next(
         (each for parent in (folder, *folder.parents) if (each := parent / "pyproject.toml").is_file()), None
     )
+
+
+def out_folder(folder: Path) -> Path:
+    """Where a run without --out writes. If the file is broken, where it would have, as far as can be told."""
+    with contextlib.suppress(UsageError):
+        return Path(read(folder).get("out", DEFAULT_OUT))
+    with contextlib.suppress(OSError, ValueError, TypeError, RecursionError):
+        if (path := _nearest(folder)) and path.stat().st_size <= _MOST_BYTES:
+            table = path.read_text(encoding="utf-8-sig").partition("[tool.opconform]")[2].partition("\n[")[0]
+            if line := re.search(r"^[ \t]*out[ \t]*=.*", table, re.MULTILINE):
+                return path.parent / os.path.expanduser(str(tomllib.loads(line[0])["out"]))
+    return Path(DEFAULT_OUT)
+
+
+def read(folder: Path) -> dict[str, Any]:
+    """The settings that are given. Paths in them are relative to the file."""
+    path = _nearest(folder)
     if path is None:
         return {}
     table = _table(path)
@@ -74,8 +100,10 @@ def read(folder: Path) -> dict[str, Any]:
     return settings
 
 
-def settings_from(given: Mapping[str, Any]) -> Settings:
+def settings_from(given: Mapping[str, Any]) -> "Settings":
     """From flags and keys, less those that say where to run and write rather than what to check."""
+    from opconform.harness.settings import Settings  # slow, and `out_folder` must not wait for it
+
     named = {field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}
     return Settings(ops=tuple(given.get("op", ())), dtypes=tuple(given.get("dtype", ())), **named)
 

@@ -1,23 +1,26 @@
 """Runs one stored finding again."""
 
 import contextlib
-from dataclasses import replace
+import shlex
 from pathlib import Path
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import adapters, findings, stored
+from opconform.harness import adapters, findings, stored, trust
 from opconform.harness.bench import Bench
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.known import is_cleared, run_stored
 from opconform.harness.settings import Settings
 from opconform.harness.unit import Checker
-from opconform.reports.files import read_report
-from opconform.reports.record import Finding
+from opconform.reports.files import read_report, report_file
+from opconform.reports.record import Finding, Run
+from opconform.reports.text import log_line
 
 _TRIES_IF_INTERMITTENT = 20
 
 
-def replay(path: Path, identifier: str, target: str | None, python: str | None) -> Finding | None:
+def replay(
+    path: Path, identifier: str, target: str | None, python: str | None, device: str | None = None
+) -> Finding | None:
     """The finding as it shows now, or None if its case passes."""
     report = read_report(path)
     finding = next((each for each in report.findings if each.id == identifier), None)
@@ -27,15 +30,33 @@ def replay(path: Path, identifier: str, target: str | None, python: str | None) 
         raise unknown("finding", identifier, [each.id for each in report.findings])
     if finding.op in CATALOGUE or adapters.is_builtin(report.run.target):
         _require_valid(path, finding)
-    run = report.run
-    settings = Settings(target or run.target, device=run.device, mode=run.mode, python=python or run.python)
-    with contextlib.closing(Checker(replace(settings, timeout=run.timeout or settings.timeout))) as checker:
+    settings = _settings(path, report.run, {"target": target, "python": python, "device": device})
+    with contextlib.closing(Checker(settings)) as checker:
         checker.prepare()
         if finding.op not in checker.target.framework.calls:
             raise UsageError(f"{settings.target} does not have {finding.op}")
         with checker.opened(finding.op) as op:
             _require_valid(path, finding)
             return _run_again(Bench(checker.target, op, {}), finding)
+
+
+def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
+    """Raises UsageError if the report alone would have us run something."""
+    settings = Settings(
+        named["target"] or run.target,
+        device=named["device"] or run.device,
+        mode=run.mode,
+        python=named["python"] or run.python,
+        timeout=run.timeout or Settings.timeout,
+    )
+    missing = [name for name in trust.never_named(settings) if not named[name]]
+    if missing and not trust.predates_the_record(report_file(path), run):
+        flags = shlex.join(word for name in missing for word in (f"--{name}", getattr(run, name)))
+        raise UsageError(
+            f"{path} names a {' and a '.join(missing)} that you have not given to `opconform run` here, "
+            f"and a report may come from anyone.\nIf you trust what it names, add: {log_line(flags)}"
+        )
+    return settings
 
 
 def _require_valid(path: Path, finding: Finding) -> None:

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import re
-import signal
 import sys
 import tempfile
 from collections.abc import Callable, Iterator
@@ -14,7 +13,7 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
-from opconform.harness import config, jobs, runner
+from opconform.harness import config, jobs, runner, signals, trust
 from opconform.harness.errors import UsageError
 from opconform.harness.unit import UnitResult
 from opconform.reports import github
@@ -101,7 +100,7 @@ def run_command(flags: dict[str, Any]) -> int:
     given = config.read(Path.cwd()) | {
         name: value for name, value in flags.items() if value not in (None, [])
     }
-    out, job_count = Path(given.get("out", "opconform-report")), given.get("jobs", jobs.default_jobs())
+    out, job_count = Path(given.get("out", config.DEFAULT_OUT)), given.get("jobs", jobs.default_jobs())
     baseline = Path(given["baseline"]) if "baseline" in given else None
     update, cluster = given["update_baseline"], given.get("cluster")
     settings = config.settings_from(given | {"shard": _shard(given.get("shard"))})
@@ -111,14 +110,8 @@ def run_command(flags: dict[str, Any]) -> int:
         raise UsageError("--update-baseline needs --baseline FILE")
     for folder in [out] + ([baseline.parent] if baseline and update else []):
         _require_writable(folder)
-    stop, signals = jobs.StopFlag(), []
-
-    def on_signal(number: int, frame: object) -> None:
-        signals.append(number)
-        stop.set()
-
-    for each in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(each, on_signal)
+    stop = jobs.StopFlag()
+    signals.wind_down(stop.set)
     with _progress() as (on_start, on_result):
         report = runner.run(
             settings,
@@ -130,5 +123,6 @@ def run_command(flags: dict[str, Any]) -> int:
             on_start=on_start,
             on_result=on_result,
         )
+    trust.remember(settings)
     publish(report, out)
-    return 128 + signals[0] if signals else report.exit_status
+    return report.exit_status

@@ -2,7 +2,6 @@
 
 import fnmatch
 import importlib.util
-import math
 import os
 import shutil
 import sys
@@ -17,6 +16,7 @@ from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
 
+_MOST_SECONDS = 9e9  # the clocks count nanoseconds in 64 bits
 _SHORT_DTYPES = {
     "fp16": "float16",
     "half": "float16",
@@ -53,8 +53,8 @@ class Settings:
             raise unknown("library to follow", str(self.follow), ("numpy", "torch"))
         if self.examples < 0 or self.seed < 0:
             raise UsageError("examples and seed cannot be negative")
-        if not 0 < self.timeout < math.inf:
-            raise UsageError("timeout must be a number of seconds above 0")
+        if not 0 < self.timeout <= _MOST_SECONDS:
+            raise UsageError(f"timeout must be a number of seconds above 0 and at most {_MOST_SECONDS:,.0f}")
         if not self.may_select_declared:
             self.selected_ops()
 
@@ -86,7 +86,7 @@ class Settings:
     def interpreter(self) -> str:
         if self.python is None:
             return sys.executable
-        path = Path(self.python).expanduser()
+        path = Path(os.path.expanduser(self.python))
         found = shutil.which(path / "bin" / "python" if path.is_dir() else os.path.expanduser(self.python))
         if found is None:
             raise UsageError(f"--python {self.python}: no interpreter or virtual environment there")

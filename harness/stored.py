@@ -1,17 +1,21 @@
 """Cases to and from the form that reports and baselines store, and as one line for people."""
 
 import math
+import re
 from typing import Any
 
 from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.checks import array_text
 from opconform.harness.explain.features import features_of
+from opconform.reference.collectives import OPERATIONS
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reference.record import members
 from opconform.reports.record import StoredArray, StoredCase
 
 _LIST_OPTIONS = ("q",)  # JSON has no tuples, and every other sequence is one
+_NUMBERS_OR_WORDS = ("ord",)  # any other option takes a word only if its default is one
+_WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
 def _store_array(tensor: Tensor) -> StoredArray:
@@ -67,6 +71,29 @@ def restore(stored: StoredCase) -> Case:
     return Case(stored.op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
 
 
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+
+
+def _require_literals(case: Case) -> None:
+    """Adapters write options into the source that a worker runs, some without quotes, as in x[1:3]."""
+    op = CATALOGUE[case.op]
+    for name, value in case.options.items():
+        if name == OUTPUT:
+            continue  # only ever looked up
+        if op.family == "collective" and name == "op":
+            fits = value in OPERATIONS  # it becomes the name of an attribute
+        elif isinstance(value, str):
+            takes_word = isinstance(op.defaults.get(name), str) or name in _NUMBERS_OR_WORDS
+            fits = takes_word and _WORD.fullmatch(value) is not None
+        else:
+            fits = _is_plain(value) or value in (math.inf, -math.inf)
+        if not fits:
+            raise ValueError(f"{value!r} is no value for the option {name} of {op.name}")
+
+
 def check(stored: StoredCase, op: str) -> None:
     """Raises ValueError unless the case can be run and judged as a call of `op`."""
     if stored.op != op:
@@ -74,6 +101,8 @@ def check(stored: StoredCase, op: str) -> None:
     try:
         case = restore(stored)
         declaration = getattr(CATALOGUE[op], "declaration", None)
+        if not declaration:  # whose options are any text that it lists, and are always quoted
+            _require_literals(case)
         shapes = {name: tensor.values.shape for name, tensor in case.tensors.items()}
         if declaration and not case.invalid and not declaration.allows(shapes, case.options):
             raise ValueError("its shapes or options are not as declared")

@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TypeVar
 
@@ -24,6 +25,15 @@ MAX_MEBIBYTES = 64
 MAX_DEPTH = 64
 
 _JSON_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_CONFLICT_MARKER = re.compile(rb"^(?:<{7,}|={7,}|>{7,}|\|{7,})(?: |\r?$)", re.MULTILINE)
+# How each of our files is told from another tool's of the same name, within its first bytes.
+_SIGNATURES = {
+    "junit.xml": rb'\A<\?xml [^>]*>\s*<testsuites [^>]*name="opconform ',
+    "report.md": rb"\A## .*\n\n\*\*.*\*\* \(seed \d+\)\n",
+    "report.html": rb'<p class="brand">opconform report</p>',
+    "report.json": rb'\A\{\s*"format": ?\d+,\s*"run": ?\{\s*"target":',
+}
+_SIGNATURE_BYTES = 1 << 17
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
@@ -58,11 +68,22 @@ def read_json(path: Path, type_: type[T], *, what: str, newest_format: int) -> T
         place = "" if " - at `" in str(error) else " - at the top level"
         raise FileError(f"{path}: not a valid {what}: {error}{place}") from None
     except msgspec.DecodeError as error:
+        if conflict := merge_conflict(data):
+            raise FileError(f"{path}: this {what} has {conflict}") from None
         offset = re.search(r"\(byte (\d+)\)", str(error))
         place = _place(data, int(offset[1]) if offset else len(data))
         raise FileError(f"{path}: damaged {what} at {place}: {error}") from None
     except RecursionError:
         raise FileError(f"{path}: not a valid {what}: nested more than {MAX_DEPTH} levels deep") from None
+
+
+def merge_conflict(data: bytes) -> str | None:
+    """For a file that does not parse: words for git's first conflict marker in it, if there is one."""
+    marker = _CONFLICT_MARKER.search(data)
+    if marker is None:
+        return None
+    line = data.count(b"\n", 0, marker.start()) + 1
+    return f"a git merge conflict marker at line {line}; resolve the conflict"
 
 
 def _read_bytes(path: Path, what: str) -> bytes:
@@ -94,10 +115,13 @@ def _place(data: bytes, offset: int) -> str:
     return f"line {line}, column {offset - line_start + 1}"
 
 
+def report_file(path: Path) -> Path:
+    return path / "report.json" if os.path.isdir(path) else path
+
+
 def read_report(path: Path) -> Report:
     """Read a report.json, or the one in a folder."""
-    file = path / "report.json" if os.path.isdir(path) else path
-    return read_json(file, Report, what="report", newest_format=FORMAT)
+    return read_json(report_file(path), Report, what="report", newest_format=FORMAT)
 
 
 def write_atomic(path: Path, text: str) -> None:
@@ -146,6 +170,34 @@ def write_reports(report: Report, out: Path) -> None:
         raise FileError(
             f"{out}: did not write {refused[0]!r}: scripts go only to repro/NAME.py in this folder"
         )
+
+
+def remove_reports(out: Path, inputs: Iterable[Path] = ()) -> None:
+    """So that an earlier verdict cannot pass for that of a command which then writes none.
+
+    A folder whose report is among the command's `inputs` stays whole.
+    """
+    for each in inputs:
+        with contextlib.suppress(OSError):
+            if report_file(each).samefile(out / "report.json"):
+                return
+    _remove_stale_scripts(out, keep=set())
+    for name, signature in _SIGNATURES.items():
+        if re.search(signature, _start_of(out / name)):
+            try:
+                (out / name).unlink(missing_ok=True)
+            except OSError as error:
+                raise FileError(
+                    f"cannot write to {out}: {error.strerror}; its {name} is from an earlier run"
+                ) from None
+
+
+def _start_of(path: Path) -> bytes:
+    with contextlib.suppress(OSError):
+        if path.is_file():  # opening a pipe would block
+            with path.open("rb") as file:
+                return file.read(_SIGNATURE_BYTES)
+    return b""
 
 
 def _scripts(report: Report) -> dict[str, str]:

@@ -87,6 +87,14 @@ class Project:
         return self.cli("run", *arguments, "--out", out, "--examples", examples, "--jobs", jobs, out=out)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _state_outside_the_home(tmp_path_factory):
+    """`opconform run` records the targets that it is given, and those of tests are not the user's."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path)

@@ -52,6 +52,9 @@ def test_the_starter_file_passes_and_is_never_overwritten(project):
         (["--python", "no/where"], "no interpreter"),
         (["--shard", "0/2"], "from 1 to N"),
         (["--timeout", "0"], "above 0"),
+        (["--timeout", "1e10"], "at most 9,000,000,000"),
+        (["--timeout", "inf"], "at most 9,000,000,000"),
+        (["--timeout", "nan"], "above 0"),
         (["--update-baseline"], "needs --baseline"),
         (["--baseline", "none.json"], "add --update-baseline"),
     ],
@@ -120,6 +123,48 @@ def test_bad_settings_name_the_file_and_the_place(project, line, message):
     (project.folder / "pyproject.toml").write_text(f"[tool.opconform]\n{line}\n")
     result = project.run()
     assert result.status == 2 and message in result.stderr and "pyproject.toml" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "start", "arguments"),
+    [
+        ("pyproject.toml", "[tool.opconform]", ["run"]),
+        ("known.json", "{", ["run", "numpy", "--baseline", "known.json"]),
+        ("report.json", "{", ["diff", "report.json", "report.json"]),
+    ],
+)
+def test_a_merge_conflict_is_named_with_its_line(project, name, start, arguments):
+    (project.folder / name).write_text(f"{start}\n<<<<<<< HEAD\n1\n=======\n2\n>>>>>>> theirs\n")
+    result = project.cli(*arguments)
+    assert result.status == 2 and name in result.stderr and "merge conflict marker at line 2" in result.stderr
+
+
+def with_closed_pipe(project, streams, *arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with open(writing) as pipe:
+        return subprocess.run(
+            [sys.executable, "-m", "opconform", *arguments],
+            cwd=project.folder,
+            env=project.environment,
+            text=True,
+            **{name: pipe if name in streams else subprocess.PIPE for name in ("stdout", "stderr")},
+        )
+
+
+@pytest.mark.parametrize("arguments", [["list"], ["--help"], ["diff", "a", "b"]])
+def test_a_closed_pipe_is_not_a_finding(project, arguments):
+    assert with_closed_pipe(project, ["stdout", "stderr"], *arguments).returncode == 2
+
+
+@pytest.mark.parametrize(("stream", "wrong_by", "status"), [("stdout", 0, 2), ("stderr", 1, 1)])
+def test_a_run_outlasts_a_closed_pipe(project, stream, wrong_by, status):
+    target = project.target(f"operators = {{'numel': lambda x: x.size + {wrong_by}}}")
+    arguments = ("run", target, "--op", "numel", "--dtype", "int8", "--examples", "0", "--timeout", "9e9")
+    result = with_closed_pipe(project, [stream], *arguments)
+    report = json.loads((project.folder / "opconform-report/report.json").read_text())
+    assert (result.returncode, report["run"]["complete"]) == (status, True)
+    assert stream == "stderr" or result.stderr.endswith("cannot write to stdout: Broken pipe\n")
 
 
 def test_a_terminal_gets_a_progress_bar_and_a_log_plain_lines(project):
