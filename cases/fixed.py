@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from opconform.cases import cotangents
+from opconform.cases import cotangents, values
 from opconform.cases.op import Op
 from opconform.cases.recipe import Factor, Recipe
 
@@ -24,6 +24,12 @@ def ordinary(op: Op, dtype: str, factor: Factor, level: object) -> Recipe:
     """An unremarkable call, but for one choice."""
     shape = _ORDINARY_SHAPE[: max(2, factor.min_rank.get(level, 0))]
     return op.recipe(shape, {"dtype": dtype, factor.name: level})
+
+
+def single_choices(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    for factor in factors:
+        for level in factor.levels if factor.name not in values.FACTOR_NAMES else ():
+            yield ordinary(op, factors[0].levels[0], factor, level)
 
 
 def edges(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:

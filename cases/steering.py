@@ -167,5 +167,6 @@ class Steering:
     def _row(self, recipe: Recipe) -> Array:
         rank = len(recipe.shape)
         extent, length = _extent(recipe.shape, self._op.form.focus(recipe.choices, rank))
-        levels = {**recipe.choices, "rank": rank, "extent": extent, "parity": _PARITY.levels[length % 2]}
+        levels = {**recipe.choices, "extent": extent, "parity": _PARITY.levels[length % 2]}
+        levels["rank"] = min(rank, MAX_RANK)  # a declared op may have more lengths
         return np.array([factor.levels.index(levels[factor.name]) for factor in self._factors])

@@ -16,6 +16,7 @@ from opconform.cases.declaration import FAMILY
 from opconform.harness import runner
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.settings import Settings
+from opconform.reports.accounts import gap_sentences
 from opconform.reports.record import Report
 from opconform.reports.terminal import describe_finding
 from opconform.reports.text import log_line
@@ -52,8 +53,16 @@ def _own_name(function: Callable[..., Any]) -> str:
 def failure_message(report: Report) -> str:
     """Everything that fails the run; empty if it passes."""
     sentences = [*report.run.problems, *(report.gate.lost if report.gate else [])]
+    sentences += gap_sentences(report, known=False) if report.run.strict else []
     findings = [describe_finding(finding) for finding in report.findings if not finding.known]
     return "\n\n".join([*map(log_line, sentences), *findings])
+
+
+def warning_message(report: Report) -> str:
+    """What a run that passes has not shown; empty if there is nothing."""
+    sentences = [f"PARTIAL {each}" for each in gap_sentences(report, known=False)]
+    sentences += [note.text for note in report.notes if note.kind == "warning"]
+    return "\n".join(map(log_line, sentences))
 
 
 def assert_conforms(
@@ -67,13 +76,15 @@ def assert_conforms(
     seed: int = 0,
     timeout: float = Settings.timeout,
     follow: str | None = None,
+    strict: bool = False,
 ) -> None:
     """Checks `function` as the catalogue's `op`, in a worker process.
 
     For an op of your own, `op` is its declaration: a dict with its "reference" and "inputs".
 
     Raises AssertionError, with the smallest case and the condition of each finding, if it does not
-    conform or if no case could be judged. Raises ValueError for a bad argument.
+    conform or if no case could be judged. Raises ValueError for a bad argument. If a real part was not
+    judged, such as all inputs of some rank, it warns, or with `strict` raises AssertionError.
     """
     __tracebackhide__ = True
     operator: Any = function
@@ -95,6 +106,7 @@ def assert_conforms(
         seed=seed,
         timeout=timeout,
         follow=follow,
+        strict=strict,
         pickled=_pickled({"framework": framework, "operators": {op: operator}}, functions),
     )
     with warnings.catch_warnings():
@@ -102,3 +114,5 @@ def assert_conforms(
         report = runner.run(settings)
     if message := failure_message(report):
         raise AssertionError(f"{settings.target} does not conform as {op}:\n\n{message}")
+    if message := warning_message(report):
+        warnings.warn(message, stacklevel=2)

@@ -1,6 +1,9 @@
 """The baseline file: the findings that a team has accepted, and what was judged when it did."""
 
 import json
+import tempfile
+from collections import Counter
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
@@ -10,10 +13,11 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import adapters, stored
 from opconform.harness.errors import UsageError
 from opconform.reports.condition import Condition
-from opconform.reports.files import read_json, write_atomic
+from opconform.reports.files import FileError, read_json, write_atomic
+from opconform.reports.json_text import strict
 from opconform.reports.record import Finding, StoredCase
 
-FORMAT = 1
+FORMAT = 2  # adds to format 1, which reads as it is
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -31,6 +35,32 @@ class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True
     conventions: dict[str, str] = {}
     after: list[StoredCase] = []
     intermittent: bool = False
+    error: float = 0  # of the stored case, relative; 0 unless it is a finite, wrong number
+    unsteady: bool = False  # which cases fail, and by how much, changes from run to run
+
+
+class Outcomes(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    """Of a list of cases. Each string of bytes is deflated, and has one byte for each case."""
+
+    digest: str  # of the cases themselves
+    untested: bytes = b""
+    failing: dict[str, dict[str, bytes]] = {}  # by entry id, then by what fails
+
+
+class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One run's cases of an op: enough to plan them again, and what became of each."""
+
+    revision: int  # of the checks
+    planned: list[str]  # dtypes
+    superseded: list[str] = []  # those of them that a later record speaks for
+    without: dict[str, list[str]] = {}  # the choices that the target lacked
+    forward_only: bool = False
+    fixed: Outcomes
+    random: Outcomes | None = None
+
+    @property
+    def dtypes(self) -> list[str]:
+        return [name for name in self.planned if name not in self.superseded]
 
 
 class Judged(Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -40,6 +70,8 @@ class Judged(Struct, omit_defaults=True, forbid_unknown_fields=True):
     gradients: list[str] = []
     options: list[str] = []
     conventions: dict[str, str] = {}
+    gaps: dict[str, str] = {}  # accepted, by name; the words are for people
+    cases: list[Record] = []
 
 
 class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
@@ -52,8 +84,18 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     judged: dict[str, Judged]
 
 
-def entry_for(finding: Finding) -> Entry:
-    return Entry(**{name: getattr(finding, name) for name in Entry.__struct_fields__})
+@dataclass(frozen=True)
+class Accepted:
+    """What a baseline holds about one op."""
+
+    entries: list[Entry]
+    judged: Judged | None
+    is_updating: bool
+
+
+def entry_for(finding: Finding, error: float) -> Entry:
+    shared = {name: getattr(finding, name) for name in Entry.__struct_fields__ if hasattr(finding, name)}
+    return Entry(**shared, error=float(f"{error:.3g}") if 0 < error < 1e300 else 0)
 
 
 def declared_in(baseline: Baseline | None) -> list[str]:
@@ -65,6 +107,9 @@ def declared_in(baseline: Baseline | None) -> list[str]:
 
 def read(path: Path) -> Baseline:
     baseline = read_json(path, Baseline, what="baseline", newest_format=FORMAT)
+    for identifier, count in Counter(entry.id for entry in baseline.findings).items():
+        if count > 1:
+            raise UsageError(f"{path}: {count} entries have the id {identifier!r}; each needs its own")
     for index, entry in enumerate(baseline.findings):
         if entry.op in declared_in(baseline):
             continue  # checked once the target file has said what the op is
@@ -94,4 +139,12 @@ def _lines(value: object, depth: int) -> str:
 def write(path: Path, baseline: Baseline) -> None:
     baseline.findings.sort(key=lambda entry: (entry.op, entry.id))
     baseline.judged = dict(sorted(baseline.judged.items()))
-    write_atomic(path, _lines(msgspec.to_builtins(baseline), 0) + "\n")
+    text = _lines(strict(msgspec.to_builtins(baseline)), 0) + "\n"
+    with tempfile.TemporaryDirectory() as scratch:
+        write_atomic(trial := Path(scratch, path.name), text)
+        try:
+            read(trial)
+        except (FileError, UsageError) as error:
+            cause = str(error).removeprefix(f"{trial}: ")
+            raise UsageError(f"{path} is left as it was, since it could not be read again: {cause}") from None
+    write_atomic(path, text)

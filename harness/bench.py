@@ -1,14 +1,15 @@
 """Runs one op's cases on a target, and remembers what each worker has been through."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from opconform.cases.case import Case
 from opconform.cases.op import Op
 from opconform.cases.recipe import Recipe
 from opconform.harness.explain.features import features_of
 from opconform.harness.habits import Habits
-from opconform.harness.target import Observation, Target
+from opconform.harness.target import DEVICE_ERROR, Observation, Target
 from opconform.harness.verdict import Verdict
 from opconform.reports.condition import Features
 
@@ -24,17 +25,53 @@ def structure_of(case: Case) -> str:
     return repr((tensors, case.options, case.cotangent_layout))
 
 
+class Outline(NamedTuple):
+    """What the account of an op needs to know of every case, without building it again."""
+
+    is_valid: bool
+    is_empty: bool
+    has_0d_input: bool
+    has_gradient: bool
+    choices: tuple[str, ...]  # its dtypes and options, in words
+
+    @classmethod
+    def of(cls, case: Case) -> "Outline":
+        is_empty = any(not each.values.size for each in case.tensors.values())
+        has_gradient = case.cotangent is not None
+        return cls(
+            not case.invalid, is_empty, not case.first.values.ndim, has_gradient, tuple(_choices(case))
+        )
+
+
+def dtype_choice(dtype: str) -> str:
+    return f"dtype is {dtype}"
+
+
+def _choices(case: Case) -> Iterator[str]:
+    yield dtype_choice(case.dtype)
+    for name, tensor in list(case.tensors.items())[1:]:
+        if not name.rpartition("_")[2].isdigit():  # how many tensors a list holds is no option
+            yield f"{name} is {'a tensor' if tensor.dtype == case.dtype else tensor.dtype}"
+    for name, value in case.options.items():
+        if isinstance(value, tuple | list) and value:
+            yield f"{name} is a {type(value).__name__}"
+        else:
+            yield f"{name} is an int" if name == "axis" and isinstance(value, int) else f"{name}={value!r}"
+
+
 @dataclass(eq=False, slots=True)
 class Trial:
     op: Op
     source: Recipe | Case  # a recipe is far smaller than its arrays
     dtype: str
+    outline: Outline
     verdict: Verdict
     raised: bool
     history: list["Trial"]  # of its worker; the first `position` came before it
     position: int
     provisional: bool = False  # judged while a convention was open
     planned: bool = False  # rather than an experiment on a failure
+    random: bool = False  # one of the planned cases that depend on the seed
     _features: Features | None = field(default=None, repr=False)
 
     @property
@@ -65,6 +102,8 @@ class Bench:
         self._compiled: set[object] = set()
         self._canary: Case | None = None
         self._blind_restarts = 0
+        self.met_slow_compiler = False
+        target.is_rationed = False
         target.restart()
 
     def fresh(self) -> None:
@@ -99,6 +138,7 @@ class Bench:
                     self.op,
                     source,
                     case.dtype,
+                    Outline.of(case),
                     verdict,
                     bool(seen.error),
                     self._history,
@@ -108,12 +148,13 @@ class Bench:
             )
             self._history.append(trials[-1])
             self._charge(case, seen)
+            self.met_slow_compiler |= seen.compiles_slowly
         if spoiled:
             self.fresh()
         return trials
 
     def _charge(self, case: Case, seen: Observation) -> None:
-        self.spent += _TIMEOUT if seen.death and seen.death.symptom != "crash" else 1
+        self.spent += _TIMEOUT if seen.death and seen.death.symptom not in ("crash", DEVICE_ERROR) else 1
         self.spent += case.first.values.size // _ELEMENTS_PER_CALL
         if self.target.mode.structures is not None and seen.inputs:
             structure = structure_of(case)
@@ -122,7 +163,7 @@ class Bench:
 
     def _is_broken(self, errors: Sequence[Observation]) -> bool:
         """After errors: whether a call that worked before has stopped working."""
-        in_backward = any(seen.stage == "backward" for seen in errors)
+        in_backward = any(seen.is_past_forward for seen in errors)
         if self._canary is None or (in_backward and self._canary.cotangent is None):
             self._blind_restarts += in_backward
             return (

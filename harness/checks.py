@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +11,16 @@ import numpy as np
 from opconform.cases.case import Case, exact_text, run_starts, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.process import error_text
-from opconform.harness.target import PLAIN_RESULTS, Observation, Target, dtype_name
-from opconform.harness.verdict import Failure, Verdict
+from opconform.harness.target import DEVICE_ERROR, PLAIN_RESULTS, Observation, Target
+from opconform.harness.verdict import Excuse, Failure, LaterCheck, Verdict, Why
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions import Outcome
-from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array
+from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array, dtype_name
 from opconform.reference.oracle import Oracle
 from opconform.reference.record import NoAnswer
 
-NUMERIC_ASPECTS = ("value", "gradient value")
+FURTHER_GRADIENT = "further gradient value"  # of a second input, where the first one's is wrong too
+NUMERIC_ASPECTS = ("value", "gradient value", FURTHER_GRADIENT)
 INFERRED = "inferred shape"
 _SHOWN = 12  # elements of an array
 _PARTICULARS = re.compile(rf"\[[^\]]*\]|\((?:[\d, -]|newaxis)*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
@@ -29,6 +31,14 @@ _HOW_WRONG = {
     "lost nan or inf": "misses a NaN or infinity",
 }
 NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
+NO_AUTODIFF = Excuse(Why.NO_AUTODIFF, "the target has no gradients")
+_UNDEFINED = Excuse(Why.UNDEFINED, "an input or the result is NaN, infinite or beyond the dtype")
+_UNDECIDED = Excuse(Why.UNDECIDED, "the references disagree, or rounding could explain any answer")
+
+
+def without_particulars(message: str) -> str:
+    """For telling errors apart, whatever shapes, dtypes and numbers they quote."""
+    return _PARTICULARS.sub("#", message)[:200]
 
 
 def shape_text(shape: Sequence[int]) -> str:
@@ -45,8 +55,8 @@ def array_text(values: Array, dtype: str) -> str:
 
 def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:
     verdict = Verdict()
-    if seen.unsupported and seen.stage != "backward":
-        return unsupported(case, str(seen.unsupported), seen.unsupported.option)
+    if seen.excuse and not seen.is_past_forward:
+        return excused(case, seen.excuse)
     _check_survival(verdict, seen)
     if case.invalid:
         _check_refusal(verdict, case, seen)
@@ -70,7 +80,9 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
             oracle = op.oracle(case, arguments, precision if dtype in FORMATS else case.dtype, dtype)
         except NoAnswer as why:
             verdict.outcomes |= dict.fromkeys(("shape", "dtype", "value"), "unjudged")
-            verdict.unsupported = str(why)
+            verdict.no_value = Excuse(
+                Why.UNDEFINED if _has_no_plain_answer(case) else Why.NO_REFERENCE, str(why)
+            )
             return verdict
         verdict.expected_shape = oracle.value.shape
         if seen.output is None:
@@ -78,26 +90,48 @@ def judge(target: Target, case: Case, seen: Observation, outcomes: Sequence[Outc
                 verdict.record("raises", "raises", _raised(target, seen.error, oracle.value.shape))
             return verdict
         verdict.record("raises", "raises")
+        verdict.changed = tuple(seen.changed)
         _check_mutation(verdict, seen.changed, backward=False)
         device = None if case.op in PLAIN_RESULTS else next(iter(seen.inputs.values())).get("device")
         values = _check_tensor(verdict, seen.output, "", oracle.value.shape, dtype, device)
         if values is not None:
             _check_numbers(verdict, "value", oracle.grade_value(values), {"": values}, dtype)
+        elif not verdict.failures:
+            verdict.no_value = Excuse(Why.UNMADE, "the result's values cannot be read")
         if case.cotangent is not None:
             _check_backward(verdict, target, case, seen, oracle if values is not None else None)
+        if verdict.outcomes.get("value") == "unjudged":
+            verdict.no_value = _why_undecided(case, oracle, precision)
+        if verdict.outcomes.get("gradient") == "unjudged" and values is not None:
+            verdict.no_gradient = _why_undecided(case, oracle, precision)
     _check_inferred(verdict, seen)
     if seen.fallback:
-        verdict.withdraw([check for check in verdict.outcomes if check != "gradient"], seen.fallback)
+        verdict.withdraw([check for check in verdict.outcomes if check != "gradient"])
+        verdict.no_value = Excuse(Why.FALLBACK, seen.fallback)
     if seen.backward_fallback:
-        verdict.withdraw(["gradient"], f"backward: {seen.backward_fallback}")
-        verdict.gradient_error = None
+        verdict.withdraw(["gradient"])
+        verdict.no_gradient, verdict.gradient_error = Excuse(Why.FALLBACK, seen.backward_fallback), None
     return verdict
+
+
+def _has_no_plain_answer(case: Case) -> bool:
+    return not all(each.values.size and np.isfinite(each.values).all() for each in case.tensors.values())
+
+
+def _why_undecided(case: Case, oracle: Oracle, precision: str) -> Excuse:
+    largest = FORMATS[precision].largest if precision in FORMATS else math.inf
+    is_finite = all(np.isfinite(each.values).all() for each in case.tensors.values())
+    return _UNDECIDED if is_finite and (np.abs(oracle.value) <= largest).all() else _UNDEFINED
 
 
 def _check_inferred(verdict: Verdict, seen: Observation) -> None:
     inferred, shape = seen.inferred, verdict.expected_shape
     # A prediction that the result bears out is no second fault.
-    if inferred is None or (verdict.failure("shape") and tuple(inferred) == verdict.observed_shape):
+    if (
+        inferred is None
+        or shape is None
+        or (verdict.failure("shape") and tuple(inferred) == verdict.observed_shape)
+    ):
         return
     failure = None
     if len(inferred) != len(shape) or any(a not in (b, -1) for a, b in zip(inferred, shape, strict=True)):
@@ -108,13 +142,14 @@ def _check_inferred(verdict: Verdict, seen: Observation) -> None:
     verdict.record("shape", INFERRED, failure)
 
 
-def unsupported(case: Case, reason: str, option: str = "") -> Verdict:
+def excused(case: Case, excuse: Excuse) -> Verdict:
     checks = (
         ["accepts"]
         if case.invalid
         else ["shape", "dtype", "value"] + ["gradient"] * (case.cotangent is not None)
     )
-    return Verdict(dict.fromkeys(checks, "unsupported"), unsupported=reason, missing_option=option)
+    outcome = "unchecked" if excuse.why is Why.UNMADE else "unsupported"
+    return Verdict(dict.fromkeys(checks, outcome), no_value=excuse)
 
 
 def _check_survival(verdict: Verdict, seen: Observation) -> None:
@@ -122,7 +157,7 @@ def _check_survival(verdict: Verdict, seen: Observation) -> None:
     verdict.cleared |= {"crash", "timeout"}
     if death is not None:
         check = "timeout" if death.symptom == "timeout" else "crash"
-        backward = seen.stage == "backward"
+        backward = seen.is_past_forward
         where = "the backward pass" if backward else "the call"
         symptom = death.symptom + " in backward" * backward
         summary = f"the process {death.how} during {where}"
@@ -130,6 +165,8 @@ def _check_survival(verdict: Verdict, seen: Observation) -> None:
         failure = Failure(
             check, check, symptom, summary, "a result or an error", death.how, death.output, backward=backward
         )
+        if death.symptom == DEVICE_ERROR:
+            failure = replace(failure, later_check=LaterCheck.DEVICE)
         verdict.record(check, check, failure)
 
 
@@ -157,8 +194,9 @@ def _raised(target: Target, error: dict[str, Any], shape: tuple[int, ...] | None
         "a gradient" if shape is None else f"a result of shape {shape_text(shape)}",
         gist,
         error_text(error),
-        message=_PARTICULARS.sub("#", target.gist(error, whole=True))[:200],
+        message=without_particulars(target.gist(error, whole=True)),
         backward=backward,
+        later_check=LaterCheck.NO_REFUSAL if error["not_implemented"] else None,
     )
 
 
@@ -254,9 +292,9 @@ def _check_tensor(
 
 
 def _check_numbers(
-    verdict: Verdict, check: str, grade: Grade, observed: Mapping[str, Array], dtype: str
+    verdict: Verdict, aspect: str, grade: Grade, observed: Mapping[str, Array], dtype: str
 ) -> None:
-    aspect = "value" if check == "value" else "gradient value"
+    check = "value" if aspect == "value" else "gradient"
     if grade.miss is not None:
         subject = grade.miss.elements[0][0]
         noun = f"the gradient of {subject}" if subject else "the value"
@@ -277,6 +315,7 @@ def _check_numbers(
             shape=expected.shape,
             miss=grade.miss,
             backward=bool(subject),
+            later_check=LaterCheck.FURTHER_GRADIENT if aspect == FURTHER_GRADIENT else None,
         )
         verdict.record(check, aspect, failure)
     elif grade.status == "unjudged":
@@ -300,8 +339,12 @@ def _check_backward(
 ) -> None:
     if target.framework.vjp is None:
         verdict.outcomes["gradient"] = "unchecked"
-    elif seen.unsupported:
-        verdict.outcomes["gradient"], verdict.unsupported = "unsupported", f"backward: {seen.unsupported}"
+        verdict.no_gradient = NO_AUTODIFF
+    elif seen.excuse and seen.excuse.why is Why.UNMADE and verdict.failure("shape"):
+        verdict.outcomes["gradient"] = "unjudged"  # the view was chosen for the right shape
+    elif seen.excuse:
+        verdict.outcomes["gradient"] = "unchecked" if seen.excuse.why is Why.UNMADE else "unsupported"
+        verdict.no_gradient = seen.excuse
     elif seen.error:
         verdict.record("gradient", "backward raises", _raised(target, seen.error, None))
     elif seen.gradients is not None:
@@ -314,6 +357,15 @@ def _check_backward(
             if values is not None:
                 gradients[name] = values
         grade = oracle.grade_gradients(gradients) if oracle and gradients else Grade("unjudged")
-        _check_numbers(verdict, "gradient", grade, gradients, case.dtype)
+        _check_numbers(verdict, "gradient value", grade, gradients, case.dtype)
         verdict.gradient_error = grade.nearest
+        # One input's wrong gradient must not hide another's.
+        wrong = dict(grade.miss.elements) if grade.miss else gradients
+        if oracle and (others := {name: each for name, each in gradients.items() if name not in wrong}):
+            _check_numbers(verdict, FURTHER_GRADIENT, oracle.grade_gradients(others), others, case.dtype)
+        elif len(gradients) > 1 and "gradient value" in verdict.cleared:
+            verdict.cleared.add(FURTHER_GRADIENT)
         verdict.cleared -= {failure.aspect for failure in verdict.failures}
+    if seen.changed:
+        later = LaterCheck.GRADIENT_AFTER_MUTATION
+        verdict.failures = [replace(f, later_check=later) if f.backward else f for f in verdict.failures]

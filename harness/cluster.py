@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import opconform
-from opconform.harness.baseline import Entry
+from opconform.harness.baseline import Accepted
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.jobs import Results, StopFlag, Work
 from opconform.harness.settings import Settings
@@ -42,10 +42,10 @@ def _offered(settings: Settings, version: str, file: File) -> list[str]:
 
 
 def _run_unit(
-    settings: Settings, name: str, entries: Sequence[Entry], version: str, file: File
+    settings: Settings, name: str, accepted: Accepted | None, version: str, file: File
 ) -> UnitResult:
     with _checker(settings, version, file) as (checker, folder):
-        unit = checker.check(name, entries)
+        unit = checker.check(name, accepted)
     for finding in unit.findings if file else ():
         home = str(Path(file[0]).parent) if file else folder
         finding.script, finding.detail = (

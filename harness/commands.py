@@ -70,12 +70,16 @@ def run(
     follow: Annotated[str | None, Option(metavar="numpy|torch", help="Require its conventions.")] = None,
     baseline: Annotated[str | None, Option(metavar="FILE", help="Fail only on what is new.")] = None,
     update_baseline: Annotated[bool, Option("--update-baseline", help="Record this run in it.")] = False,
+    strict: Annotated[
+        bool | None, Option("--strict/--no-strict", help="Exit 1 on PARTIAL too.", show_default=False)
+    ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, from 1.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
     """Check a target and write the reports.
 
-    Exits 0 if it conforms, 1 on findings, and 2 if the job could not be done.
+    Exits 0 if it conforms (PASS, or PARTIAL if a real part was not judged), 1 on findings, and 2 if the
+    job could not be done.
     """
     remove_reports(config.out_folder(Path.cwd()) if out is None else Path(out))
     signals.release()

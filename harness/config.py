@@ -38,6 +38,7 @@ class Config(msgspec.Struct):
     out: str | None = None
     follow: str | None = None
     baseline: str | None = None
+    strict: bool | None = None
 
 
 def _table(path: Path) -> Any:

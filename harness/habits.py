@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from opconform.cases.case import Case
 from opconform.harness import checks
 from opconform.harness.target import Observation, Target
-from opconform.harness.verdict import Verdict
+from opconform.harness.verdict import Excuse, Verdict, Why
 from opconform.reference.conventions import RAISES, Convention, Outcome, conventions_of
 from opconform.reports.record import Note
 
@@ -33,9 +33,10 @@ def _judge_all(
         return [checks.judge(target, case, seen, [])]
     for convention in conventions:
         choice = choices.get(convention.topic, RAISES)
-        if convention.may_raise and choice.lstrip(_FOLLOWED) == RAISES and not seen.unsupported:
+        if convention.may_raise and choice.lstrip(_FOLLOWED) == RAISES and not seen.excuse:
             if seen.error and seen.stage == "forward":
-                return [checks.unsupported(case, f"refuses {convention.topic}")]
+                excuse = Excuse(Why.CONVENTION, f"refuses {convention.topic}", convention.topic)
+                return [checks.excused(case, excuse)]
             if seen.output and choice != RAISES:
                 verdict = Verdict(choices={convention.topic: choice})
                 reason = f"{convention.topic}, which the followed library refuses"
@@ -68,6 +69,7 @@ class Habits:
         self._refused: set[str] = set()
         self._returned: set[str] = set()
         self._voting = True
+        self.fitting: dict[str, list[str]] = {}  # the choice and its rivals, before any random case
         self._rivals: dict[str, list[str]] = {}  # outcomes that the fixed cases fit as well as the choice
 
     def judge(self, case: Case, seen: Observation) -> tuple[Verdict, bool]:
@@ -95,7 +97,7 @@ class Habits:
             if topic in self.choices:
                 continue
             if self._votes[topic]:
-                self.choices[topic], *self._rivals[topic] = self._leaders(convention)
+                self.choices[topic], *self._rivals[topic] = self.fitting[topic] = self._leaders(convention)
             elif topic in self._refused - self._returned:
                 self.choices[topic] = RAISES
 
@@ -110,9 +112,9 @@ class Habits:
 
     def _vote(self, still_open: list[Convention], seen: Observation, verdicts: list[Verdict]) -> None:
         refusable = [each.topic for each in still_open if each.may_raise]
-        if seen.error and seen.stage == "forward" and not seen.unsupported:
+        if seen.error and seen.stage == "forward" and not seen.excuse:
             self._refused.update(refusable)
-        if seen.output is None or (seen.unsupported and seen.stage != "backward"):
+        if seen.output is None or (seen.excuse and not seen.is_past_forward):
             return
         self._returned.update(refusable)
         for convention in still_open:

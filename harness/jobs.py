@@ -10,12 +10,12 @@ import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 
-from opconform.harness.baseline import Entry
+from opconform.harness.baseline import Accepted
 from opconform.harness.errors import Interrupted
 from opconform.harness.settings import Settings
 from opconform.harness.unit import Checker, UnitResult
 
-Work = tuple[str, Sequence[Entry]]
+Work = tuple[str, Accepted | None]
 Results = Generator[UnitResult, None, None]
 
 
@@ -45,9 +45,9 @@ def in_this_process(
 ) -> Results:
     checker = loaded or Checker(settings, stop.is_set)
     with contextlib.closing(checker), contextlib.suppress(Interrupted):
-        for name, entries in work:
+        for name, accepted in work:
             if not stop.is_set():
-                yield checker.check(name, entries)
+                yield checker.check(name, accepted)
 
 
 def _start_job(stop: StopFlag) -> None:
@@ -65,7 +65,7 @@ def _start_job(stop: StopFlag) -> None:
     threading.Thread(target=die_with_parent, daemon=True).start()
 
 
-def _run_unit(settings: Settings, name: str, entries: Sequence[Entry]) -> UnitResult | None:
+def _run_unit(settings: Settings, name: str, accepted: Accepted | None) -> UnitResult | None:
     global _checker
     assert _stop is not None
     if _stop.is_set():
@@ -75,7 +75,7 @@ def _run_unit(settings: Settings, name: str, entries: Sequence[Entry]) -> UnitRe
             _checker = Checker(settings, _stop.is_set)
             _checker.prepare()
             gc.freeze()  # spares the collector all that torch imported
-        return _checker.check(name, entries)
+        return _checker.check(name, accepted)
     except Interrupted:
         return None
 

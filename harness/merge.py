@@ -7,11 +7,21 @@ from msgspec.structs import replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import UsageError
-from opconform.harness.runner import distinct, unjudged_problems
+from opconform.harness.runner import distinct, unjudged_dtypes, unjudged_problems
 from opconform.reports.files import read_report
 from opconform.reports.record import FORMAT, Gate, Report
 
-_SHARED = ("target", "device", "seed", "examples", "follow", "selected_ops", "selected_dtypes", "opconform")
+_SHARED = (
+    "target",
+    "device",
+    "seed",
+    "examples",
+    "follow",
+    "selected_ops",
+    "selected_dtypes",
+    "strict",
+    "opconform",
+)
 _SHARED_IF_RUN = ("versions", "mode")  # an empty shard never loads the target
 
 
@@ -52,7 +62,6 @@ def merge(paths: Sequence[Path]) -> Report:
     ops, runs = gathered("ops"), [report.run for report in reports]
     complete = all(run.complete for run in runs)
     problems = [problem for run in runs for problem in run.problems]
-    problems += unjudged_problems(ops, runs[0].selected_ops) if complete else []
     run = replace(
         max(runs, key=lambda each: len(each.versions)),
         shard=None,
@@ -69,4 +78,6 @@ def merge(paths: Sequence[Path]) -> Report:
         merged.gate = Gate(
             baseline=gates[0].baseline, fixed=fixed, lost=sorted(s for g in gates for s in g.lost)
         )
+    run.problems += [each for each in unjudged_problems(merged) if complete and each not in problems]
+    run.problems += [] if merged.gate and merged.gate.lost else unjudged_dtypes(merged)
     return merged

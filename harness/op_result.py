@@ -1,10 +1,14 @@
 """Sums up one op's survey."""
 
 from collections import Counter
+from collections.abc import Iterable, Iterator
 
+from opconform.cases.op import Op
 from opconform.harness import stored
+from opconform.harness.account import Ledger
 from opconform.harness.bench import Trial
 from opconform.harness.survey import Survey
+from opconform.harness.verdict import Why
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reports.record import CHECKS, Behaviour, Counts, Coverage, ErrorPoint, OpResult
 
@@ -28,11 +32,13 @@ def _counts(trials: list[Trial]) -> dict[str, dict[str, Counts]]:
     return counts
 
 
-def _behaviour(name: str, trial: Trial) -> Behaviour:
+def _behaviour(name: str, trial: Trial, ledger: Ledger) -> Behaviour:
     verdict = trial.verdict
     status = "fail" if verdict.failures else "pass" if verdict.judged else "unjudged"
     if verdict.outcomes.get("shape") in ("unsupported", "unchecked") and not verdict.failures:
         status = "unsupported" if verdict.unsupported else "unjudged"
+    if trial in ledger.in_gaps:
+        status = "refused"
     case = trial.case
     return Behaviour(
         name=name,
@@ -55,24 +61,54 @@ def _gradient_errors(trials: list[Trial]) -> list[ErrorPoint]:
     return points
 
 
-def summarise(name: str, family: str, survey: Survey, has_findings: bool, complete: bool) -> OpResult:
-    trials = survey.trials
-    valid = [trial for trial in trials if "accepts" not in trial.verdict.outcomes]
-    if not has_findings and not any(trial.verdict.judged for trial in valid):
-        trials = valid  # refusing invalid calls means nothing if the valid ones are refused too
+def _zero_d_troubles(survey: Survey, ledger: Ledger) -> Iterator[Behaviour]:
+    """The named cases may all be right while other 0-D ones are not, and a row must not hide that."""
+
+    def smallest(trials: Iterable[Trial]) -> list[Trial]:
+        return sorted(trials, key=lambda trial: (trial.outline.is_empty, trial.features["size"]))
+
+    def is_zero_d(trial: Trial) -> bool:
+        if trial.outline.has_0d_input or trial.verdict.failures:
+            return trial.outline.has_0d_input or trial.verdict.expected_shape == ()
+        excuse = trial.verdict.no_value
+        return not (excuse and excuse.why is Why.NO_REFERENCE) and not trial.op.result_shape(trial.case)
+
+    failing = smallest(t for t in survey.trials if t.outline.is_valid and t.verdict.failures and is_zero_d(t))
+    named = [trial for _, trial in survey.named]
+    if failing and not set(failing) & set(named):
+        yield _behaviour("the simplest 0-D case that fails", failing[0], ledger)
+    refused = next(filter(is_zero_d, smallest(ledger.in_gaps)), None)
+    if refused and refused not in named:
+        yield _behaviour("the simplest 0-D case that was not judged", refused, ledger)
+
+
+def _status(ledger: Ledger, result: OpResult, has_findings: bool, complete: bool) -> str:
+    if has_findings or not complete:
+        return "fail" if has_findings else "not-run"
+    if not ledger.is_judged:
+        return "absent" if ledger.excused(Why.NO_FUNCTION) else "unsupported"
+    return "partial" if result.gaps else "pass"
+
+
+def summarise(op: Op, survey: Survey, ledger: Ledger, has_findings: bool, complete: bool) -> OpResult:
+    trials = [trial for trial in survey.trials if ledger.is_judged or not trial.verdict.judged]
     judged = sum(trial.verdict.judged for trial in trials)
-    reasons = Counter(trial.verdict.unsupported for trial in valid if trial.verdict.unsupported)
-    return OpResult(
-        op=name,
-        family=family,
-        status="fail" if has_findings else "not-run" if not complete else "pass" if judged else "unsupported",
+    reasons = Counter(t.verdict.unsupported for t in trials if t.verdict.unsupported and t.outline.is_valid)
+    result = OpResult(
+        op=op.name,
+        family=op.family,
+        status="",
         cases=judged,
+        values=ledger.account(backward=False),
+        gradients=ledger.account(backward=True),
         counts=_counts(trials),
         options=sorted(survey.options),
-        missing_options=sorted({t.verdict.missing_option for t in trials} - survey.options - {""}),
+        missing_options=sorted({each.topic for each in ledger.excused(Why.NO_OPTION)} - survey.options),
         unsupported=dict(reasons.most_common(_MOST_REASONS)),
         left_out=dict(survey.left_out),
-        behaviours=[_behaviour(*each) for each in survey.named],
+        behaviours=[*(_behaviour(*each, ledger) for each in survey.named), *_zero_d_troubles(survey, ledger)],
         gradient_errors=_gradient_errors(trials),
         coverage=Coverage(*survey.plan.steering.coverage()) if survey.plan and judged else None,
     )
+    result.status = _status(ledger, result, has_findings, complete)
+    return result

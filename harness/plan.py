@@ -31,6 +31,11 @@ def _spread(groups: Sequence[list[Recipe]], most: int | None) -> Planned:
     return Planned(recipes, sum(map(len, groups)) - len(recipes))
 
 
+def _joined(parts: Sequence[Planned], spared: int) -> Planned:
+    distinct = {recipe.key: recipe for part in parts for recipe in part.recipes}
+    return Planned(list(distinct.values()), spared + sum(part.left_out for part in parts))
+
+
 class Plan:
     def __init__(
         self, op: Op, factors: Sequence[Factor], structures: int | None, sparing: bool = False
@@ -41,23 +46,27 @@ class Plan:
         self._steered = round(_STEERED_STRUCTURES * op.form.depth)
         self._fillings = _FILLINGS if structures is None else _FILLINGS_IF_COMPILED
         self.steering = Steering(op, factors)
+        self.zero_d: set[str] = set()  # the keys of the edges that are never rationed
 
     def fixed(self) -> Planned:
         """The same for every seed, so that most findings and all conventions are too."""
         random = np.random.default_rng(zlib.crc32(self._op.name.encode()))
+        dtype = self._factors[0].levels[0]
+        named = Planned([recipe for _, recipe in fixed.named(self._op, dtype)])
         if self._sparing:
-            return self._few(random)
+            return _joined([named, self._few(random)], 0)
         count = self._share(0.4) or self._steered
         parts = [
+            named,
+            Planned(list(fixed.single_choices(self._op, self._factors))),
             _spread(list(self.steering.groups(random, count, self._fillings)), None),
-            _spread(self._by_structure(fixed.edges(self._op, self._factors)), self._share(0.45)),
-            _spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None),
+            self._edges(self._share(0.3)),
         ]
         if self._structures is None:
             crossings = (fixed.small_crossings, fixed.long_sums)
-            parts[2:2] = [Planned(list(each(self._op, self._factors))) for each in crossings]
-        spared = max(self._steered * _FILLINGS - count * self._fillings, 0)
-        return Planned([r for part in parts for r in part.recipes], spared + sum(p.left_out for p in parts))
+            parts += [Planned(list(each(self._op, self._factors))) for each in crossings]
+        parts.append(_spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None))
+        return _joined(parts, max(self._steered * _FILLINGS - count * self._fillings, 0))
 
     def random(self, examples: int, seed: int) -> Planned:
         """Structures from hypothesis, each filled again with the kinds of values that it has not had."""
@@ -75,28 +84,37 @@ class Plan:
 
         # Some draws make no case, and an empty array has just one filling.
         strategies.random_recipes(self._op, self._factors, 2 * -(-wanted // self._fillings), seed, take)
-        return Planned(recipes[:wanted], examples - wanted)
+        return _joined([Planned(recipes[:wanted])], examples - wanted)
+
+    def _edges(self, most: int | None) -> Planned:
+        """All those with a 0-D input or result, and at most `most` structures of the others."""
+        groups = self._by_structure(fixed.edges(self._op, self._factors))
+        if most is None:
+            return _spread(groups, None)
+        zero_d: list[Recipe] = []
+        others: list[list[Recipe]] = []
+        for group in groups:
+            case = self._op.build(group[0])
+            if case and (not group[0].shape or not (case.invalid or self._op.result_shape(case))):
+                zero_d += group
+            elif case:
+                others.append(group)
+        self.zero_d = {recipe.key for recipe in zero_d}
+        return _joined([Planned(zero_d), _spread(others, most)], 0)
 
     def _few(self, random: np.random.Generator) -> Planned:
-        """The edges with a 0-D input or result first. Further values cost no compilation."""
-        zero_d: list[list[Recipe]] = []
-        others: list[list[Recipe]] = []
-        for group in self._by_structure(fixed.edges(self._op, self._factors)):
-            if case := self._op.build(group[0]):
-                is_zero_d = not group[0].shape or not (case.invalid or self._op.result_shape(case))
-                (zero_d if is_zero_d else others).append(group)
-        invalid = self._by_structure(filter(self._op.build, fixed.invalid_calls(self._op, self._factors)))
-        edges = [_spread(zero_d, self._share(0.3)), _spread(others, self._share(0.1))]
-        refusals = _spread(invalid, self._share(0.15))
-        recipes = [recipe for part in edges for recipe in part.recipes]
-        for recipe in [
-            each for each in recipes if all(each.choices[f.name] in f.levels for f in self._factors)
-        ]:
-            recipes += self.steering.variants(random, recipe, _FILLINGS)
+        """Further values cost no compilation."""
+        edges = self._edges(self._share(0.1))
+        refilled = [
+            variant
+            for recipe in {each.structure: each for each in edges.recipes}.values()
+            if all(recipe.choices[factor.name] in factor.levels for factor in self._factors)
+            for variant in self.steering.variants(random, recipe, _FILLINGS)
+        ]
         groups = list(self.steering.groups(random, self._share(0.3) or 1, self._fillings))
-        recipes += [recipe for group in groups for recipe in group]
-        spared = max(self._steered * _FILLINGS - len(groups) * self._fillings, 0)
-        return Planned(recipes + refusals.recipes, spared + sum(p.left_out for p in (*edges, refusals)))
+        invalid = self._by_structure(filter(self._op.build, fixed.invalid_calls(self._op, self._factors)))
+        parts = [edges, Planned(refilled), _spread(groups, None), _spread(invalid, self._share(0.15))]
+        return _joined(parts, max(self._steered * _FILLINGS - len(groups) * self._fillings, 0))
 
     def _share(self, fraction: float) -> int | None:
         return None if self._structures is None else max(1, round(self._structures * fraction))

@@ -9,17 +9,18 @@ import pytest
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import config, gate, runner
-from opconform.harness.api import failure_message
+from opconform.harness.api import failure_message, warning_message
 from opconform.harness.errors import UsageError
 from opconform.harness.unit import Checker
 from opconform.reports.files import FileError
-from opconform.reports.record import Gate, Report
+from opconform.reports.record import Report
 
 
 class TargetCollector(pytest.Collector):
     def collect(self) -> Iterator["OpItem"]:
         try:
             given = config.read(Path.cwd()) | {"target": self.config.getoption("opconform")}
+            given |= {"strict": True} if self.config.getoption("opconform_strict") else {}
             self._settings = config.settings_from(given)
             self._path = self.config.getoption("opconform_baseline") or given.get("baseline") or ""
             self._baseline = self._path and gate.open_baseline(
@@ -45,10 +46,10 @@ class TargetCollector(pytest.Collector):
     def check(self, op: str) -> Report:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            unit = self._checker.check(op, gate.entries_of(self._baseline or None, op))
+            unit = self._checker.check(op, gate.accepted(self._baseline, op) if self._baseline else None)
         report = runner.assemble(replace(self._settings, ops=(op,)), [op], [unit], [])
         if self._baseline:
-            report.gate = Gate(baseline=str(self._path), lost=gate.lost_since(self._baseline, report))
+            report.gate = runner.gate_of(Path(self._path), [unit])
         return report
 
     @property
@@ -64,10 +65,15 @@ class OpItem(pytest.Item):
         except UsageError as error:
             raise pytest.fail.Exception(f"opconform: {error}", pytrace=False) from None
         # A framework may lack a kernel; a user who lists an op expects it to be checked.
-        if report.run.problems and self.parent.is_builtin and not (report.gate and report.gate.lost):
+        is_lacking = (
+            report.ops[0].status in ("absent", "unsupported", "not-run") and len(report.run.problems) == 1
+        )
+        if is_lacking and self.parent.is_builtin and not report.has_failed and not report.is_partial:
             pytest.skip(report.run.problems[0])
         if message := failure_message(report):
             pytest.fail(message, pytrace=False)
+        if message := warning_message(report):
+            warnings.warn(message, stacklevel=1)
 
     def reportinfo(self) -> tuple[Path, int, str]:
         return self.path, 0, self.nodeid

@@ -7,6 +7,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("opconform")
     group.addoption("--opconform", metavar="TARGET", help="Add one test for each op of this target.")
     group.addoption("--opconform-baseline", metavar="FILE", help="Fail only on findings that are not in it.")
+    group.addoption("--opconform-strict", action="store_true", help="Fail an op that is only PARTIAL.")
 
 
 @pytest.hookimpl(tryfirst=True)  # before -k deselects

@@ -3,19 +3,20 @@
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, exact_text
 from opconform.cases.catalogue import CATALOGUE
+from opconform.harness import blame
 from opconform.harness.adapters.modes import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.checks import INFERRED
 from opconform.harness.process import LOAD_SECONDS, memory_limit
 from opconform.harness.ranks import LOOPBACK
 from opconform.harness.repro_guards import IN_A_CHILD, ON_TWO_RANKS, RANK_REPORTS
-from opconform.harness.target import PLAIN_RESULTS, Target, is_collective
+from opconform.harness.target import DEVICE_ERROR, PLAIN_RESULTS, Target, is_collective
 from opconform.harness.verdict import Failure, Verdict
 from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, Array, carrier
@@ -69,8 +70,11 @@ class _Script:
         return f"np.array({array})"
 
     def inputs(self, case: Case) -> list[str]:
-        lines = [self._target.call_source(case), ""]
-        for name, tensor in case.tensors.items():
+        return [self._target.call_source(case), "", *self.tensors(case, case.tensors)]
+
+    def tensors(self, case: Case, names: Iterable[str]) -> list[str]:
+        lines = []
+        for name, tensor in ((name, case.tensors[name]) for name in names):
             lines.append(f"{name} = {self._target.maker(tensor.dtype, _array(tensor.values, tensor.dtype))}")
             lines += self._view(name, tensor.layout)
         return lines
@@ -92,13 +96,12 @@ class _Script:
         made = self._target.maker(dtype, f"np.resize({_array(pattern, dtype)}, {shape})")
         return [f"cotangent = {made}", *self._view("cotangent", case.cotangent_layout)]
 
-    def backward(self, case: Case) -> list[str]:
+    def backward(self, case: Case, overwritten: Sequence[str] = ()) -> list[str]:
         names = CATALOGUE[case.op].reference.inputs(case.arguments)
-        function = (
-            "call"
-            if names == tuple(case.tensors)
-            else f"lambda {', '.join(names)}: call({', '.join(case.tensors)})"
+        given = tuple(
+            f"{name} * 1" if name in overwritten and name in names else name for name in case.tensors
         )
+        function = "call" if names == given else f"lambda {', '.join(names)}: call({', '.join(given)})"
         gradients = ", ".join(f"grad_{name}" for name in names)
         return [f"[{gradients}] = vjp({function}, [{', '.join(names)}], [cotangent])"]
 
@@ -163,16 +166,16 @@ class _Script:
             ok = f"abs(observed - expected) <= {miss.bound:.6g}"
         return [f"observed = {' + '.join(parts)}", f"ok = {ok}"]
 
-    def body(
-        self, case: Case, failure: Failure, result_shape: tuple[int, ...], result_dtype: str
-    ) -> list[str]:
+    def body(self, case: Case, failure: Failure, verdict: Verdict) -> list[str]:
         calls = self.forward(case)
         if failure.backward:
-            calls += self.cotangent(case, result_shape, result_dtype)
+            dtype = verdict.observed_dtype if verdict.observed_dtype in FORMATS else case.dtype
+            calls += self.cotangent(case, verdict.expected_shape or (), dtype)
+            calls += self.tensors(case, verdict.changed)
         if failure.check == "mutation":
             watched = self.values(failure.subject, case)
             calls.insert(len(calls) if failure.backward else 0, f"expected = {watched}")
-            calls += self.backward(case) if failure.backward else []
+            calls += self.backward(case, verdict.changed) if failure.backward else []
             return [
                 *calls,
                 f"observed = {watched}",
@@ -182,7 +185,7 @@ class _Script:
         if failure.miss is not None:
             wanted = failure.miss.expected
             expected = str(int(wanted)) if isinstance(wanted, int) else _number(wanted, "float64")
-        calls += self.backward(case) if failure.backward else []
+        calls += self.backward(case, verdict.changed) if failure.backward else []
         if failure.check not in ("accepts", "crash", "timeout") and not failure.aspect.endswith("raises"):
             return [*calls, f"expected = {expected}", *self.check(case, failure)]
         # A lazy framework computes, and so raises, only when asked for the numbers.
@@ -199,6 +202,18 @@ class _Script:
             else "except Exception as error:",
             "    observed = repr(error)",
             f"    ok = {failure.check == 'accepts'}",
+            *self._device_probe(case, failure),
+        ]
+
+    def _device_probe(self, case: Case, failure: Failure) -> list[str]:
+        if not failure.symptom.startswith(DEVICE_ERROR):
+            return []
+        first = next(iter(case.tensors))
+        return [
+            f"assert not re.search({blame.RUINOUS.pattern!r}, str(observed), re.IGNORECASE), observed",
+            "# A ruined device refuses to go on.",
+            *self.tensors(case, [first]),
+            self.values(first, case),
         ]
 
 
@@ -206,7 +221,6 @@ def script(
     target: Target, finding: Finding, case: Case, failure: Failure, after: Sequence[Case], verdict: Verdict
 ) -> str:
     writer, framework = _Script(target), target.framework
-    dtype = verdict.observed_dtype if verdict.observed_dtype in FORMATS else case.dtype
     body: list[str] = []
     needs_vjp = failure.backward
     for earlier in after:
@@ -220,7 +234,7 @@ def script(
             body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
             needs_vjp = True
         body.append("")
-    judging = "\n".join(writer.body(case, failure, verdict.expected_shape, dtype))
+    judging = "\n".join(writer.body(case, failure, verdict))
     on_ranks, guard = is_collective(case), ""
     body += [*writer.inputs(case), writer.on_each_rank(case, failure, judging) if on_ranks else judging]
     text = "\n".join(body)

@@ -10,18 +10,22 @@ import opconform
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
 from opconform.cases.declaration import FAMILY
 from opconform.harness import baseline as baselines
-from opconform.harness import gate, jobs
+from opconform.harness import baseline_update, gate, jobs
 from opconform.harness.cluster import offered_on_cluster, on_cluster
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.settings import Settings
 from opconform.harness.unit import Checker, UnitResult, not_run
+from opconform.reports.files import FileError
 from opconform.reports.record import FORMAT, Gate, Note, OpResult, Report, Run
+from opconform.reports.text import counted
 
+_MOST_PROBLEMS = 3
 _MOST_SILENT_OPS = 3  # on which every call died or hung, before the run gives up
 
 
-def unjudged_problems(ops: Sequence[OpResult], asked_for: Sequence[str], is_shard: bool = False) -> list[str]:
-    """A run that judged nothing, or not an op that was asked for by name, must not look like a pass."""
+def unjudged_problems(report: Report) -> list[str]:
+    """A run that judged nothing, or not an op that was asked for by name, is no pass."""
+    ops, asked_for, is_shard = report.ops, report.run.selected_ops, report.run.shard is not None
 
     def why(result: OpResult) -> str:
         if result.status == "not-run":
@@ -33,7 +37,7 @@ def unjudged_problems(ops: Sequence[OpResult], asked_for: Sequence[str], is_shar
         )
 
     def is_unjudged(result: OpResult) -> bool:
-        return result.status not in ("pass", "fail")
+        return result.status not in ("pass", "partial", "fail")
 
     def is_wanted(result: OpResult) -> bool:
         return result.op in asked_for or (result.family == FAMILY and result.status == "unsupported")
@@ -45,9 +49,34 @@ def unjudged_problems(ops: Sequence[OpResult], asked_for: Sequence[str], is_shar
     return problems
 
 
+def unjudged_dtypes(report: Report) -> list[str]:
+    """Those that were asked for by name. Only a whole run can tell."""
+    if report.run.problems or report.run.shard or not report.run.complete:
+        return []
+    problems = []
+    for dtype in report.run.selected_dtypes:
+        having = [result for result in report.ops if dtype in result.counts]
+        if not any(
+            counts.judged
+            for result in having
+            for name, counts in result.counts[dtype].items()
+            if name != "accepts"
+        ):
+            reasons = (f"{result.op}: {reason}" for result in having for reason in result.unsupported)
+            why = next(reasons, "none of the ops is defined for it")
+            problems.append(f"No op was judged in {dtype} ({why}).")
+    return problems
+
+
 def distinct(notes: Iterable[Note]) -> list[Note]:
     """Every unit brings the notes about the whole run."""
     return list({(note.op, note.topic, note.text): note for note in notes}.values())
+
+
+def _first_few(problems: list[str]) -> list[str]:
+    """What keeps one op from running usually keeps them all."""
+    rest = len(problems) - _MOST_PROBLEMS
+    return problems[:_MOST_PROBLEMS] + [f"The like goes for {counted(rest, 'more op')}."] * (rest > 0)
 
 
 def assemble(
@@ -72,21 +101,34 @@ def assemble(
         selected_dtypes=list(settings.dtypes),
         shard=settings.shard,
         opconform=opconform.__version__,
-        problems=problems + (unjudged_problems(ops, settings.ops, bool(settings.shard)) if complete else []),
+        strict=settings.strict,
+        problems=problems + _first_few([problem for unit in ordered for problem in unit.problems]),
     )
     findings = [finding for unit in ordered for finding in unit.findings]
-    return Report(
+    report = Report(
         format=FORMAT,
         run=run,
         ops=ops,
         findings=findings,
         notes=distinct(n for u in ordered for n in u.notes),
     )
+    run.problems += unjudged_problems(report) if complete else []
+    return report
+
+
+def gate_of(path: Path, units: Sequence[UnitResult]) -> Gate:
+    results = [unit.gate for unit in sorted(units, key=lambda unit: unit.result.op) if unit.gate]
+    return Gate(
+        baseline=str(path),
+        fixed=sorted((each for result in results for each in result.fixed), key=lambda each: each.id),
+        lost=[sentence for result in results for sentence in result.lost],
+    )
 
 
 def _start(
     settings: Settings,
     baseline: baselines.Baseline | None,
+    is_updating: bool,
     job_count: int,
     cluster: str | None,
     stop: jobs.StopFlag,
@@ -104,7 +146,8 @@ def _start(
             offered = [pattern for pattern in settings.ops if pattern not in FAMILIES]
         # An op that has gone since the baseline must fail, not vanish.
         names = settings.shard_ops({*offered, *baselines.declared_in(baseline)} - set(CATALOGUE))
-        work = [(name, gate.entries_of(baseline, name)) for name in names]
+        is_gated = baseline is not None or is_updating
+        work = [(name, gate.accepted(baseline, name, is_updating) if is_gated else None) for name in names]
         job_count = min(job_count, len(set(names) & set(offered)))
         if cluster is not None:
             return names, on_cluster(settings, work, cluster, stop)
@@ -129,7 +172,9 @@ def run(
     started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
     stop = stop or jobs.StopFlag()
     baseline = gate.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
-    names, results = _start(settings, baseline, job_count, cluster, stop)
+    names, results = _start(
+        settings, baseline, update_baseline and bool(baseline_path), job_count, cluster, stop
+    )
     on_start(len(names))
     units: list[UnitResult] = []
     problems: list[str] = []
@@ -159,10 +204,14 @@ def run(
     report.run.started = started.isoformat(timespec="seconds")
     report.run.seconds = round(time.monotonic() - clock, 1)
     if baseline_path is not None:
-        fixed = [each for unit in units if unit.complete for each in unit.fixed]
-        report.gate = Gate(baseline=str(baseline_path), fixed=sorted(fixed, key=lambda each: each.id))
-        report.gate.lost = gate.lost_since(baseline, report) if baseline else []
-        if update_baseline and report.run.complete and not report.run.problems:
-            baselines.write(baseline_path, gate.updated(baseline, report))
+        report.gate = gate_of(baseline_path, units)
+    if update_baseline or not (report.gate and report.gate.lost):
+        report.run.problems += unjudged_dtypes(report)
+    if baseline_path and report.gate and update_baseline and report.run.complete and not report.run.problems:
+        try:
+            results_by_op = {unit.result.op: unit.gate for unit in units if unit.gate}
+            baseline_update.update(baseline_path, baseline, report.run, results_by_op)
             report.gate.updated = True
+        except (UsageError, FileError) as error:
+            report.run.problems.append(f"The baseline was not updated: {error}")
     return report

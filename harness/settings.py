@@ -40,6 +40,7 @@ class Settings:
     follow: str | None = None
     shard: tuple[int, int] | None = None
     pickled: str | None = None  # the target's names, for functions that have no file of their own
+    strict: bool = False
 
     def __post_init__(self) -> None:
         for dtype in self.dtypes:

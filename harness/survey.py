@@ -1,7 +1,8 @@
 """Runs an op's planned cases and notes every verdict, without stopping at a failure."""
 
+import hashlib
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from opconform.cases import cotangents, fixed, values
@@ -11,6 +12,7 @@ from opconform.harness.bench import Bench, Trial, structure_of
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.features import features_of
 from opconform.harness.plan import Plan, Planned
+from opconform.harness.verdict import Why
 from opconform.reference.conventions import RAISES
 from opconform.reports.condition import Condition, Term, holds
 
@@ -23,17 +25,22 @@ _COMPILED = "each new shape is compiled"
 
 class Survey:
     def __init__(self, bench: Bench, dtypes: tuple[str, ...]) -> None:
-        self._bench, self._op = bench, bench.op
+        self._bench, self._op, self.dtypes = bench, bench.op, dtypes
         self.trials: list[Trial] = []
         self.named: list[tuple[str, Trial]] = []
         self.left_out: Counter[str] = Counter()
         self.options: set[str] = set()
+        self.fixed_options: set[str] = set()  # those of them that every seed reaches
         self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
         if bench.target.framework.vjp is None:
             self.factors = [each for each in self.factors if each not in cotangents.FACTORS]
         self.plan: Plan | None = None
-        self._probed: dict[str, Trial | None] = {}
+        self.fixed: list[Recipe] = []
+        self.random: list[Recipe] = []
+        self.by_recipe: dict[str, Trial | None] = {}  # by key; None if it makes no case, or was left out
+        self._fingerprints: dict[str, bytes] = {}
         self._compiled: dict[str, str] = {}
+        self._is_random = False
         self._death_cost = 0
         self._deadly: Condition = []
         self._wanted: Callable[[Case], bool] = lambda case: True
@@ -44,18 +51,33 @@ class Survey:
         answered = any("crash" in trial.verdict.cleared for trial in self.trials)
         return not answered and self._death_cost > 0
 
+    def plan_for(self, factors: Sequence[Factor]) -> Plan:
+        mode = self._bench.target.mode
+        return Plan(self._op, factors, mode.structures, mode.sparing)
+
+    def fingerprint(self, recipe: Recipe) -> bytes:
+        if recipe.key not in self._fingerprints:
+            self._build(recipe)
+        return self._fingerprints[recipe.key]
+
     def run_fixed(self, wanted: Callable[[Case], bool] = lambda case: True) -> None:
         self._probe()
         self._wanted = wanted
-        mode = self._bench.target.mode
-        self.plan = Plan(self._op, self.factors, mode.structures, mode.sparing)
-        self._run_all(self.plan.fixed())
+        self.plan = self.plan_for(self.factors)
+        self.fixed = self._run_all(self.plan.fixed())
         self._bench.habits.settle()
         self._judge_again()
 
+    def run_also(self, plan: Plan, recipes: list[Recipe]) -> None:
+        """Fixed cases of another plan."""
+        assert self.plan is not None
+        self.plan.zero_d |= plan.zero_d
+        self._run_all(Planned(recipes))
+
     def run_random(self, examples: int, seed: int) -> None:
         if self.plan is not None and examples:
-            self._run_all(self.plan.random(examples, seed))
+            self._is_random = True
+            self.random = self._run_all(self.plan.random(examples, seed))
         for trial in self.trials:
             if self.plan and trial.verdict.judged and isinstance(trial.source, Recipe):
                 self.plan.steering.mark_judged(trial.source)
@@ -94,14 +116,10 @@ class Survey:
         levels = tuple(level for level in factor.levels if not lacking(level))
         return replace(factor, levels=levels or factor.levels)
 
-    def _run_all(self, planned: Planned) -> None:
+    def _run_all(self, planned: Planned) -> list[Recipe]:
         if planned.left_out:
             self.left_out[_COMPILED] += planned.left_out
-        waiting = deque(
-            recipe
-            for recipe in {each.key: each for each in planned.recipes}.values()
-            if recipe.key not in self._probed
-        )
+        waiting = deque(recipe for recipe in planned.recipes if recipe.key not in self.by_recipe)
         while waiting:
             batch: list[tuple[Recipe, Case]] = []
             while waiting and len(batch) < self._bench.batch_size:
@@ -110,21 +128,30 @@ class Survey:
                     batch.append((recipe, case))
             done = len(self._run_batch(batch))
             waiting.extendleft(recipe for recipe, _ in reversed(batch[done:]))
+        return planned.recipes
 
     def _run(self, recipe: Recipe) -> Trial | None:
-        if recipe.key not in self._probed:
-            case = self._admit(recipe)
-            self._probed[recipe.key] = self._run_batch([(recipe, case)])[0] if case else None
-        return self._probed[recipe.key]
+        """One case of the probe."""
+        if recipe.key not in self.by_recipe and (case := self._admit(recipe)):
+            self._run_batch([(recipe, case)])
+            self._bench.target.is_rationed = self._bench.met_slow_compiler
+        return self.by_recipe[recipe.key]
+
+    def _build(self, recipe: Recipe) -> Case | None:
+        case = self._op.build(recipe)
+        self._fingerprints[recipe.key] = _fingerprint(case) if case else b""
+        return case
 
     def _admit(self, recipe: Recipe) -> Case | None:
-        case = self._op.build(recipe)
+        self.by_recipe[recipe.key] = None
+        case = self._build(recipe)
         if case is None or not self._wanted(case):
             return None
         # Other values may bring other options or lengths with them, and so another compilation.
         if self._bench.target.mode.sparing:
             structure = structure_of(case)
-            if self._compiled.setdefault(recipe.structure, structure) != structure:
+            is_zero_d = self.plan is not None and recipe.key in self.plan.zero_d
+            if self._compiled.setdefault(recipe.structure, structure) != structure and not is_zero_d:
                 self.left_out[_COMPILED] += 1
                 return None
         if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
@@ -137,11 +164,14 @@ class Survey:
 
     def _run_batch(self, batch: list[tuple[Recipe, Case]]) -> list[Trial]:
         trials = self._bench.run_batch(batch) if batch else []
-        for (_, case), trial in zip(batch, trials, strict=False):
-            trial.planned = True
+        for (recipe, case), trial in zip(batch, trials, strict=False):
+            trial.planned, trial.random = True, self._is_random
+            self.by_recipe[recipe.key] = trial
             self.trials.append(trial)
             if trial.verdict.judged and not case.invalid:
-                self.options.update(self._op.changed_options(case), _option_values(case))
+                options = {*self._op.changed_options(case), *_option_values(case)}
+                self.options |= options
+                self.fixed_options |= set() if trial.random else options
             self._account_for_death(trial)
         return trials
 
@@ -168,8 +198,8 @@ class Survey:
         settled = self._bench.habits.choices
         for trial in self._provisional():
             verdict = trial.verdict
-            if verdict.unsupported.startswith("refuses "):
-                stale = settled.get(verdict.unsupported.removeprefix("refuses "), RAISES) != RAISES
+            if verdict.no_value and verdict.no_value.why is Why.CONVENTION:
+                stale = settled.get(verdict.no_value.topic, RAISES) != RAISES
             else:
                 stale = any(
                     settled.get(topic, label) not in (label, RAISES)
@@ -180,6 +210,13 @@ class Survey:
 
     def _provisional(self) -> Iterable[Trial]:
         return (trial for trial in self.trials if trial.provisional)
+
+
+def _fingerprint(case: Case) -> bytes:
+    """Changes if another release builds another case, but not with the last bit of a number."""
+    arrays = [*(tensor.values for tensor in case.tensors.values()), case.cotangent]
+    numbers = [f"{each:.3g}" for array in arrays if array is not None for each in array.flat[:3].tolist()]
+    return hashlib.sha256(repr((structure_of(case), case.invalid, numbers)).encode()).digest()[:8]
 
 
 def _widened(term: Term) -> Term:

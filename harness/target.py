@@ -1,10 +1,9 @@
 """A loaded target: cases go in, and observations come out, whatever the target does meanwhile."""
 
 import contextlib
-import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -12,27 +11,21 @@ import numpy as np
 from opconform.cases.case import OUTPUT, Case, Tensor
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.families.collectives import IN_PLACE
-from opconform.harness import adapters
+from opconform.harness import adapters, blame
 from opconform.harness.adapters import collectives, target_file
 from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
-from opconform.harness.adapters.modes import EAGER
+from opconform.harness.adapters.modes import EAGER, INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
-from opconform.harness.process import LOAD_SECONDS, Died, TargetProcess
+from opconform.harness.process import LOAD_SECONDS, Died, TargetProcess, error_text
 from opconform.harness.ranks import Ranks
 from opconform.harness.settings import Settings
+from opconform.harness.verdict import Excuse, Why
 from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, carrier
 from opconform.reports.record import Note
 
+DEVICE_ERROR = "device error"  # the symptom of a crash that leaves the process alive
 PLAIN_RESULTS = ("shape", "numel")  # metadata: Python values will do, and so will any device
-_DTYPE_NAME = re.compile(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$")
-
-
-@lru_cache(256)
-def dtype_name(text: str | None) -> str | None:
-    """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
-    match = _DTYPE_NAME.search((text or "").lower())
-    return match.group(1) if match else None
 
 
 def is_collective(case: Case) -> bool:
@@ -43,8 +36,8 @@ def is_collective(case: Case) -> bool:
 class Observation:
     """Outputs and gradients are dicts with shape, dtype, device and values, or with `foreign`."""
 
-    unsupported: Unsupported | None = None
-    stage: str = "forward"  # the last one begun: input, forward or backward
+    excuse: Excuse | None = None  # why that stage gave no answer
+    stage: str = "forward"  # the last one begun: input, forward, cotangent or backward
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     output: dict[str, Any] | None = None
     changed: list[str] = field(default_factory=list)
@@ -53,9 +46,18 @@ class Observation:
     inferred: list[int] | None = None  # the result's shape, as the framework predicts it
     fallback: str = ""  # why the result does not count for the mode
     backward_fallback: str = ""
+    compiles_slowly: bool = False
     engine: str = ""  # a sentence on what ran the call, if that was asked for
     error: dict[str, Any] | None = None
     death: Died | None = None
+
+    @property
+    def is_past_forward(self) -> bool:
+        return self.stage in ("cotangent", "backward")
+
+
+class _NoViews(Unsupported):
+    """The framework has no strides to vary, or no hook that sets them."""
 
 
 class Target:
@@ -69,6 +71,7 @@ class Target:
         self._ranks: Ranks | None = None
         self._used = False
         self._eagerly = False
+        self.is_rationed = False  # the op at hand calls a slow compiler of its own accord
 
     def __enter__(self) -> "Target":
         return self
@@ -91,7 +94,13 @@ class Target:
                 error
             ):
                 raise unknown("target", name, [*adapters.MODULES, "array-api:MODULE", "a .py file"]) from None
-            raise UsageError(f"{name}: {error}") from None
+            raise UsageError(f"{name}: {error}{self._advice_if_missing(str(error))}") from None
+
+    def _advice_if_missing(self, message: str) -> str:
+        if "ModuleNotFoundError: No module named" not in message or self.source["kind"] == "pickle":
+            return ""
+        where = self.settings.python or "the environment that opconform runs in"
+        return f"\nInstall it in {where}, or name an environment that has it with --python PATH."
 
     @property
     def versions(self) -> dict[str, str]:
@@ -120,7 +129,8 @@ class Target:
 
     @property
     def mode(self) -> Mode:
-        return self.framework.modes[EAGER if self._eagerly else self.mode_name]
+        mode = self.framework.modes[EAGER if self._eagerly else self.mode_name]
+        return replace(mode, **INDUCTOR_RATIONS) if self.is_rationed else mode
 
     @contextlib.contextmanager
     def in_eager_mode(self) -> Iterator[None]:
@@ -232,10 +242,12 @@ class Target:
         observations = []
         for case, request in zip(cases, requests, strict=True):
             if isinstance(request, Unsupported):
-                observations.append(Observation(unsupported=request))
+                why = Why.NO_OPTION if request.option else Why.REFUSED
+                why = Why.NO_VIEWS if isinstance(request, _NoViews) else why
+                observations.append(Observation(Excuse(why, str(request), request.option)))
                 continue
             seen = next(answers)
-            seen.unsupported = self._why_unsupported(case, seen)
+            self._assign_blame(case, seen, request["call"])
             observations.append(seen)
             if seen.death:
                 break
@@ -266,15 +278,7 @@ class Target:
         return request
 
     def gist(self, error: dict[str, Any], whole: bool = False) -> str:
-        """An error in one line, a short one unless `whole`."""
-        pattern = self.framework.message
-        match = re.search(pattern, error["message"], re.DOTALL) if pattern else None
-        text = " ".join((match.group(1) if match else error["message"]).split())
-        return (
-            f"{error['type']}: {text[:157] + '...' if len(text) > 160 and not whole else text}".removesuffix(
-                ": "
-            )
-        )
+        return blame.gist(self.framework, error, whole)
 
     def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
         inputs = {}
@@ -292,7 +296,7 @@ class Target:
         if layout == "contiguous":
             return None
         if layout not in self.framework.views:
-            raise Unsupported(f"no {layout} view")
+            raise _NoViews(f"no {layout} view")
         return self.framework.views[layout].format(t="t")
 
     def _both_ranks(self) -> Ranks:
@@ -311,6 +315,7 @@ class Target:
             process.start_worker(
                 {
                     "source": f"{self.setup_source(on_ranks)}\n{self.mode.vjp or framework.vjp or ''}",
+                    "on_accelerator": self.settings.device != "cpu",
                     "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
                     "watch": self.mode.watch,
                     "infer": "" if on_ranks else self.mode.infer,
@@ -329,20 +334,19 @@ class Target:
                 seen.death = death
             yield seen
 
-    def _why_unsupported(self, case: Case, seen: Observation) -> Unsupported | None:
-        for name, made in seen.inputs.items():
-            given = case.tensors[name]
-            if dtype_name(made.get("dtype")) not in (None, given.dtype):
-                return Unsupported(f"{given.dtype} inputs become {dtype_name(made['dtype'])}")
-            if made.get("shape") not in (None, list(given.values.shape)):
-                return Unsupported(f"a {given.values.ndim}-D input changes shape as it is made")
-            if not made["faithful"]:
-                return Unsupported(f"a {given.layout} {given.dtype} input changes value as it is made")
-        if seen.error is None:
-            return None
-        if seen.stage == "input":
-            return Unsupported(f"an input cannot be made: {self.gist(seen.error)}")
-        patterns = filter(None, [self.framework.no_kernel, collectives.REFUSAL * is_collective(case)])
-        if seen.error["not_implemented"] or any(re.search(each, seen.error["message"]) for each in patterns):
-            return Unsupported(self.gist(seen.error))
-        return None
+    def _assign_blame(self, case: Case, seen: Observation, call: str) -> None:
+        """Raises UsageError if the device fails, and not through the op."""
+        error = seen.error
+        is_ruined = error is not None and blame.ruins_the_device(error)
+        if error and (blame.is_device_trouble(error) or (is_ruined and seen.stage == "input")):
+            raise UsageError(f"device {self.settings.device!r} failed during {case.op}: {self.gist(error)}")
+        if error and is_ruined:
+            how = f"lost its device ({self.gist(error)})"
+            seen.error, seen.death = None, Died(DEVICE_ERROR, how, error_text(error))
+            self.restart()
+            return
+        seen.excuse = blame.excuse_for_inputs(case, seen.inputs)
+        if seen.excuse is not None:
+            seen.stage = "input"
+        elif error:
+            seen.excuse = blame.excuse_for_error(self.framework, error, seen.stage, call, is_collective(case))

@@ -1,14 +1,15 @@
 """The unit of work: one op, from its first case to its findings. It depends on no other unit."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.declaration import FAMILY
 from opconform.cases.op import Op
-from opconform.harness import findings, habits, op_result, stored
-from opconform.harness.baseline import Entry
+from opconform.harness import findings, habits, losses, op_result, stored
+from opconform.harness.account import Ledger
+from opconform.harness.baseline import Accepted, Entry, Judged
 from opconform.harness.bench import Bench
 from opconform.harness.declared.calling import DeclaredRow
 from opconform.harness.declared.inconclusive import why_inconclusive
@@ -16,12 +17,19 @@ from opconform.harness.declared.op import opened
 from opconform.harness.declared.witness import Witness, start_process
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.explain.triage import Triage
-from opconform.harness.known import Known
+from opconform.harness.op_gate import GateResult, OpGate
 from opconform.harness.process import TargetProcess
 from opconform.harness.settings import Settings
 from opconform.harness.survey import Survey
 from opconform.harness.target import Target
-from opconform.reports.record import Finding, Fixed, Note, OpResult
+from opconform.harness.verdict import Why
+from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reports.record import Finding, Note, OpResult
+
+_UNMADE = (
+    "Some cases of {} could not be tried: {}. A target file's hooks can say how tensors are made and read, "
+    "and raise NotImplementedError for those that the framework lacks."
+)
 
 
 @dataclass
@@ -29,7 +37,8 @@ class UnitResult:
     result: OpResult
     findings: list[Finding] = field(default_factory=list)
     notes: list[Note] = field(default_factory=list)
-    fixed: list[Fixed] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    gate: GateResult | None = None
     versions: dict[str, str] = field(default_factory=dict)
     mode: str = ""
     complete: bool = True
@@ -96,46 +105,81 @@ class Checker:
             self.target.check_device()
             self._device_checked = True
 
-    def check(self, name: str, entries: Sequence[Entry] = ()) -> UnitResult:
+    def check(self, name: str, accepted: Accepted | None = None) -> UnitResult:
+        """`accepted` is None without a baseline."""
         self.prepare()
         unit = UnitResult(not_run(name, "absent"), versions=self.target.versions, mode=self.target.mode_name)
         if name not in self.target.framework.calls:
-            return unit
+            return replace(unit, gate=self._gone(unit.result, accepted))
         with self.opened(name) as op:
-            for entry in entries if op.family == FAMILY else ():
+            for entry in accepted.entries if accepted and op.family == FAMILY else ():
                 _require_fit(entry)
-            return self._check(op, entries, unit)
+            dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
+            if dtypes:
+                return self._check(op, dtypes, accepted, unit)
+        return replace(unit, result=not_run(name), gate=self._gone(not_run(name), accepted))
 
-    def _check(self, op: Op, entries: Sequence[Entry], unit: UnitResult) -> UnitResult:
-        name, target = op.name, self.target
-        dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
-        if not dtypes:
-            unit.result = not_run(name)
-            return unit
+    def _gone(self, result: OpResult, accepted: Accepted | None) -> GateResult | None:
+        if accepted is None:
+            return None
+        selected = self._settings.dtypes or ALL_DTYPES
+        lost = losses.since(result, accepted.judged or Judged(), Judged(), selected, {})
+        # The entries of a declared op mean nothing without its declaration.
+        is_undeclared = result.status == "absent" and result.family == FAMILY
+        return GateResult(lost=list(lost), entries=[] if is_undeclared else accepted.entries)
+
+    def _check(
+        self, op: Op, dtypes: tuple[str, ...], accepted: Accepted | None, unit: UnitResult
+    ) -> UnitResult:
+        target = self.target
         bench = Bench(target, op, self._followed_choices(op, dtypes))
         survey = Survey(bench, dtypes)
-        known = Known(bench, [entry for entry in entries if set(entry.dtypes) & set(dtypes)])
-        triage = Triage(bench, survey.factors, known.covers)
+        gate = OpGate(bench, survey, accepted or Accepted([], None, is_updating=False))
+        triage = Triage(bench, survey.factors, gate.known.covers)
         try:
-            known.run_stored_cases()
+            gate.known.run_stored_cases(dtypes)
             survey.run_fixed()
+            gate.after_fixed_cases()
             if not survey.never_answered:
                 triage.explain(survey.trials)
             survey.run_random(self._settings.examples, self._settings.seed)
+            gate.after_random_cases()
             if not survey.never_answered:
                 triage.explain(survey.trials)
         except Interrupted:
             unit.complete = False
         triage.sweep_up(survey.trials)
-        unit.findings, unit.fixed = known.conclude(survey.trials)
+        unit.findings, new = gate.old_findings(), []
         for cause in triage.conclude():
-            taken = [each.id for each in unit.findings] + [each.id for each in entries]
-            unit.findings.append(findings.from_cause(target, cause, survey.trials, taken))
-        unit.result = op_result.summarise(name, op.family, survey, bool(unit.findings), unit.complete)
-        if op.family == FAMILY and unit.result.status == "pass" and (why := why_inconclusive(survey.trials)):
+            taken = [*(each.id for each in unit.findings), *gate.known.watches]
+            unit.findings.append(finding := findings.from_cause(target, cause, survey.trials, taken))
+            finding.since_baseline = gate.remark_on(cause) if accepted and not accepted.is_updating else ""
+            new.append((cause, finding))
+        ledger = Ledger(
+            survey.trials,
+            survey.left_out,
+            is_promised=target.source["kind"] != "builtin",
+            has_autodiff=target.framework.vjp is not None,
+        )
+        unit.result = op_result.summarise(op, survey, ledger, bool(unit.findings), unit.complete)
+        passes = unit.result.status in ("pass", "partial")
+        if op.family == FAMILY and passes and (why := why_inconclusive(survey.trials)):
             unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
-        notes = [*target.notes, *bench.habits.notes()]
-        return replace(unit, notes=notes, never_answered=survey.never_answered)
+        unit.problems = [_UNMADE.format(op.name, each.text) for each in ledger.excused(Why.UNMADE)[:1]]
+        unit.notes = [*target.notes, *bench.habits.notes(), *self._warnings(op)]
+        if accepted and unit.complete:
+            unit.notes += [] if accepted.is_updating else gate.notes()
+            try:
+                unit.gate = gate.conclude(unit.result, new)
+            except Interrupted:
+                unit.complete = False
+        return replace(unit, never_answered=survey.never_answered)
+
+    def _warnings(self, op: Op) -> Iterator[Note]:
+        row = self.target.framework.calls[op.name]
+        if isinstance(row, DeclaredRow) and row.is_own_reference:
+            text = f"{op.name} is its own reference, so a wrong formula or gradient cannot be seen."
+            yield Note(op=op.name, kind="warning", topic="reference", text=text)
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
         """Asks the installed library itself, since a table of its choices would go stale."""

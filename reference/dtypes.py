@@ -1,6 +1,8 @@
 """The dtypes under test. Floats of any width are held as float64 values that the dtype represents."""
 
+import functools
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +61,13 @@ def repeated(pattern: Array, shape: tuple[int, ...]) -> Array:
     if size > pattern.size:
         pattern = pattern.reshape(1, -1).repeat(-(-size // pattern.size), 0)
     return pattern.ravel()[:size].reshape(shape).copy()
+
+
+@functools.lru_cache(256)
+def dtype_name(text: str | None) -> str | None:
+    """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
+    match = re.search(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$", (text or "").lower())
+    return match.group(1) if match else None
 
 
 def carrier(dtype: str) -> str:

@@ -6,12 +6,14 @@ from dataclasses import dataclass, replace
 from enum import Enum
 from fnmatch import fnmatchcase
 
+from opconform.reports.accounts import sides
 from opconform.reports.condition import holds
-from opconform.reports.record import Finding, OpResult, Report
+from opconform.reports.record import Account, Finding, OpResult, Report
 from opconform.reports.tally import conventions, in_check_order, in_dtype_order, run_problems, symptoms
-from opconform.reports.text import counted, log_line, run_title, when_text
+from opconform.reports.text import counted, log_line, reason_text, run_title, when_text
 
 ZERO_D_AS_ONE = ("shape", "0-D as [1]")
+_GAP_BY_CHANCE = 0.1  # of the cases: what other seeds or dtypes may add to the same gap
 _COUNTED_ONLY_ON_FAILURE = ("crash", "timeout")
 
 
@@ -219,6 +221,8 @@ def _losses(old: OpResult, before: _Side, after: _Side) -> Iterator[Change]:
         return
     for checks, dtypes in dtypes_by_checks.items():
         yield Change(Kind.LOST, old.op, f"{checks}  ({', '.join(dtypes)})")
+    if old.cases and new.counts.keys() <= old.counts.keys():  # or a gap may be in a dtype that is new
+        yield from _wider_gaps(old, new)
     # A run of fewer dtypes or cases may not reach an option that the target still has.
     comparable = not after.run.shard and set(after.run.selected_dtypes) in (
         set(),
@@ -227,6 +231,18 @@ def _losses(old: OpResult, before: _Side, after: _Side) -> Iterator[Change]:
     for option in old.options:
         if option not in new.options and (option in new.missing_options or (comparable and new.cases)):
             yield Change(Kind.LOST, old.op, f"option {option}")
+
+
+def _wider_gaps(old: OpResult, new: OpResult) -> Iterator[Change]:
+    def share(account: Account, name: str) -> float:
+        return sum(reason.cases for reason in account.reasons if reason.gap == name) / account.planned
+
+    earlier = dict(sides(old))
+    for noun, account in sides(new):
+        for reason in (each for each in account.reasons if each.gap and noun in earlier):
+            before = share(earlier[noun], reason.gap)
+            if not before or share(account, reason.gap) > before + _GAP_BY_CHANCE:
+                yield Change(Kind.LOST, old.op, f"{noun} {reason_text(reason)}")
 
 
 def _changed_conventions(old: Report, new: Report) -> Iterator[Change]:

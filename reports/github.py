@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from opconform.reports.accounts import gap_sentences
 from opconform.reports.files import FileError
 from opconform.reports.markdown import render_markdown
 from opconform.reports.record import Report
@@ -20,10 +21,14 @@ def annotations(report: Report) -> list[str]:
     errors += [
         (f"{finding.op} {finding.check}", describe_finding(finding)) for finding in new_findings(report)
     ]
+    gaps = [("partial", log_line(sentence)) for sentence in gap_sentences(report, known=False)]
+    warnings = [(note.op, log_line(note.text)) for note in report.notes if note.kind == "warning"]
+    levels = (("error", errors), ("error" if report.run.strict else "warning", gaps), ("warning", warnings))
     return [
-        f"::error title=opconform {log_line(title).translate(str.maketrans(_PROPERTY_ESCAPES))}"
+        f"::{level} title=opconform {log_line(title).translate(str.maketrans(_PROPERTY_ESCAPES))}"
         f"::{message.translate(str.maketrans(_MESSAGE_ESCAPES))}"
-        for title, message in errors
+        for level, items in levels
+        for title, message in items
     ]
 
 

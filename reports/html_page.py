@@ -10,6 +10,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from opconform.reports import plot, text
+from opconform.reports.accounts import account_text, sides
 from opconform.reports.record import Report
 from opconform.reports.tally import (
     in_check_order,
@@ -33,6 +34,7 @@ class Mark(NamedTuple):
 MARKS = {
     "pass": Mark("✓", "pass"),
     "fail": Mark("✗", "fail"),
+    "partial": Mark("◐", "partial: a real part was not judged"),
     "known": Mark("K", "known failure"),
     "unjudged": Mark("?", "unjudged: the references could not decide"),
     "unchecked": Mark("○", "unchecked: the target lacks the hook"),
@@ -84,9 +86,16 @@ def _environment() -> Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.globals.update(marks=MARKS, plot=plot, finding_facts=finding_facts, symptoms=symptoms)
+    environment.globals.update(
+        marks=MARKS, plot=plot, finding_facts=finding_facts, symptoms=symptoms, sides=sides
+    )
     environment.filters.update(
-        anchor=_anchor, counted=text.counted, when=text.when_text, commas="{:,}".format
+        anchor=_anchor,
+        counted=text.counted,
+        when=text.when_text,
+        commas="{:,}".format,
+        account=account_text,
+        reason=text.reason_text,
     )
     environment.tests.update(repro_path=text.is_repro_path)
     return environment

@@ -12,15 +12,15 @@ _LINE_WIDTH = 100
 
 
 def render_json(report: Report) -> str:
-    return _laid_out(_strict(msgspec.to_builtins(report)), "") + "\n"
+    return _laid_out(strict(msgspec.to_builtins(report)), "") + "\n"
 
 
-def _strict(value: Any) -> Any:
+def strict(value: Any) -> Any:
     """Spell out what strict JSON cannot hold: non-finite numbers and lone surrogates."""
     if isinstance(value, dict):
-        return {_strict(key): _strict(item) for key, item in value.items()}
+        return {strict(key): strict(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_strict(item) for item in value]
+        return [strict(item) for item in value]
     if isinstance(value, str):
         return value.encode(errors="backslashreplace").decode()
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value

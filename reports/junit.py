@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
 
+from opconform.reports.accounts import account_sentences, gap_sentences
 from opconform.reports.record import Finding, Report
 from opconform.reports.tally import OpTally, lost_coverage, ops_with_status, run_problems, tally_ops
 from opconform.reports.terminal import describe_finding
@@ -19,8 +20,10 @@ class _Test(NamedTuple):
 
 
 def render_junit(report: Report) -> str:
+    tallies = tally_ops(report)
+    accounts = {tally.op: account_sentences([tally.result]) for tally in tallies}
     suites = [("run", _run_tests(report))]
-    suites += [(tally.op, _op_tests(tally)) for tally in tally_ops(report)]
+    suites += [(tally.op, _op_tests(tally)) for tally in tallies]
     suites += [(op, [_Test("all", "skipped", "not run")]) for op in ops_with_status(report, "not-run")]
     root = ElementTree.Element(
         "testsuites",
@@ -36,6 +39,8 @@ def render_junit(report: Report) -> str:
             if test.outcome:
                 outcome = ElementTree.SubElement(case, test.outcome, message=log_line(test.message))
                 outcome.text = "\n".join(map(log_line, test.body.split("\n")))
+        if sentences := accounts.get(name):
+            ElementTree.SubElement(suite, "system-out").text = "\n".join(map(log_line, sentences))
     ElementTree.indent(root)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(root, encoding="unicode") + "\n"
 
@@ -55,6 +60,8 @@ def _run_tests(report: Report) -> list[_Test]:
         return _Test(name, outcome, sentences[0], "\n".join(sentences)) if sentences else _Test(name)
 
     tests = [unless_any("complete", "error", run_problems(report))]
+    if gaps := gap_sentences(report, known=False):
+        tests.append(unless_any("no gaps", "failure" if report.run.strict else "skipped", gaps))
     if report.gate:
         tests.append(unless_any("baseline coverage", "failure", lost_coverage(report)))
     return tests

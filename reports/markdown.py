@@ -96,7 +96,10 @@ def render_markdown(report: Report) -> str:
     absent = ops_with_status(report, "absent")
 
     problems = _Section("\n### Problems\n\n", "problem", _bullets(verdict.problems))
-    caveats = _Section("\nNot covered:\n\n", "caveat", _bullets(verdict.caveats))
+    accounts = _Section("\n", "account", _bullets(verdict.accounts))
+    gaps = _Section("\n### Gaps\n\n", "gap", _bullets(verdict.gaps))
+    warnings = [note.text for note in report.notes if note.kind == "warning"]
+    caveats = _Section("\nNot covered:\n\n", "caveat", _bullets(warnings + verdict.caveats))
     if absent:
         caveats.blocks += _bullets([f"absent from the target: {listed(absent, 8)}"])
     ops = _Section(
@@ -108,6 +111,7 @@ def render_markdown(report: Report) -> str:
     known = _Section(
         "\n### Known\n\n", "known finding", [_known(finding) for finding in known_findings(report)]
     )
+    known.blocks += _bullets(verdict.known_gaps)
     lost = _Section("\n### Lost since the baseline\n\n", "lost item", _bullets(gate.lost if gate else []))
     fixed = _Section(
         "\n### Fixed\n\n",
@@ -121,11 +125,11 @@ def render_markdown(report: Report) -> str:
     )
 
     room = MAX_CHARACTERS - _RESERVED_FOR_CUT_NOTICE - _size(head)
-    by_importance = [problems, caveats, lost, new, ops, fixed, known, notes]
+    by_importance = [problems, accounts, caveats, lost, new, gaps, ops, fixed, known, notes]
     for allowance in (_SHARE_OF_EVERY_SECTION, MAX_CHARACTERS):
         for section in by_importance:
             room -= section.keep_up_to(min(allowance, room))
-    sections = [caveats, problems, ops, new, lost, known, fixed, notes]
+    sections = [accounts, caveats, problems, gaps, ops, new, lost, known, fixed, notes]
     body = "".join(
         section.head + "".join(section.blocks[: section.kept]) for section in sections if section.kept
     )

@@ -21,6 +21,8 @@ CHECKS = (
     "crash",
     "timeout",
 )
+BASELINE_TOPIC = "baseline"  # of the notes that a gate adds
+REFUSED, UNDECIDED, LEFT_OUT = "refused", "undecided", "left out"
 
 
 class StoredArray(Struct):
@@ -72,6 +74,7 @@ class Finding(Struct, kw_only=True):
     reason: str = ""  # from the baseline
     intermittent: bool = False
     after: list[StoredCase] = []
+    since_baseline: str = ""  # for a new finding in a gated run: what has changed, or may not have
     in_eager: str = ""  # in another mode: whether the case "fails" or "passes" this check eagerly, if known
 
 
@@ -85,12 +88,34 @@ class Counts(Struct, omit_defaults=True):
     unchecked: int = 0  # the target lacks the hook, as NumPy lacks gradients
 
 
+class Reason(Struct, omit_defaults=True):
+    """Why some cases were not judged."""
+
+    outcome: str  # refused, undecided or left out
+    cases: int
+    text: str
+    when: str = ""  # the condition in words, if one is known
+    gap: str = ""  # its name, if these cases make the run PARTIAL
+    known: bool = False  # a gap that the baseline has
+
+
+class Account(Struct):
+    """The planned cases of an op, for their values or for their gradients. The next four add up to them."""
+
+    planned: int = 0
+    judged: int = 0
+    refused: int = 0
+    undecided: int = 0
+    left_out: int = 0
+    reasons: list[Reason] = []
+
+
 class Behaviour(Struct, kw_only=True):
     """A fixed, named case and what came of it."""
 
     name: str  # "all axes give 0-D"
     call: str
-    status: str  # pass, fail, unsupported or unjudged
+    status: str  # pass, fail, unsupported, unjudged, or refused if it is part of a gap
     expected_shape: tuple[int, ...]
     observed_shape: tuple[int, ...] | None = None  # None if no tensor came back
     failed_checks: list[str] = []
@@ -116,8 +141,10 @@ class Coverage(Struct):
 class OpResult(Struct, kw_only=True):
     op: str
     family: str = ""
-    status: str  # pass, fail, unsupported, absent or not-run; fail also when every finding is known
+    status: str  # pass, partial, fail, unsupported, absent or not-run; fail also when every finding is known
     cases: int = 0  # judged calls, without repeats for shrinking or confirming
+    values: Account | None = None  # None where the op was not run, and in reports from before accounts
+    gradients: Account | None = None
     counts: dict[str, dict[str, Counts]] = {}  # by dtype, then check; crash and timeout only if they occur
     options: list[str] = []  # those judged away from their default, and values such as "reduction=none"
     missing_options: list[str] = []  # the options that the target's function lacks
@@ -127,17 +154,22 @@ class OpResult(Struct, kw_only=True):
     gradient_errors: list[ErrorPoint] = []  # a sample for each dtype, always with the worst
     coverage: Coverage | None = None
 
+    @property
+    def gaps(self) -> list[Reason]:
+        accounts = filter(None, (self.values, self.gradients))
+        return [reason for account in accounts for reason in account.reasons if reason.gap]
+
 
 class Note(Struct, kw_only=True):
     op: str  # empty for a note on the whole run
-    kind: str  # "convention" or "info"
+    kind: str  # "convention", "info" or "warning"
     topic: str  # "axis=()"
     choice: str = ""  # for a convention, the outcome that the target follows: "no-op"
     text: str  # a whole sentence
 
 
 class Fixed(Struct, kw_only=True):
-    """A baseline entry whose stored case now passes."""
+    """A baseline entry whose cases now pass, in some of its dtypes or in all."""
 
     id: str
     op: str
@@ -167,6 +199,7 @@ class Run(Struct, kw_only=True):
     selected_ops: list[str] = []  # as given to --op
     selected_dtypes: list[str] = []
     shard: tuple[int, int] | None = None
+    strict: bool = False
     opconform: str = ""
     started: str = ""  # ISO 8601, UTC
     seconds: float = 0.0
@@ -182,10 +215,21 @@ class Report(Struct, kw_only=True):
     gate: Gate | None = None
 
     @property
+    def has_failed(self) -> bool:
+        """A new finding, or a loss since the baseline."""
+        if self.gate and self.gate.updated:
+            return False
+        return any(not finding.known for finding in self.findings) or bool(self.gate and self.gate.lost)
+
+    @property
+    def is_partial(self) -> bool:
+        """A real part was not judged, and no baseline accepts that."""
+        is_accepted = self.gate and self.gate.updated
+        return not is_accepted and any(not gap.known for result in self.ops for gap in result.gaps)
+
+    @property
     def exit_status(self) -> int:
         """The status of the run, a signal aside."""
         if self.run.problems or not self.run.complete:
             return 2
-        if self.gate and self.gate.updated:
-            return 0
-        return int(any(not finding.known for finding in self.findings) or bool(self.gate and self.gate.lost))
+        return int(self.has_failed or (self.run.strict and self.is_partial))

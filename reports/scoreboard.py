@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+from opconform.reports.accounts import account_text, total
 from opconform.reports.files import replace_file
 from opconform.reports.html_page import MARKS, render_template
 from opconform.reports.markdown import escape, table_head, table_row
@@ -72,21 +73,33 @@ def _summary(report: Report, tallies: list[OpTally]) -> dict[str, Entry]:
     failing = states["fail"] + states["known"]
     scalars = Counter(shape.state for tally in tallies for shape in tally.shapes if shape.expected == "0-D")
     gradients = [tally.gradient.counts for tally in tallies]
+    values = total(tally.result.values for tally in tallies)
     # A baseline excuses a fault to one team's CI; between targets it is still a fault.
-    state = {"PASS": "known" if report.findings else "pass", "FAIL": "fail"}.get(verdict.label, "unjudged")
+    state = {"PASS": "known" if report.findings else "pass", "FAIL": "fail", "PARTIAL": "partial"}.get(
+        verdict.label, "unjudged"
+    )
     return {
         "verdict": Entry(verdict.label + (" with known findings" if state == "known" else ""), state),
         "ops that pass": Entry(str(states["pass"])),
+        "ops judged in part": Entry(str(states["partial"])),
         "ops that fail": Entry(str(failing)),
-        "ops absent or not judged": Entry(str(max(len(report.ops) - states["pass"] - failing, 0))),
+        "ops absent or not judged": Entry(
+            str(max(len(report.ops) - states["pass"] - states["partial"] - failing, 0))
+        ),
         "findings": Entry(str(len(report.findings))),
-        "cases judged": Entry(f"{sum(result.cases for result in report.ops):,}"),
+        "cases judged": Entry(
+            account_text(values).replace(" judged", "")
+            if values.planned
+            else f"{sum(result.cases for result in report.ops):,}"
+        ),
         "named 0-D results right": _share(scalars["pass"], scalars["pass"] + scalars["fail"]),
         "gradient cases right": _share(
             sum(counts.judged - counts.failed for counts in gradients),
             sum(counts.judged for counts in gradients),
         ),
-        "not covered": Entry("; ".join(verdict.problems + verdict.caveats) or "-"),
+        "not covered": Entry(
+            "; ".join(verdict.problems + (verdict.gaps + verdict.known_gaps)[:3] + verdict.caveats) or "-"
+        ),
     }
 
 

@@ -102,9 +102,24 @@ class ShapeOutcome:
     @property
     def state(self) -> str:
         """Of the shape alone: the case may fail another check."""
+        if self.is_gap:
+            return "refused"
         if self.behaviour.observed_shape is not None:
             return "fail" if self.wrong else "pass"
         return "unjudged" if self.behaviour.status == "pass" else self.behaviour.status
+
+    @property
+    def trouble(self) -> str:
+        """Words to show in place of a right shape, which would pass for a right result."""
+        behaviour = self.behaviour
+        if behaviour.status != "fail" or self.wrong or behaviour.observed_shape is None:
+            return ""
+        check = next(iter(behaviour.failed_checks), "result")
+        return f"wrong {check}" if check in ("value", "gradient", "dtype", "device", "result") else check
+
+    @property
+    def is_gap(self) -> bool:
+        return self.behaviour.status == "refused"
 
     @property
     def expected(self) -> str:
@@ -112,7 +127,7 @@ class ShapeOutcome:
 
     @property
     def observed(self) -> str:
-        if self.behaviour.observed_shape is not None:
+        if self.behaviour.observed_shape is not None and not self.is_gap:
             return shape_text(self.behaviour.observed_shape)
         return "no tensor" if self.state == "fail" else self.state
 
@@ -187,12 +202,14 @@ class OpTally:
 
     @cached_property
     def telling_shape(self) -> ShapeOutcome | None:
-        """The one named case to show: a wrong shape before a right one, and 0-D before the rest."""
+        """The one named case to show: a wrong or refused one before a right one, and 0-D before the rest."""
         return min(
             self.shapes,
             key=lambda shape: (
                 not shape.wrong,
                 shape.state != "fail",
+                not shape.trouble,
+                not shape.is_gap,
                 shape.state != "pass",
                 shape.expected != "0-D",
             ),
@@ -213,12 +230,17 @@ class OpTally:
 
     @property
     def gradient_text(self) -> str:
-        counts = self.gradient.counts
+        counts, account = self.gradient.counts, self.result.gradients
+        if counts.failed:
+            return f"{counts.failed:,} of {counts.judged:,} fail"
         if counts.judged:
-            return (
-                f"{counts.failed:,} of {counts.judged:,} fail" if counts.failed else f"{counts.judged:,} ok"
-            )
+            return f"{account.judged:,} of {account.planned:,} ok" if account else f"{counts.judged:,} ok"
         return {"none": "-", "unchecked": "not checked"}.get(self.gradient.state, self.gradient.state)
+
+    @property
+    def cases_text(self) -> str:
+        account = self.result.values
+        return f"{account.judged:,} of {account.planned:,}" if account else f"{self.result.cases:,}"
 
     @property
     def worst_ratio_text(self) -> str:
@@ -231,9 +253,9 @@ class OpTally:
         return [
             self.op,
             "FAIL" if self.state == "fail" else self.state,
-            f"{self.result.cases:,}",
+            self.cases_text,
             shape.expected if shape else "-",
-            shape.observed + (" !" if shape.wrong else "") if shape else "-",
+            (shape.trouble or shape.observed + " !" * shape.wrong) if shape else "-",
             self.gradient_text,
             self.worst_ratio_text,
             ", ".join(self.failing_checks),
@@ -257,8 +279,8 @@ def tally_ops(report: Report) -> list[OpTally]:
 
 
 def worst_first(tallies: list[OpTally]) -> list[OpTally]:
-    rank = {"fail": 0, "known": 1, "pass": 3}
-    return sorted(tallies, key=lambda tally: rank.get(tally.state, 2))
+    rank = {"fail": 0, "known": 1, "partial": 2, "pass": 4}
+    return sorted(tallies, key=lambda tally: rank.get(tally.state, 3))
 
 
 def ops_with_status(report: Report, status: str) -> list[str]:

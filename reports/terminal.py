@@ -9,7 +9,8 @@ from rich.console import Console
 from rich.text import Text
 from tabulate import tabulate
 
-from opconform.reports.record import Finding, Report
+from opconform.reports.accounts import gap_sentences
+from opconform.reports.record import BASELINE_TOPIC, Finding, Report
 from opconform.reports.tally import (
     ROW_ALIGNMENT,
     ROW_HEADERS,
@@ -23,6 +24,7 @@ from opconform.reports.text import counted, listed, log_line, when_text
 from opconform.reports.verdict import verdict_of
 
 _INDENT = " " * 6
+_MOST_GAPS = 10
 _MOST_ROWS = 40  # beyond which the passing ops are only counted
 _MOST_UNFOLDED, _FEWEST_ALIKE = 20, 4  # findings in all, and in one group
 _LABEL_STYLES = {
@@ -33,9 +35,12 @@ _LABEL_STYLES = {
     "ERROR": "bold red",
     "INCOMPLETE": "bold yellow",
     "EMPTY": "bold yellow",
+    "PARTIAL": "bold yellow",
+    "GAP": "yellow",
+    "WARN": "yellow",
     "KNOWN": "yellow",
 }
-_ROW_STYLES = {"pass": "", "fail": "red", "known": "yellow"}
+_ROW_STYLES = {"pass": "", "fail": "red", "known": "yellow", "partial": "yellow"}
 
 
 def describe_finding(finding: Finding, out: Path | None = None, alike: Sequence[str] = ()) -> str:
@@ -71,6 +76,8 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
         yield "intermittent", "it did not repeat in a fresh process"
     if finding.in_eager:
         yield "in eager mode", "this case is " + ("right" if finding.in_eager == "passes" else "wrong too")
+    if finding.since_baseline:
+        yield "against the baseline", finding.since_baseline
     if finding.reason:
         yield "reason", finding.reason
 
@@ -125,13 +132,25 @@ def _wrapped(lines: list[str], console: Console) -> list[Text]:
 
 def _verdict_lines(report: Report) -> list[str]:
     verdict = verdict_of(report)
-    headline = "; ".join([f"{verdict.label:<5} {verdict.title}: {verdict.outcome}", *verdict.caveats])
+    main_gap = verdict.gaps[: verdict.label == "PARTIAL"]
+    headline = "; ".join(
+        [f"{verdict.label:<5} {verdict.title}: {verdict.outcome}", *main_gap, *verdict.caveats]
+    )
     problems = [f"ERROR {line}" for problem in verdict.problems for line in problem.split("\n")]
     return [
         headline,
         *problems,
+        *(_INDENT + sentence for sentence in verdict.accounts),
+        *_some("GAP  ", verdict.gaps[len(main_gap) :]),
+        *(f"WARN  {note.text}" for note in report.notes if note.kind == "warning"),
         *(f"NOTE  {note.text}" for note in report.notes if note.topic.startswith("mode ")),
     ]
+
+
+def _some(label: str, sentences: list[str]) -> list[str]:
+    rest = len(sentences) - _MOST_GAPS
+    lines = [f"{label} {sentence}" for sentence in sentences[:_MOST_GAPS]]
+    return lines + [f"{_INDENT}and {rest} more, in the full report"] * (rest > 0)
 
 
 def _op_table(report: Report, console: Console) -> list[Text]:
@@ -173,6 +192,8 @@ def _baseline_lines(report: Report) -> list[str]:
         for finding in known_findings(report)
     ]
     if gate := report.gate:
+        lines += _some("KNOWN", gap_sentences(report, known=True))
+        lines += _some("NOTE ", [note.text for note in report.notes if note.topic == BASELINE_TOPIC])
         lines += [
             f"FIXED {entry.op}  {entry.check}  {entry.summary}, {when_text(entry.when)}"
             for entry in gate.fixed

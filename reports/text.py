@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from opconform.reports.record import Run
+from opconform.reports.record import Reason, Run
 
 # Controls other than tab and newline, line and direction overrides, and what UTF-8 or XML cannot hold.
 _UNPRINTABLE = re.compile(
@@ -51,6 +51,12 @@ def ratio_text(ratio: float) -> str:
 
 def when_text(when: str) -> str:
     return "always" if when in ("", "always") else f"when {when}"
+
+
+def reason_text(reason: Reason) -> str:
+    """Such as "refused when rank >= 1 (NotImplementedError: 0-D only)"."""
+    when = f" {when_text(reason.when)}" if reason.when not in ("", "always") else ""
+    return f"{reason.outcome}{when} ({reason.text})"
 
 
 def run_title(run: Run) -> str:

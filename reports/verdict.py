@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
+from opconform.reports.accounts import account_sentences, gap_sentences, total
 from opconform.reports.record import Report
 from opconform.reports.tally import (
     OpTally,
@@ -18,9 +19,12 @@ from opconform.reports.text import counted, listed, run_title
 
 @dataclass(frozen=True)
 class Verdict:
-    label: str  # PASS, FAIL, INCOMPLETE, ERROR, or EMPTY for a shard with nothing to do
+    label: str  # PASS, PARTIAL, FAIL, INCOMPLETE, ERROR, or EMPTY for a shard with nothing to do
     title: str
     outcome: str
+    accounts: list[str]  # what became of the planned cases
+    gaps: list[str]  # what makes the run PARTIAL, or would without a failure
+    known_gaps: list[str]
     caveats: list[str]  # what the outcome does not cover
     problems: list[str]
 
@@ -31,6 +35,9 @@ def verdict_of(report: Report) -> Verdict:
         _label(report),
         run_title(report.run),
         _outcome(report, tallies),
+        account_sentences(report.ops),
+        gap_sentences(report, known=False),
+        gap_sentences(report, known=True),
         _caveats(report, tallies),
         run_problems(report),
     )
@@ -39,8 +46,10 @@ def verdict_of(report: Report) -> Verdict:
 def _label(report: Report) -> str:
     if report.exit_status == 2:
         return "ERROR" if report.run.complete else "INCOMPLETE"
-    if report.exit_status == 1:
+    if report.has_failed:
         return "FAIL"
+    if report.is_partial:
+        return "PARTIAL"
     return "PASS" if any(result.cases for result in report.ops) else "EMPTY"
 
 
@@ -62,7 +71,9 @@ def _outcome(report: Report, tallies: list[OpTally]) -> str:
     if report.gate and report.gate.updated:
         parts.append("baseline updated")
     if cases:
-        parts.append(f"{counted(cases, 'case')} judged")
+        values = total(result.values for result in report.ops if result.status != "absent")
+        judged = f"{values.judged:,} of {counted(values.planned, 'case')}"
+        parts.append(f"{judged if values.planned else counted(cases, 'case')} judged")
     return ", ".join(parts)
 
 
@@ -71,7 +82,7 @@ def _caveats(report: Report, tallies: list[OpTally]) -> list[str]:
     lacking: dict[str, list[str]] = {}
     left_out: Counter[str] = Counter()
     for result in report.ops:
-        left_out.update(result.left_out)
+        left_out.update(result.left_out if result.values is None else {})  # else the account has them
         for option in result.missing_options:
             lacking.setdefault(option, []).append(result.op)
     if lacking:

@@ -77,6 +77,10 @@ class Framework:
     dtypes: tuple[str, ...] = ALL_DTYPES
     index_dtype: str = "int64"  # of argmin and argmax, where they have no option for it
     no_kernel: str | None = None  # a narrow pattern for the errors that mean unsupported
+    may_refuse: bool = True  # with NotImplementedError
+    beneath: tuple[str, ...] = ()  # packages that the target only builds on, so their errors are no refusals
+    varies_by_release: bool = True  # a function that a row names may not exist yet
+    gradients_on: str = ""  # a statement, for a target file that has switched them off
     message: str | None = None  # a pattern whose first group is the gist of a long error
     modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default
     groups: Mapping[str, str] = field(default_factory=dict)  # by --device: joins two ranks, given `rank`

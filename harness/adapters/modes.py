@@ -1,6 +1,7 @@
 """Each framework's ways to run a call, other than eagerly."""
 
 from dataclasses import replace
+from typing import Any
 
 from opconform.harness.adapters.framework import Mode
 
@@ -15,6 +16,8 @@ _ON_META = (
     "for t in tensors]).shape"
 )
 
+INDUCTOR_RATIONS: dict[str, Any] = {"structures": 14, "sparing": True, "cost": 24, "seconds_to_compile": 60}
+
 TORCH_MODES = {
     EAGER: Mode(),
     "compile": Mode(
@@ -27,10 +30,7 @@ torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_
         wrap="torch.compile(call, fullgraph=True, dynamic=False)",
         watch="watch_torch.Inductor",
         infer=_ON_META,
-        structures=14,
-        sparing=True,
-        cost=24,
-        seconds_to_compile=60,
+        **INDUCTOR_RATIONS,
     ),
     "decomposed": Mode(
         setup=_DYNAMO

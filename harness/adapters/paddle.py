@@ -135,6 +135,7 @@ def vjp(function, inputs, cotangents):
 """,
     no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
+    gradients_on="paddle.set_grad_enabled(True)",
     modes=PADDLE_MODES,
     groups=PADDLE_GROUPS,
 )

@@ -9,6 +9,7 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.harness import adapters
 from opconform.harness.adapters.framework import Framework, Given, Row
+from opconform.harness.adapters.modes import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.declared.calling import declared_row
 from opconform.harness.errors import UsageError, unknown
@@ -82,6 +83,7 @@ def _base(description: Mapping[str, Any]) -> Framework:
     name = description["framework"]
     if name is not None and adapters.is_builtin(name):
         base = adapters.adapter(name, description["versions"])
+        base = replace(base, may_refuse=True, beneath=tuple(description["versions"])[:1])
         return replace(base, vjp=WATCHFUL_VJP) if base.vjp == TORCH.vjp else base
     if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
         return _UNKNOWN_FRAMEWORK
@@ -122,14 +124,20 @@ def adapter(description: Mapping[str, Any]) -> Framework:
     changes = {field: value for hook in description["hooks"] for field, value in hooks[hook].items()}
     if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
         changes["is_tensor"] = _UNKNOWN_FRAMEWORK.is_tensor  # the hooks may wrap the framework's tensors
+    if not description["gradients"]:
+        changes["vjp"] = None
+    elif description["gradients_off"]:
+        changes["setup"] = f"{base.setup}\n{base.gradients_on}"
     searches = [each["parameters"] for name, each in operators.items() if name in ("argmin", "argmax")]
     if any(name == "dtype" for parameters in searches for name, _, _ in parameters or ()):
         changes["index_dtype"] = "int64"
+    eager = replace(base.modes[EAGER], watch="watch_torch.OwnCompile")
     return replace(
         base,
         **changes,
         # A user's function may not be fit to compile, so it runs eagerly unless --mode says otherwise.
-        modes={"eager": base.modes["eager"], **base.modes},
+        modes={EAGER: eager} | {name: mode for name, mode in base.modes.items() if name != EAGER},
+        varies_by_release=False,
         calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()}
         | declared,
     )

@@ -86,6 +86,7 @@ def vjp(function, inputs, cotangents):
 """,
     no_kernel=r"not implemented for '\w+'|input tensor must be either float or double dtype"
     r"|only support floating point and complex dtypes",
+    gradients_on="torch.set_grad_enabled(True)",
     modes=TORCH_MODES,
     groups=TORCH_GROUPS,
     calls=_CALLS | TORCH_COLLECTIVES,
@@ -125,5 +126,7 @@ OPS = replace(
     TORCH,
     setup="import torch\nfrom opconform import ops",
     no_kernel=None,
+    may_refuse=False,
+    varies_by_release=False,
     calls={name: _own_call(name) for name in CATALOGUE},
 )

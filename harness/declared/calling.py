@@ -19,6 +19,7 @@ class DeclaredRow:
     declaration: Declaration
     reference: Mapping[str, Any]
     template: str
+    is_own_reference: bool
 
     def __call__(self, given: Given) -> str:
         return self.template
@@ -73,6 +74,5 @@ def declared_row(name: str, operator: Mapping[str, Any]) -> DeclaredRow:
         raise UsageError(f"operators[{name!r}]: {mistake}") from None
     arguments = [f"{{{each}}}" for each in (*(each.name for each in declaration.inputs), *positional)]
     arguments += [f"{each}={{{each}}}" for each in declaration.options if each not in positional]
-    return DeclaredRow(
-        declaration, operator["sent"], f"user['operators'][{name!r}]['function']({', '.join(arguments)})"
-    )
+    template = f"user['operators'][{name!r}]['function']({', '.join(arguments)})"
+    return DeclaredRow(declaration, operator["sent"], template, operator["is_own_reference"])

@@ -107,7 +107,7 @@ class Experiments:
                     plain = plain.with_tensor(name, np.full(tensor.values.shape, tensor.simple[0]))
             attempt(plain if cotangent is None else replace(plain, cotangent=np.ones(1)))
         if cotangent is not None:
-            cotangent = cotangent[: max(1, math.prod(smallest.verdict.expected_shape))]
+            cotangent = cotangent[: max(1, math.prod(smallest.verdict.expected_shape or ()))]
             counted = cotangent != 0  # masked outputs keep their zero
             forms = (1.0 * counted, np.resize([1.0, 2.0, -1.0], cotangent.shape) * counted, cotangent)
             any(attempt(replace(best.case, cotangent=form)) for form in forms)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.bench import Bench, Trial
-from opconform.harness.checks import NUMERIC_ASPECTS
+from opconform.harness.checks import FURTHER_GRADIENT, NUMERIC_ASPECTS
 from opconform.harness.explain import confirm
 from opconform.harness.explain.causes import (
     RARE,
@@ -72,6 +72,8 @@ class Triage:
             for root in (each for each in self.causes if each.aspect.endswith("mutation")):
                 if all(any(region.covers(trial) for region in root.regions) for trial in cause.failing):
                     return root
+        if cause.aspect == FURTHER_GRADIENT:
+            return self._first_gradient(cause)
         if cause.aspect != "gradient value":
             return None
         evidence_of_its_own = sum(trial.planned for trial in cause.failing) > RARE
@@ -83,6 +85,18 @@ class Triage:
                 graded = [t for t in root.failing if "gradient value" in t.verdict.cleared]
                 if len(graded) <= len(together) or not evidence_of_its_own:
                     return root
+        return None
+
+    def _first_gradient(self, further: Cause) -> Cause | None:
+        """The cause that it comes with, unless that one often comes alone in the same kind of call."""
+        for first in (each for each in self.causes if each.aspect == "gradient value"):
+            together = set(further.failing).intersection(first.failing)
+            alone = [trial for trial in first.failing if FURTHER_GRADIENT in trial.verdict.cleared]
+            is_rare = sum(trial.planned for trial in further.failing) <= RARE
+            if 2 * len(together) >= len(set(further.failing)) and (
+                is_rare or len(alone) <= 2 * len(together)
+            ):
+                return self._root_of(first) or first
         return None
 
     def _open(self, trial: Trial, aspect: str) -> bool:
@@ -131,7 +145,7 @@ class Triage:
     def _evidence(self, aspect: str) -> Evidence:
         trials = (*self._surveyed[:_MOST_EVIDENCE], *self._experiments)
         passing = [trial for trial in trials if aspect in trial.verdict.cleared]
-        may_be_backward = aspect.startswith(("gradient", "backward", "crash", "timeout"))
+        may_be_backward = aspect.startswith(("gradient", "further", "backward", "crash", "timeout"))
         return Evidence(passing, irrelevant=() if may_be_backward else OF_COTANGENT)
 
     def _investigate(self, aspect: str, unexplained: list[Trial]) -> None:

@@ -5,6 +5,7 @@ The harness sends every framework-specific step as a line of source, the same th
 
 from __future__ import annotations
 
+import dis
 import functools
 import linecache
 import operator
@@ -20,13 +21,25 @@ _MOST_ELEMENTS = 2_000_000  # of a result that is sent back; no right answer com
 _PACKAGE = os.path.dirname(__file__)
 
 
+def _raised_by(error: BaseException) -> str:
+    """The package whose `raise` statement it came from; empty if it came from compiled code."""
+    last = error.__traceback__
+    while last is not None and last.tb_next is not None:
+        last = last.tb_next
+    if last is None or dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] != "RAISE_VARARGS":
+        return ""
+    return str(last.tb_frame.f_globals.get("__name__", "")).partition(".")[0]
+
+
 def describe_error(error: BaseException) -> dict[str, Any]:
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if not frame.filename.startswith((_PACKAGE, "<"))]
     return {
         "type": type(error).__name__,
-        "message": str(error)[-6000:],
+        "message": str(error)[-6000:].encode(errors="backslashreplace").decode(),
         "not_implemented": isinstance(error, NotImplementedError),
+        "fell_back": isinstance(error, watch.FellBack),
+        "raised_by": _raised_by(error),
         "traceback": "".join(traceback.format_list(theirs[-6:])),
     }
 
@@ -45,6 +58,7 @@ class Executor:
         self._names: dict[str, Any] = {"np": np, "user": user_names}
         self._defined: dict[str, Any] = {}
         self._makers = setup["makers"]
+        self._on_accelerator = setup["on_accelerator"]
         exec(setup["source"], self._names)
         self._hooks = {name: self._function(source) for name, source in setup["hooks"].items() if source}
         self._watch = watch.named(setup["watch"], self._names)
@@ -90,15 +104,8 @@ class Executor:
         tensor = self._function(given["make"])(array.copy())
         return self._function(given["view"])(tensor) if given.get("view") else tensor
 
-    def _viewed(self, cotangent: Any, view: str, values: Any) -> Any:
-        """A view that cannot be made is no fault of the op, so it is refused as unsupported."""
-        try:
-            viewed = self._function(view)(cotangent)
-            if _same(self._values(viewed), values) and not self._reshaped(viewed, values):
-                return viewed
-        except Exception as error:
-            raise NotImplementedError("the cotangent cannot be made as a view: " + str(error)) from error
-        raise NotImplementedError("the cotangent changes as its view is made")
+    def _make_all(self, inputs: dict[str, Any]) -> dict[str, Any]:
+        return {name: self._make(given, given["array"]) for name, given in inputs.items()}
 
     def _changed(self, tensors: dict[str, Any], arrays: dict[str, Any]) -> list[str]:
         return [
@@ -117,70 +124,87 @@ class Executor:
         except Exception:  # the shape depends on the data, or the result is no tensor
             return None
 
+    def _ruin(self, inputs: dict[str, Any]) -> dict[str, Any] | None:
+        """The error with which a device that has just made this input now refuses to."""
+        given = next(iter(inputs.values()))
+        try:
+            self._values(self._make({"make": given["make"]}, given["array"]))
+        except Exception as error:
+            return {**describe_error(error), "ruined": True}
+        return None
+
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
-        arrays = {name: given["array"] for name, given in request["inputs"].items()}
-        made: dict[str, Any] = {}
-        stage = "input"
+        last: dict[str, Any] = {"stage": "input", "inputs": {}, "done": True}
         try:
-            tensors = {name: self._make(given, arrays[name]) for name, given in request["inputs"].items()}
-            for name, tensor in tensors.items():
-                made[name] = self._describe(tensor)
-                made[name]["faithful"] = _same(made[name].pop("values", np.empty(0)), arrays[name])
-            call = self._define_call(request["call"])
-            stage = "forward"
-            result = self._watch.forward(call, tensors)
-            about = {"fallback": self._watch.fallback(backward=False)}
-            if request.get("engine"):
-                about["engine"] = self._watch.engine()
-            output = self._describe(result, request["plain_allowed"])
-            changed = self._changed(tensors, arrays)
-            goes_on = bool(request["backward"]) and "values" in output and not changed
-            goes_on = goes_on and output["values"].dtype.kind == "f"
-            stage = "backward" if goes_on else stage
-            yield {
-                "inputs": made,
-                "output": output,
-                "changed": changed,
-                "inferred": self._inferred(call, tensors),
-                "stage": stage,
-                "done": not goes_on,
-                **about,
-            }
-            if goes_on:
-                yield self._backward(request["backward"], call, tensors, arrays, output)
+            yield from self._stages(request, last)
         except Exception as error:
-            yield {"error": describe_error(error), "inputs": made, "stage": stage, "done": True}
+            last["error"] = describe_error(error)
+        # A device reports a kernel's fault to whoever comes next, and that must not be another case.
+        if last["stage"] != "input" and ("error" in last or self._on_accelerator):
+            ruin = self._ruin(request["inputs"])
+            if ruin is not None:
+                last["error"] = {**last.get("error", ruin), "ruined": True}
+        yield last
 
-    def _backward(
-        self, plan: dict[str, Any], call: Any, tensors: dict[str, Any], arrays: dict[str, Any], output: Any
-    ) -> dict[str, Any]:
-        # The cotangent fits the output as it came back, so that a wrong shape or dtype hides nothing.
+    def _stages(self, request: dict[str, Any], last: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Yields the forward pass's reply if a backward pass follows, and leaves the rest in `last`."""
+        inputs = request["inputs"]
+        arrays = {name: given["array"] for name, given in inputs.items()}
+        tensors = self._make_all(inputs)
+        for name, tensor in tensors.items():
+            made = self._describe(tensor)
+            made["faithful"] = _same(made.pop("values", np.empty(0)), arrays[name])
+            last["inputs"][name] = made
+        call = self._define_call(request["call"])
+        last["stage"] = "forward"
+        result = self._watch.forward(call, tensors)
+        forward: dict[str, Any] = {"fallback": self._watch.fallback(backward=False)}
+        forward["compiles_slowly"] = self._watch.compiles_slowly()
+        if request.get("engine"):
+            forward["engine"] = self._watch.engine()
+        output = forward["output"] = self._describe(result, request["plain_allowed"])
+        changed = forward["changed"] = self._changed(tensors, arrays)
+        forward["inferred"] = self._inferred(call, tensors)
+        plan = request["backward"]
+        if not (plan and "values" in output and output["values"].dtype.kind == "f"):
+            last.update(forward)
+            return
+        yield {**forward, "inputs": last.pop("inputs"), "stage": "backward"}
+        last["stage"] = "cotangent"
+        cotangent, before = self._cotangent(plan, output)
+        tensors = self._make_all(inputs) if changed else tensors
+        last["stage"] = "backward"
+        gradients = self._gradients(plan["inputs"], call, tensors, cotangent, changed)
+        last["backward_fallback"] = self._watch.fallback(backward=True)
+        # The forward pass has run again, and what it changes is known.
+        spoiled = [name for name in self._changed(tensors, arrays) if name not in changed]
+        last["changed_by_backward"] = spoiled + ["cotangent"] * (not _same(self._values(cotangent), before))
+        last["gradients"] = {name: self._describe(each) for name, each in zip(plan["inputs"], gradients)}
+
+    def _cotangent(self, plan: dict[str, Any], output: dict[str, Any]) -> tuple[Any, Any]:
+        """With its values. It fits the output as it came back, so a wrong shape or dtype hides nothing."""
         dtype = next((name for name in self._makers if name in (output["dtype"] or "")), plan["dtype"])
         shape = plan["shape"] if output["shape"] is None else output["shape"]
         pattern, size = plan["cotangent"], functools.reduce(operator.mul, shape, 1)
         array = pattern[:size].reshape(shape) if size <= pattern.size else np.resize(pattern, shape)
         array = array.astype("float32" if dtype == "bfloat16" else dtype)
         cotangent = self._make({"make": self._makers[dtype]}, array)
-        before = self._values(cotangent).copy()
+        values = self._values(cotangent).copy()
         if plan["view"]:
-            cotangent = self._viewed(cotangent, plan["view"], before)
-        names = plan["inputs"]
+            cotangent = self._function(plan["view"])(cotangent)
+            if not _same(self._values(cotangent), values) or self._reshaped(cotangent, values):
+                raise ValueError("it changes as its view is made")
+        return cotangent, values
 
+    def _gradients(
+        self, names: list[str], call: Any, tensors: dict[str, Any], cotangent: Any, overwritten: list[str]
+    ) -> list[Any]:
         def function(*inputs: Any) -> Any:
-            return call(**{**tensors, **dict(zip(names, inputs))})
+            # Autograd lets no one write to a leaf.
+            copies = {name: x * 1 if name in overwritten else x for name, x in zip(names, inputs)}
+            return call(**{**tensors, **copies})
 
         leaves = [tensors[name] for name in names]
         gradients = list(self._watch.run(lambda: self._names["vjp"](function, leaves, [cotangent])))
-        fallback = self._watch.fallback(backward=True)
-        gradients += [None] * (len(names) - len(gradients))
-        changed = self._changed(tensors, arrays) + ["cotangent"] * (
-            not _same(self._values(cotangent), before)
-        )
-        described = {name: self._describe(gradient) for name, gradient in zip(names, gradients)}
-        return {
-            "gradients": described,
-            "changed_by_backward": changed,
-            "backward_fallback": fallback,
-            "done": True,
-        }
+        return gradients + [None] * (len(names) - len(gradients))

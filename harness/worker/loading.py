@@ -61,6 +61,7 @@ def _operator(given: Any, request: dict[str, Any]) -> dict[str, Any]:
         "declaration": declarations.plain(given),
         "function": _function(given.get("function")),
         "reference": _function(given.get("reference")),
+        "is_own_reference": (given.get("function") == given.get("reference")) is True,
         "sent": declarations.pickled(given.get("reference"), request["harness"]),
     }
 
@@ -75,6 +76,12 @@ def _version(name: str) -> str:
         except metadata.PackageNotFoundError:
             pass
     return str(version or "unknown")
+
+
+def _has_gradients_off() -> bool:
+    """As after the usual first line of a script for inference."""
+    asks = (getattr(sys.modules.get(name), "is_grad_enabled", None) for name in ("torch", "paddle"))
+    return any(ask is not None and not ask() for ask in asks)
 
 
 def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -101,6 +108,8 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "framework": framework if framework is None else str(framework),
         "versions": {**versions, "python": platform.python_version()},
         "hooks": [name for name in HOOKS if callable(names.get(name))],
+        "gradients": names.get("gradients") is not False,
+        "gradients_off": _has_gradients_off(),
         "names": sorted(name for name in names if not name.startswith("_")),
         "operators": None
         if not isinstance(operators, dict)

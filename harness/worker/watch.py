@@ -6,6 +6,10 @@ import importlib
 from typing import Any, Callable
 
 
+class FellBack(NotImplementedError):
+    """The mode cannot take the call."""
+
+
 class Watch:
     """For eager mode, which needs no proof."""
 
@@ -13,7 +17,7 @@ class Watch:
         """`names` are those that the adapter's setup has defined."""
 
     def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
-        """Raises NotImplementedError if the mode cannot take the call."""
+        """Raises FellBack."""
         return self.run(lambda: call(**tensors))
 
     def run(self, step: Callable[[], Any]) -> Any:
@@ -22,6 +26,10 @@ class Watch:
     def fallback(self, backward: bool) -> str:
         """Why the last step's result does not count for the mode; empty if it does."""
         return ""
+
+    def compiles_slowly(self) -> bool:
+        """Whether the target has, of its own accord, used a compiler that takes seconds for each shape."""
+        return False
 
     def engine(self) -> str:
         """A sentence on what ran the last step."""
@@ -67,7 +75,7 @@ class Jit(Watch):
         try:
             return step()
         except self._needs_values as error:
-            raise NotImplementedError(f"jit cannot trace it ({type(error).__name__})") from None
+            raise FellBack(f"jit cannot trace it ({type(error).__name__})") from None
 
     def fallback(self, backward: bool) -> str:
         return "jax_disable_jit is set" if self._jax.config.jax_disable_jit else ""

@@ -9,7 +9,7 @@ import re
 import shutil
 from typing import Any, Callable
 
-from opconform.harness.worker.watch import Watch, before_each_call, first_line
+from opconform.harness.worker.watch import FellBack, Watch, before_each_call, first_line
 
 # A function that reads a tensor's values, which a partial capture would run eagerly; and a dtype that only
 # the dynamic graph lets through.
@@ -36,7 +36,7 @@ class _InStaticGraph(Watch):
             if stack:
                 error.args = (f"({stack.group(1)}) {str(error)[stack.end() :]}",)
             if _NOT_STATIC.search(str(error)):
-                raise NotImplementedError(f"in a static graph: {first_line(error)}") from None
+                raise FellBack(f"in a static graph: {first_line(error)}") from None
             raise
 
 

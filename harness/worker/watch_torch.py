@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import importlib
 import re
+import sys
 from typing import Any, Callable
 
-from opconform.harness.worker.watch import Watch, before_each_call, first_line
+from opconform.harness.worker.watch import FellBack, Watch, before_each_call, first_line
 
 # By name, since releases move them between modules.
 _GRAPH_BREAKS = {
@@ -20,6 +21,10 @@ _GRAPH_BREAKS = {
     "UnsupportedOperatorException",
 }
 _WRAPPERS = {"TorchRuntimeError", "BackendCompilerFailed"}
+_RAN_EAGERLY = {
+    "hit config.": "past its recompile limit",
+    "WON'T CONVERT": "after an error that it suppressed",
+}
 _TRACED_AN_ERROR = ("graph break: Observed exception", "graph break: RuntimeError when making fake tensor")
 
 
@@ -37,6 +42,50 @@ def _cause(error: BaseException) -> BaseException:
     return error
 
 
+class OwnCompile(Watch):
+    """For eager mode, where a user's function may call torch.compile itself."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self._dynamo: Any = None
+        self._gave_up = ""
+
+    def _attach(self) -> None:
+        self._dynamo = sys.modules["torch._dynamo"]
+        config = self._dynamo.config
+        # No model meets as many shapes as one op does here.
+        config.cache_size_limit = config.accumulated_cache_size_limit = 10000
+        log = sys.modules["torch._dynamo.convert_frame"].log
+        warning = log.warning
+
+        def listening(message: Any, *arguments: Any, **options: Any) -> None:
+            for sign, cause in _RAN_EAGERLY.items():
+                if sign in str(message):
+                    self._gave_up = f"torch.compile ran eagerly, {cause}"
+            warning(message, *arguments, **options)
+
+        log.warning = listening  # a handler would hear nothing where warnings are switched off
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        if self._dynamo is None and "torch._dynamo.convert_frame" in sys.modules:
+            self._attach()
+        if self._gave_up:  # or it would stay eager for good, without another word
+            self._dynamo.reset()
+            self._gave_up = ""
+        if self._dynamo is not None:
+            return step()
+        result = step()
+        if "torch._dynamo.convert_frame" in sys.modules:  # it compiled unwatched, so it starts again
+            self._attach()
+            sys.modules["torch._dynamo"].reset()
+        return result
+
+    def fallback(self, backward: bool) -> str:
+        return self._gave_up
+
+    def compiles_slowly(self) -> bool:
+        return self._dynamo is not None and bool(self._dynamo.utils.counters["inductor"])
+
+
 class _Compiled(Watch):
     def __init__(self, names: dict[str, Any]) -> None:
         self._graphs: list[Any] = []
@@ -44,7 +93,7 @@ class _Compiled(Watch):
     def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
         try:
             return super().forward(call, tensors)
-        except NotImplementedError as error:
+        except FellBack as error:
             # The tracer met a refusal. It leaves the error itself to the function, as without fullgraph.
             if str(error).startswith(_TRACED_AN_ERROR):
                 call.__wrapped__(**tensors)
@@ -57,11 +106,11 @@ class _Compiled(Watch):
         except Exception as error:
             cause = _cause(error)
         if "FailOnRecompileLimitHit" in _kinds(cause):
-            raise NotImplementedError("the recompile limit was hit")
+            raise FellBack("the recompile limit was hit")
         if "expected to have an entirely functional graph" in str(cause) and "ops.prims." in str(cause):
-            raise NotImplementedError("a decomposition that aliases or writes in place cannot be traced")
+            raise FellBack("a decomposition that aliases or writes in place cannot be traced")
         if _kinds(cause) & _GRAPH_BREAKS:
-            raise NotImplementedError(f"graph break: {first_line(cause)}")
+            raise FellBack(f"graph break: {first_line(cause)}")
         raise cause
 
     def fallback(self, backward: bool) -> str:

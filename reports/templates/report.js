@@ -21,7 +21,7 @@ function applyFilter() {
   const check = form.elements.check.value;
   const hasWords = (item) => words.every((word) => item.text.includes(word));
   const hasState = (item) =>
-    state === "other" ? !["pass", "fail", "known", "note"].includes(item.state) : !state || item.state === state;
+    state === "other" ? !["pass", "fail", "known", "partial", "note"].includes(item.state) : !state || item.state === state;
   const opsWithAMatch = new Set(items.filter((item) => item.isFinding && hasWords(item)).map((item) => item.op));
   for (const item of items) {
     const found = hasWords(item) || (!item.isFinding && opsWithAMatch.has(item.op));

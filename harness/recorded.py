@@ -1,0 +1,193 @@
+"""What a baseline remembers of each case, so that a later run is held to cases and not to conditions."""
+
+import hashlib
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from opconform.cases import cotangents
+from opconform.cases.op import Op
+from opconform.cases.recipe import Factor, Recipe
+from opconform.harness.account import is_refused
+from opconform.harness.baseline import Outcomes, Record
+from opconform.harness.bench import Trial
+from opconform.harness.checks import FURTHER_GRADIENT
+from opconform.harness.errors import UsageError
+from opconform.harness.survey import Survey
+from opconform.harness.verdict import REVISION, Failure
+
+Owners = Mapping[tuple[Trial, str], str]  # the id of a failure's entry, by its case and its subject
+
+GROWTH = 10  # an error that is this many times what it was is a new finding
+
+# One byte for each case says what was not put to the test.
+_NOT_RUN, _NO_VALUE, _NO_GRADIENT = 1, 2, 4
+# Another says how large each failure was, in steps of half an octave. 0 is no failure.
+_NO_SIZE, _SIZE_OF_ONE, _INFINITE = 1, 128, 255
+
+
+def size_of(error: float) -> int:
+    if not 0 < error < math.inf:
+        return _INFINITE if error else _NO_SIZE
+    return min(max(math.floor(2 * math.log2(error)) + _SIZE_OF_ONE, _NO_SIZE + 1), _INFINITE)
+
+
+def error_of(size: int) -> float:
+    return {_NO_SIZE: 0.0, _INFINITE: math.inf}.get(size, 2 ** ((size - _SIZE_OF_ONE) / 2))
+
+
+def has_grown(before: float, now: float) -> bool:
+    return 0 < before < math.inf and now >= GROWTH * before
+
+
+def subject_of(failure: Failure) -> str:
+    """What failed. Which of two wrong gradients is named first does not matter."""
+    aspect = "gradient value" if failure.aspect == FURTHER_GRADIENT else failure.aspect
+    return f"{aspect} of {failure.subject}" if failure.subject else aspect
+
+
+@dataclass
+class Past:
+    """What became of one case when the baseline was recorded."""
+
+    untested: int
+    failures: dict[str, tuple[str, float]] = field(default_factory=dict)  # by subject: entry id and error
+
+    def has_passed(self, backward: bool) -> bool:
+        if self.untested & (_NO_GRADIENT if backward else _NO_VALUE):
+            return False
+        is_backward = (
+            each.startswith(("gradient", "backward", "crash", "timeout")) for each in self.failures
+        )
+        return not self.failures if backward else all(is_backward)
+
+
+def _digest(survey: Survey, recipes: Sequence[Recipe]) -> str:
+    return hashlib.sha256(b"|".join(map(survey.fingerprint, recipes))).hexdigest()[:12]
+
+
+def _outcomes(survey: Survey, recipes: Sequence[Recipe], owners: Owners) -> Outcomes:
+    untested = bytearray(len(recipes))
+    failing: dict[str, dict[str, bytearray]] = defaultdict(dict)
+    for index, recipe in enumerate(recipes):
+        trial = survey.by_recipe.get(recipe.key)
+        if trial is None:
+            untested[index] = _NOT_RUN * bool(survey.fingerprint(recipe))  # or it makes no case at all
+            continue
+        untested[index] = _NO_VALUE * is_refused(trial, False) | _NO_GRADIENT * is_refused(trial, True)
+        for failure in trial.verdict.failures:
+            subject = subject_of(failure)
+            sizes = failing[owners[trial, subject]].setdefault(subject, bytearray(len(recipes)))
+            sizes[index] = size_of(failure.error)
+    return Outcomes(
+        _digest(survey, recipes),
+        zlib.compress(untested, 9) if any(untested) else b"",
+        {
+            entry: {subject: zlib.compress(sizes, 9) for subject, sizes in sorted(subjects.items())}
+            for entry, subjects in sorted(failing.items())
+        },
+    )
+
+
+def record_of(op: Op, survey: Survey, owners: Owners) -> Record:
+    kept = {factor.name: factor.levels for factor in survey.factors}
+    without = {
+        factor.name: [repr(level) for level in factor.levels if level not in kept[factor.name]]
+        for factor in op.factors[1:]
+        if factor.name in kept
+    }
+    return Record(
+        revision=REVISION,
+        planned=list(kept["dtype"]),
+        without={name: levels for name, levels in without.items() if levels},
+        forward_only=len(kept) < len(op.factors),
+        fixed=_outcomes(survey, survey.fixed, owners),
+        random=_outcomes(survey, survey.random, owners) if survey.random else None,
+    )
+
+
+def _factors(op: Op, record: Record) -> list[Factor]:
+    factors = [replace(op.factors[0], levels=tuple(each for each in op.dtypes if each in record.planned))]
+    for factor in (f for f in op.factors[1:] if not (record.forward_only and f in cotangents.FACTORS)):
+        lacking = record.without.get(factor.name, ())
+        factors.append(
+            replace(factor, levels=tuple(each for each in factor.levels if repr(each) not in lacking))
+        )
+    return factors
+
+
+class Recorded:
+    """Looks a case up in one op's records."""
+
+    def __init__(self, op: Op, records: Sequence[Record]) -> None:
+        self._op, self._records = op, records
+        self._usable: list[Record] = []
+        self._past: dict[str, Past] = {}
+
+    def recall_fixed(self, survey: Survey) -> None:
+        """Runs those of the recorded cases that this run's own plan lacks, as under another --dtype."""
+        for record in self._records:
+            wanted = set(record.dtypes) & set(survey.dtypes) & set(self._op.dtypes)
+            factors = _factors(self._op, record)
+            if not (wanted and all(factor.levels for factor in factors)):
+                continue
+            if factors == survey.factors:
+                self._usable += [record] * self._learn(survey, record, record.fixed, survey.fixed)
+            else:
+                plan = survey.plan_for(factors)
+                recipes = plan.fixed().recipes
+                if self._learn(survey, record, record.fixed, recipes):
+                    self._usable.append(record)
+                    survey.run_also(plan, [each for each in recipes if each.choices["dtype"] in wanted])
+
+    def recall_random(self, survey: Survey) -> None:
+        """They repeat too, given the seed and the release of hypothesis."""
+        for record in self._usable:
+            if record.random is not None:
+                self._learn(survey, record, record.random, survey.random)
+
+    def past_of(self, trial: Trial) -> Past | None:
+        return self._past.get(trial.source.key) if isinstance(trial.source, Recipe) else None
+
+    def has_dtype(self, dtype: str) -> bool:
+        return any(dtype in record.dtypes for record in self._usable)
+
+    def has_choices(self, recipe: Recipe) -> bool:
+        """Whether recorded cases have the recipe's dtype and options, and so vouch for them."""
+        return any(
+            recipe.choices["dtype"] in record.dtypes
+            and not any(repr(recipe.choices.get(name)) in levels for name, levels in record.without.items())
+            for record in self._usable
+        )
+
+    def _learn(self, survey: Survey, record: Record, outcomes: Outcomes, recipes: Sequence[Recipe]) -> bool:
+        """False if these are not the cases that were recorded."""
+        if _digest(survey, recipes) != outcomes.digest:
+            return False
+        pasts = [
+            Past(each | _NO_GRADIENT * record.forward_only)
+            for each in self._unpacked(outcomes.untested, len(recipes))
+        ]
+        for entry, subjects in outcomes.failing.items():
+            for subject, packed in subjects.items():
+                for past, size in zip(pasts, self._unpacked(packed, len(recipes)), strict=True):
+                    if size:
+                        past.failures[subject] = entry, error_of(size)
+        for recipe, past in zip(recipes, pasts, strict=True):
+            if recipe.choices["dtype"] in record.dtypes and not past.untested & _NOT_RUN:
+                self._past[recipe.key] = past
+        return True
+
+    def _unpacked(self, packed: bytes, count: int) -> bytes:
+        stream = zlib.decompressobj()
+        try:
+            data = stream.decompress(packed, count + 1) if packed else bytes(count)
+        except zlib.error:
+            data = b""
+        if len(data) != count or (packed and not stream.eof):
+            raise UsageError(
+                f'the baseline\'s "cases" of {self._op.name} are damaged; delete that line and update it'
+            )
+        return data
