@@ -36,6 +36,13 @@ def has_substance(trial: Trial) -> bool:
     return trial.outline.is_valid and not trial.outline.is_empty
 
 
+def _is_ordinary(trial: Trial, recipe: Recipe) -> bool:
+    """A fixed case with plain numbers and no constant row, where a reference should be able to decide."""
+    is_plain = (recipe.choices["values"], recipe.choices["special"]) == ("plain", "none")
+    varies = min(recipe.shape, default=0) > 1 and recipe.choices["layout"] != "expanded"
+    return is_plain and varies and has_substance(trial) and not (trial.random or trial.verdict.unsupported)
+
+
 @dataclass
 class _Group:
     excuse: Excuse
@@ -124,7 +131,7 @@ class Ledger:
             return self._is_promised or excuse.why is Why.FALLBACK
         if excuse.why in _BY_CHOICE:
             return backward or not self._lacking(trial)
-        return excuse.why is Why.FALLBACK or (excuse.why is Why.UNDECIDED and is_undecided)
+        return excuse.why in (Why.FALLBACK, Why.UNMADE) or (excuse.why is Why.UNDECIDED and is_undecided)
 
     def _lacking(self, trial: Trial) -> tuple[str, ...]:
         """A dtype or an option of the case, or a pair of them, that no fixed case was answered for."""
@@ -140,11 +147,9 @@ class Ledger:
         tallies: dict[object, Counter[bool]] = defaultdict(Counter)  # by result, where an op has several
         for trial in self._side(backward):
             recipe, excuse = trial.source, trial.verdict.excuse(backward)
-            is_plain = isinstance(recipe, Recipe) and recipe.choices["values"] == "plain" and not trial.random
-            if is_plain and has_substance(trial) and (excuse is None or excuse.why is Why.UNDECIDED):
-                assert isinstance(recipe, Recipe)
-                tallies[recipe.choices.get(OUTPUT)][excuse is not None] += 1
-        return any(tally[True] > _MOST_UNDECIDED * tally.total() for tally in tallies.values())
+            if isinstance(recipe, Recipe) and _is_ordinary(trial, recipe):
+                tallies[recipe.choices.get(OUTPUT)][excuse is not None and excuse.why is Why.UNDECIDED] += 1
+        return any(tally[True] > max(_MOST_UNDECIDED * tally.total(), 2) for tally in tallies.values())
 
     def _reason(self, group: _Group, judged: list[Trial]) -> Reason:
         when = ""

@@ -68,7 +68,9 @@ def excuse_for_error(
     if stage in ("input", "cotangent"):
         deliberate = error["not_implemented"] or _lacks_kernel(framework, error, on_ranks=False)
         noun = "an input" if stage == "input" else "the cotangent"
-        return Excuse(Why.REFUSED if deliberate else Why.UNMADE, f"{noun} cannot be made: {text}")
+        return Excuse(
+            Why.REFUSED if deliberate else Why.UNMADE, f"{noun} cannot be made or read back: {text}"
+        )
     if framework.varies_by_release and stage == "forward" and _lacks_function(error, call):
         return Excuse(Why.NO_FUNCTION, text)
     if _lacks_kernel(framework, error, on_ranks) or _is_deliberate(framework, error, stage):

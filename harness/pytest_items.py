@@ -54,7 +54,7 @@ class TargetCollector(pytest.Collector):
 
     @property
     def is_builtin(self) -> bool:
-        return bool(self._checker.target.source["kind"] == "builtin")
+        return self._checker.target.is_builtin
 
 
 class OpItem(pytest.Item):

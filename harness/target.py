@@ -94,7 +94,13 @@ class Target:
                 error
             ):
                 raise unknown("target", name, [*adapters.MODULES, "array-api:MODULE", "a .py file"]) from None
-            raise UsageError(f"{name}: {error}{self._advice_if_missing(str(error))}") from None
+            advice = self._advice_if_missing(str(error))
+            cause = str(error).rpartition("ModuleNotFoundError: ")[2]
+            raise UsageError(f"{name}: {cause if advice and self.is_builtin else error}{advice}") from None
+
+    @property
+    def is_builtin(self) -> bool:
+        return bool(self.source["kind"] == "builtin")
 
     def _advice_if_missing(self, message: str) -> str:
         if "ModuleNotFoundError: No module named" not in message or self.source["kind"] == "pickle":
@@ -113,7 +119,7 @@ class Target:
     @cached_property
     def framework(self) -> Framework:
         description = self._description
-        if self.source["kind"] == "builtin":
+        if self.is_builtin:
             return adapters.adapter(self.settings.target, description["versions"])
         try:
             return target_file.adapter(description)
@@ -208,7 +214,7 @@ class Target:
     def call_source(self, case: Case) -> str:
         """Defines `call`, a function of the case's tensors. Raises Unsupported."""
         op, row = CATALOGUE[case.op], self.framework.calls[case.op]
-        if self.source["kind"] == "builtin":
+        if self.is_builtin:
             row = self.mode.calls.get(case.op, row)
         if not is_collective(case):
             body = returning(translate(row, op, case), op, case)

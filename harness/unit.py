@@ -158,14 +158,16 @@ class Checker:
         ledger = Ledger(
             survey.trials,
             survey.left_out,
-            is_promised=target.source["kind"] != "builtin",
+            is_promised=not target.is_builtin,
             has_autodiff=target.framework.vjp is not None,
         )
         unit.result = op_result.summarise(op, survey, ledger, bool(unit.findings), unit.complete)
         passes = unit.result.status in ("pass", "partial")
         if op.family == FAMILY and passes and (why := why_inconclusive(survey.trials)):
             unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
-        unit.problems = [_UNMADE.format(op.name, each.text) for each in ledger.excused(Why.UNMADE)[:1]]
+        unit.problems = [
+            _UNMADE.format(op.name, each.text.rstrip(".")) for each in ledger.excused(Why.UNMADE)[:1]
+        ]
         unit.notes = [*target.notes, *bench.habits.notes(), *self._warnings(op)]
         if accepted and unit.complete:
             unit.notes += [] if accepted.is_updating else gate.notes()

@@ -45,7 +45,7 @@ def verdict_of(report: Report) -> Verdict:
 
 def _label(report: Report) -> str:
     if report.exit_status == 2:
-        return "ERROR" if report.run.complete else "INCOMPLETE"
+        return "ERROR" if report.run.problems else "INCOMPLETE"
     if report.has_failed:
         return "FAIL"
     if report.is_partial:
