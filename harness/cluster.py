@@ -1,9 +1,12 @@
 """Runs units of work on an existing Dask cluster."""
 
 import contextlib
+import logging
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
+from concurrent.futures import CancelledError
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +20,33 @@ from opconform.harness.unit import Checker, UnitResult
 
 _CONNECT_SECONDS = 5
 _IDLE_SECONDS = 60  # without any worker, before the run gives up
+_FETCH_SECONDS = 10  # for one result, before it is asked for again
 _POLL_SECONDS = 0.1
 
 File = tuple[str, bytes] | None  # the target file's path at home, and its contents
+
+
+@contextlib.contextmanager
+def _while_wanted() -> Iterator[Callable[[], bool]]:
+    """On a Dask worker: tells whether to stop, since Dask never interrupts a task that has begun.
+
+    The scheduler cancels a client's tasks once that client is gone, however it went.
+    """
+    from distributed import Reschedule, get_worker
+
+    worker, stop = get_worker(), threading.Event()
+    key = worker.get_current_task()
+
+    def stopped() -> bool:
+        task = worker.state.tasks.get(key)
+        if task is None or task.state == "cancelled" or worker.status.name in ("closing", "closed", "failed"):
+            stop.set()
+        return stop.is_set()
+
+    with contextlib.suppress(Interrupted):
+        yield stopped
+    if stop.is_set():
+        raise Reschedule  # half an op is no result; if it is still wanted, another worker starts it anew
 
 
 @contextlib.contextmanager
@@ -27,12 +54,12 @@ def _checker(settings: Settings, version: str, file: File) -> Iterator[tuple[Che
     """On a Dask worker. Also gives the folder that holds its copy of the file."""
     if version != opconform.__version__:
         raise UsageError(f"a cluster worker has opconform {opconform.__version__}, not {version}")
-    with tempfile.TemporaryDirectory() as folder:
+    with _while_wanted() as stopped, tempfile.TemporaryDirectory() as folder:
         if file is not None:
             copy = Path(folder, Path(file[0]).name)
             copy.write_bytes(file[1])
             settings = replace(settings, target=str(copy))
-        with contextlib.closing(Checker(settings)) as checker:
+        with contextlib.closing(Checker(settings, stopped)) as checker:
             yield checker, folder
 
 
@@ -59,6 +86,7 @@ def _connect(address: str) -> Any:
         from distributed import Client
     except ImportError:
         raise UsageError('--cluster needs the dask extra: pip install ".[dask]"') from None
+    logging.disable(logging.ERROR)  # Dask, Tornado and asyncio log a lost connection as tracebacks
     try:
         return Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)  # type: ignore[no-untyped-call]
     except (OSError, ValueError) as error:
@@ -86,16 +114,53 @@ def _submit(
     source = settings.load_request()
     file = (source["source"], Path(source["source"]).read_bytes()) if source["kind"] == "file" else None
     with _connect(address) as client:
-        pending = [
-            client.submit(task, settings, *each, opconform.__version__, file, pure=False) for each in work
-        ]
+        # Closing the client cancels what is left.
+        with _needing_scheduler(address):
+            pending = [
+                client.submit(task, settings, *each, opconform.__version__, file, pure=False) for each in work
+            ]
         last_busy = time.monotonic()
         while pending and not stop.is_set():
-            for future in [each for each in pending if each.done()]:
+            done = [each for each in pending if each.done()]
+            for future in sorted(done, key=lambda each: each.status != "finished"):  # results before errors
+                if (result := _fetch(future, address)) is None:
+                    break
                 pending.remove(future)
-                yield future.result()
-            if client.nthreads():
+                yield result
+            with _needing_scheduler(address):
+                has_workers = not pending or client.nthreads(callback_timeout=_IDLE_SECONDS)
+            if has_workers:
                 last_busy = time.monotonic()
             elif time.monotonic() > last_busy + _IDLE_SECONDS:
                 raise UsageError(f"the cluster at {address} has had no worker for {_IDLE_SECONDS} s")
             time.sleep(_POLL_SECONDS)
+
+
+@contextlib.contextmanager
+def _needing_scheduler(address: str) -> Iterator[None]:
+    from distributed.client import ClosedClientError
+
+    try:
+        yield
+    # A client that is reconnecting or closing by itself has no `scheduler`, or no event loop.
+    except (OSError, CancelledError, ClosedClientError, AttributeError, RuntimeError):
+        raise UsageError(f"lost the connection to the Dask scheduler at {address}") from None
+
+
+def _fetch(future: Any, address: str) -> Any:
+    """None if the result is not to be had yet, as when the worker that held it has died."""
+    from distributed import KilledWorker
+
+    with _needing_scheduler(address):
+        try:
+            if future.status != "error":
+                return future.result(_FETCH_SECONDS)
+            error = future.exception(_FETCH_SECONDS).with_traceback(future.traceback(_FETCH_SECONDS))
+        except (TimeoutError, KilledWorker):  # the latter shows in `status` by the next try
+            return None
+    if isinstance(error, KilledWorker):
+        raise UsageError(
+            f"every Dask worker that was given one of the ops died, the last at {error.last_worker.address}; "
+            "see the workers' logs"
+        )
+    raise error

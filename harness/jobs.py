@@ -9,9 +9,10 @@ import signal
 import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from concurrent.futures.process import BrokenProcessPool
 
 from opconform.harness.baseline import Entry
-from opconform.harness.errors import Interrupted
+from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.settings import Settings
 from opconform.harness.unit import Checker, UnitResult
 
@@ -81,12 +82,25 @@ def _run_unit(settings: Settings, name: str, entries: Sequence[Entry]) -> UnitRe
 
 
 def in_processes(settings: Settings, work: Sequence[Work], jobs: int, stop: StopFlag) -> Results:
+    others = set(multiprocessing.active_children())
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("fork"), _start_job, (stop,)) as pool:
-        futures = [pool.submit(_run_unit, settings, *each) for each in work]
         try:
+            futures = [pool.submit(_run_unit, settings, *each) for each in work]
+            broken = None
             for future in as_completed(futures):
-                if (result := future.result()) is not None:
+                if isinstance(error := future.exception(), BrokenProcessPool):
+                    broken = error  # results that came before it may still be in line
+                elif (result := future.result()) is not None:
                     yield result
+            if broken:
+                raise broken
+        except BrokenProcessPool:
+            # The pool would wait for ever: the jobs ignore its SIGTERM, and no one reads their results.
+            for job in set(multiprocessing.active_children()) - others:
+                job.kill()
+            raise UsageError(
+                "A job process was killed, perhaps for lack of memory; try fewer --jobs."
+            ) from None
         except BaseException:
             stop.set()
             raise

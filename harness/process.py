@@ -21,6 +21,8 @@ from opconform.harness.worker import start, wire
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 _POLL_SECONDS = 0.05
 LOAD_SECONDS = 120  # at least; a longer --timeout applies to loading too
+_END_SECONDS = 10  # for the watcher in worker/start.py to end all that the target started
+_MOST_SEND_SECONDS = 1e6  # a socket refuses a timeout that its clock cannot hold
 _LOG_BYTES = 1 << 23
 _TAIL_BYTES = 2000
 
@@ -74,7 +76,7 @@ class TargetProcess:
         finally:
             os.close(watched)
             theirs.close()
-        self._pid, self._description, self._base_memory = self._host.pid, None, 0
+        self._pid, self._forked, self._description, self._base_memory = self._host.pid, False, None, 0
         with contextlib.suppress(OSError):  # if it has died already, `description` says why
             wire.send(self._control, self._load)
         self._control.settimeout(_POLL_SECONDS)
@@ -99,8 +101,8 @@ class TargetProcess:
         self._ahead = bytearray()
         with theirs:
             socket.send_fds(self._control, [b"w"], [theirs.fileno()])
-        if forks:
-            self._pid = self._answer(self._control, "no worker could be started")["pid"]
+        started = self._answer(self._control, "no worker could be started") if forks else self.description
+        self._pid, self._forked = started["pid"], forks
         wire.send(self._channel, setup)
         self._channel.settimeout(_POLL_SECONDS)
         self._answer(self._channel, "the framework could not be set up")
@@ -111,7 +113,7 @@ class TargetProcess:
         assert self._channel is not None
         self._log.truncate(0)
         with contextlib.suppress(OSError):  # a dead worker shows on receiving
-            self._channel.settimeout(timeout)
+            self._channel.settimeout(min(timeout, _MOST_SEND_SECONDS))
             wire.send(self._channel, {"requests": requests})
         self._channel.settimeout(_POLL_SECONDS)
 
@@ -132,13 +134,13 @@ class TargetProcess:
             return None
         self._channel.close()
         self._channel = None
-        if self._host is None or self._pid == self._host.pid:
+        if not self._forked:
             return self._stop_host()
         with contextlib.suppress(psutil.Error):
             worker = psutil.Process(self._pid)
             for each in (*worker.children(recursive=True), worker):
                 each.kill()
-        self._pid = self._host.pid
+        self._pid, self._forked = self.description["pid"], False
         try:
             return int(wire.receive(self._control)["status"])
         except (EOFError, OSError):
@@ -154,9 +156,13 @@ class TargetProcess:
     def _stop_host(self) -> int | None:
         if self._host is None:
             return None
+        with contextlib.suppress(OSError):
+            os.write(self._lifeline, b"x")  # closing would not do: a fork of this process may hold it too
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._host.wait(_END_SECONDS)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self._host.pid, signal.SIGKILL)
-        status, self._host = self._host.wait(), None
+        status, self._host, self._forked = self._host.wait(), None, False
         self._control.close()
         os.close(self._lifeline)
         return status
@@ -193,10 +199,6 @@ class TargetProcess:
         except (EOFError, OSError, ValueError, TypeError, KeyError):  # gone, or it wrote into the channel
             status = self._stop()
             raise Died("crash", _describe_status(status), self._tail()) from None
-
-    @property
-    def _forked(self) -> bool:
-        return self._host is not None and self._pid != self._host.pid
 
     def _stop(self) -> int | None:
         return self.stop_worker() if self.is_running else self._stop_host()

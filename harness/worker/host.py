@@ -7,7 +7,6 @@ import contextlib
 import faulthandler
 import gc
 import os
-import resource
 import signal
 import socket
 import sys
@@ -71,7 +70,6 @@ def _receive_channel(control: socket.socket) -> socket.socket:
 
 
 def main(control_descriptor: int) -> None:
-    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     faulthandler.enable(all_threads=False)
     warnings.simplefilter("ignore")
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an ignored signal is inherited
@@ -85,7 +83,7 @@ def main(control_descriptor: int) -> None:
         os._exit(1)
     forks = request["may_fork"] and _can_fork()
     gc.freeze()  # or each worker's first collection would copy the whole heap
-    wire.send(control, {**description, "forks": forks})
+    wire.send(control, {**description, "forks": forks, "pid": os.getpid()})
     while True:
         channel = _receive_channel(control)
         pid = os.fork() if forks else 0

@@ -125,6 +125,12 @@ def test_bad_settings_name_the_file_and_the_place(project, line, message):
     assert result.status == 2 and message in result.stderr and "pyproject.toml" in result.stderr
 
 
+def test_a_huge_timeout_in_pyproject_is_refused(project):
+    (project.folder / "pyproject.toml").write_text("[tool.opconform]\ntimeout = 1e300\n")
+    result = project.run()
+    assert result.status == 2 and "timeout must be" in result.stderr
+
+
 @pytest.mark.parametrize(
     ("name", "start", "arguments"),
     [

@@ -1,17 +1,21 @@
 """A report runs nothing that the user has not named."""
 
+import contextlib
 import datetime
 import json
 import shlex
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import opconform
 from opconform.cases import fixed
+from opconform.cases.case import OUTPUT
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import stored
+from opconform.harness import adapters, stored
+from opconform.harness.adapters.framework import Unsupported, translate
 
 FORMATS = Path(__file__).parent.parent / "formats"
 MARK = "open('ran', 'w').close()\n"
@@ -98,20 +102,11 @@ def test_a_report_written_here_before_the_upgrade_is_the_users_own(project, repo
     assert replay(project, report).status == 2
 
 
-@pytest.mark.parametrize(
-    ("op", "options"),
-    [
-        ("getitem", {"index": CODE, "axis": 0}),
-        ("getitem", {"index": [0, "exit"], "axis": 0}),
-        ("getitem_slice", {"start": CODE, "stop": None, "step": 1, "axis": 0}),
-        ("pad", {"pad": [1, 1], "mode": "{x}' + '", "value": 0}),
-    ],
-)
-def test_an_option_that_would_be_code_is_refused(project, report, op, options):
+def test_an_option_that_would_be_code_is_refused(project, report):
     baseline = json.loads((FORMATS / "baseline-1.json").read_text())
     for finding in (report["findings"][0], baseline["findings"][0]):
-        finding["op"] = op
-        finding["case"] |= {"op": op, "options": options, "invalid": "spares it the reference"}
+        finding["op"] = "getitem"
+        finding["case"] |= {"op": "getitem", "options": {"index": CODE, "axis": 0}, "invalid": "unjudged"}
     save(project, report, target="numpy")
     (project.folder / "known.json").write_text(json.dumps(baseline))
     for result in (replay(project, report), project.run("target.py", "--baseline", "known.json")):
@@ -119,13 +114,38 @@ def test_an_option_that_would_be_code_is_refused(project, report, op, options):
     assert not (project.folder / "ran").exists()
 
 
-def test_every_word_that_the_search_gives_an_option_is_accepted():
-    words = set()
+def cases_with_each_word(op):
+    recipes = [fixed.ordinary(op, op.dtypes[0], f, level) for f in op.form.factors for level in f.levels]
+    by_words = {
+        tuple(value for value in case.options.values() if isinstance(value, str)): case
+        for case in map(op.build, recipes)
+        if case
+    }
+    return by_words.values()
+
+
+def is_accepted(case):
+    try:
+        stored.check(stored.store(case), case.op)
+    except ValueError:
+        return False
+    return True
+
+
+def test_real_options_are_accepted_and_no_adapter_writes_an_accepted_word_as_code():
+    frameworks = [adapters.adapter(name, {"paddle": "3.3.1"}) for name in (*adapters.MODULES, "array-api:m")]
+    sources = []
     for op in CATALOGUE.values():
-        for factor in op.form.factors:
-            for level in factor.levels:
-                case = op.build(fixed.ordinary(op, op.dtypes[0], factor, level))
-                if case and (found := {v for v in case.options.values() if isinstance(v, str)}):
-                    stored.check(stored.store(case), op.name)
-                    words |= found
-    assert {"nuc", "reflect", "int32", "prod"} <= words
+        for case in cases_with_each_word(op):
+            assert is_accepted(case), case.options
+            for name in case.options.keys() - {OUTPUT}:
+                word, *others = (
+                    replace(case.with_options(**{name: value}), invalid="unjudged")
+                    for value in ("canary", ["canary"], "' + canary + '")
+                )
+                assert not any(map(is_accepted, others)), (op.name, name)
+                for framework in frameworks if is_accepted(word) else ():
+                    with contextlib.suppress(Unsupported, KeyError):
+                        sources.append(translate(framework.calls[op.name], op, word))
+    assert any("'canary'" in source for source in sources)
+    assert [source for source in sources if "canary" in source.replace("'canary'", "")] == []

@@ -1,5 +1,6 @@
 """Targets that crash, hang, print, remember and break, and runs that are stopped."""
 
+import json
 import signal
 import time
 
@@ -158,3 +159,52 @@ def test_a_stopped_run_keeps_its_results_and_leaves_no_process(project, stop, jo
     if stop != signal.SIGKILL:
         report = (project.folder / "opconform-report/report.json").read_text()
         assert run.returncode == 128 + stop and '"complete": false' in report and "0-D as [1]" in report
+
+
+DAEMONS = """
+import subprocess
+def start_daemon():  # in a session of its own, and its parent exits at once
+    subprocess.run(["sh", "-c", "sleep 600 & echo $! >> daemons"], start_new_session=True)
+
+def numel(x):
+    if not os.path.exists("called"):
+        start_daemon()
+        open("called", "w").close()
+        {then}
+    return x.size
+
+start_daemon()
+operators = {{"numel": numel}}
+"""
+
+
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_daemon_that_the_target_starts_ends_with_the_run(project, killed):
+    target = project.target(DAEMONS.format(then="time.sleep(1000)" if killed else "pass"))
+    with project.start("run", target, *ONLY, "--op", "numel", "--examples", 0, "--timeout", 500) as run:
+        wait_until((project.folder / "called").exists)
+        if killed:
+            run.kill()
+        run.communicate(timeout=100)
+    daemons = (project.folder / "daemons").read_text().split()
+    assert len(daemons) == 2 and run.returncode == (-9 if killed else 0)
+    wait_until(lambda: not any(psutil.pid_exists(int(pid)) for pid in daemons))
+
+
+def test_a_killed_job_ends_the_run_with_the_results_so_far(project):
+    source = """
+    def stuck(x):
+        open(f"stuck-{os.getpid()}", "w").close()
+        time.sleep(1000)
+    operators = {"sum": np.sum, "shape": stuck, "numel": stuck}
+    """
+    ops = ("--op", "sum", "--op", "shape", "--op", "numel", "--examples", 0)
+    with project.start("run", project.target(source), *ONLY, *ops, "--jobs", 2, "--timeout", 500) as run:
+        wait_until(lambda: len(list(project.folder.glob("stuck-*"))) == 2)
+        descendants = psutil.Process(run.pid).children(recursive=True)
+        psutil.Process(run.pid).children()[0].kill()
+        stdout, stderr = run.communicate(timeout=100)
+    assert run.returncode == 2 and "job process was killed" in stdout and "Traceback" not in stderr
+    report = json.loads((project.folder / "opconform-report/report.json").read_text())
+    assert [each["op"] for each in report["ops"] if each["status"] == "pass"] == ["sum"]
+    wait_until(lambda: all(map(is_gone, descendants)))
