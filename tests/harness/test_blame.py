@@ -30,7 +30,7 @@ class Product(torch.autograd.Function):
 
 operators = {
     "triple": {"function": Triple.apply, "reference": lambda x: x * 3, "inputs": {"x": "(n, d)"}},
-    "product": {"function": Product.apply, "reference": lambda x, w: x * w, "inputs": {"x": "(d,)", "w": "(d,)"}},
+    "product": {"function": Product.apply, "reference": torch.mul, "inputs": {"x": "(d,)", "w": "(d,)"}},
 }
 """
 
