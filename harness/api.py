@@ -13,8 +13,8 @@ import cloudpickle
 
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
 from opconform.cases.declaration import FAMILY
-from opconform.harness import runner
 from opconform.harness.errors import UsageError, unknown
+from opconform.harness.run import runner
 from opconform.harness.settings import Settings
 from opconform.reports.accounts import gap_sentences
 from opconform.reports.record import Report

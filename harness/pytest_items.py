@@ -8,10 +8,12 @@ from pathlib import Path
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import config, gate, runner
+from opconform.harness import config
 from opconform.harness.api import failure_message, warning_message
 from opconform.harness.errors import UsageError
-from opconform.harness.unit import Checker
+from opconform.harness.gate import opening
+from opconform.harness.run import runner
+from opconform.harness.run.unit import OpChecker
 from opconform.reports.files import FileError
 from opconform.reports.record import Report
 
@@ -23,14 +25,14 @@ class TargetCollector(pytest.Collector):
             given |= {"strict": True} if self.config.getoption("opconform_strict") else {}
             self._settings = config.settings_from(given)
             self._path = self.config.getoption("opconform_baseline") or given.get("baseline") or ""
-            self._baseline = self._path and gate.open_baseline(
+            self._baseline = self._path and opening.open_baseline(
                 Path(self._path), self._settings, updating=False
             )
-            self._checker = Checker(self._settings)
+            self._checker = OpChecker(self._settings)
             self.config.add_cleanup(self._checker.close)
             target = self._checker.target
             if self._baseline:
-                gate.require_same(Path(self._path), "mode", self._baseline.mode, target.mode_name)
+                opening.require_same(Path(self._path), "mode", self._baseline.mode, target.mode_name)
             # An op that has gone since the baseline must fail, not vanish.
             offered = {*target.framework.calls, *(self._baseline.judged if self._baseline else ())}
             names = [
@@ -46,7 +48,7 @@ class TargetCollector(pytest.Collector):
     def check(self, op: str) -> Report:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
-            unit = self._checker.check(op, gate.accepted(self._baseline, op) if self._baseline else None)
+            unit = self._checker.check(op, opening.accepted(self._baseline, op) if self._baseline else None)
         report = runner.assemble(replace(self._settings, ops=(op,)), [op], [unit], [])
         if self._baseline:
             report.gate = runner.gate_of(Path(self._path), [unit])

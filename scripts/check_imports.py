@@ -1,4 +1,4 @@
-"""Checks what each folder imports, beyond the standard library."""
+"""Checks what each folder imports, beyond the standard library, and that the harness has layers."""
 
 import ast
 import sys
@@ -16,6 +16,31 @@ RULES = {
     "harness/worker": ({"opconform.harness.worker"}, {"numpy"}),
     "harness": (OURS, None),
 }
+
+# From the bottom up. A part of the harness imports only itself and those on earlier lines.
+LAYERS = (
+    "errors worker",
+    "judging lint",
+    "adapters",
+    "settings",
+    "config trials",
+    "declared explain",
+    "search",
+    "gate",
+    "run",
+    "api",
+    "pytest_items",
+    "cli pytest_plugin",
+)
+_LEVELS = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
+
+
+def goes_up(part, module):
+    """Whether `part` of the harness may not import `module`. A part in no layer may import none."""
+    *_, other = module.split(".")[:3]
+    if not module.startswith("opconform.harness.") or other == part:
+        return False
+    return _LEVELS.get(other, len(LAYERS)) >= _LEVELS.get(part, 0)
 
 
 def imported_modules(path):
@@ -41,6 +66,10 @@ def violations(root):
                     allowed = top in sys.stdlib_module_names or libraries is None or top in libraries
                 if not allowed:
                     yield f"{path.relative_to(root)}:{line}: {folder}/ may not import {module}"
+                elif folder == "harness" and goes_up(
+                    part := path.relative_to(root).parts[1].removesuffix(".py"), module
+                ):
+                    yield f"{path.relative_to(root)}:{line}: {part} is below {module}, or beside it"
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ from hypothesis.extra import numpy as arrays
 from tabulate import tabulate
 from torch.testing._internal.common_methods_invocations import op_db
 
+from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
-from opconform.harness.unit import Checker
 
 OPS = ("sum", "mean", "amax", "logsumexp")
 NUMPY = {"sum": np.sum, "mean": np.mean, "amax": np.amax, "logsumexp": np.logaddexp.reduce}
@@ -85,7 +85,7 @@ def main():
     parser.add_argument("--rounds", type=int, default=3)
     rounds = parser.parse_args().rounds
     warnings.simplefilter("ignore")
-    checker = Checker(Settings("torch"))
+    checker = OpChecker(Settings("torch"))
     contenders = {
         "hand-written hypothesis test": hand_written,
         "opconform, default run": lambda name: checker.check(name).result.cases,

@@ -16,7 +16,7 @@ from opconform.cases.declaration import FAMILY, Declaration
 from opconform.cases.forms.declared import Costs, declared_form, example
 from opconform.cases.op import Op
 from opconform.cases.recipe import Shape
-from opconform.harness.declared.witness import Raised, Witness
+from opconform.harness.declared.reference_process import Raised, ReferenceProcess
 from opconform.harness.errors import UsageError
 from opconform.reference.axes import Axis
 from opconform.reference.comparison import Grade
@@ -28,11 +28,11 @@ from opconform.reference.record import Arguments, NoAnswer, Reference
 _MOST_STEPS = 300  # of one run of a reference that loops over a dimension
 
 
-class Study:
+class ReferenceStudy:
     """What ordinary calls of the reference show: the results' dtypes, their gradients, and the cost."""
 
-    def __init__(self, declaration: Declaration, witness: Witness) -> None:
-        self._declaration, self._witness = declaration, witness
+    def __init__(self, declaration: Declaration, process: ReferenceProcess) -> None:
+        self._declaration, self._process = declaration, process
         self._facts: dict[str, Facts | None] = {}
         self._plainest = {name: levels[0] for name, levels in declaration.options.items()}
 
@@ -52,7 +52,7 @@ class Study:
                 if facts := self._try(case):
                     if declaration.result(options.get(OUTPUT)).no_grad:
                         facts = replace(facts, depends_on=())
-                    self._witness.ask(case, "study_gradient", self._witness.call(case, facts.depends_on))
+                    self._process.ask(case, "study_gradient", self._process.call(case, facts.depends_on))
                     self._facts[key] = facts
                     break
         return self._facts[key]
@@ -66,7 +66,7 @@ class Study:
         found = [f for change in changes for o in outputs if (f := self.facts(self._plainest | change | o))]
         if not found:
             raise UsageError(
-                f"{self._witness.subject} raises NotImplementedError on every trial call; "
+                f"{self._process.subject} raises NotImplementedError on every trial call; "
                 'list the lengths that it takes under "lengths"'
             )
         if all(each.dtype for each in found) or all(each.no_grad for each in declaration.results):
@@ -74,7 +74,7 @@ class Study:
         for each in declaration.inputs:
             if each.has_gradient and not any(each.name in facts.depends_on for facts in found):
                 raise UsageError(
-                    f"{self._witness.subject} gives {each.name} no gradient; "
+                    f"{self._process.subject} gives {each.name} no gradient; "
                     "if it has none, add no_grad to its shape"
                 )
 
@@ -98,7 +98,7 @@ class Study:
             each.name for each in self._declaration.inputs if each.has_gradient and each.name in case.tensors
         )
         with contextlib.suppress(NoAnswer):
-            facts: Facts = self._witness.ask(case, "study", self._witness.call(case, names))
+            facts: Facts = self._process.ask(case, "study", self._process.call(case, names))
             return facts
         return None
 
@@ -114,22 +114,22 @@ class _Reference(Reference):
 
 
 class _RemoteOracle(Oracle):
-    def __init__(self, witness: Witness, case: Case, value: Array) -> None:
-        self._witness, self._case, self.value = witness, case, value
+    def __init__(self, process: ReferenceProcess, case: Case, value: Array) -> None:
+        self._process, self._case, self.value = process, case, value
 
     def grade_value(self, observed: Array) -> Grade:
-        grade: Grade = self._witness.ask(self._case, "grade_value", observed)
+        grade: Grade = self._process.ask(self._case, "grade_value", observed)
         return grade
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
-        grade: Grade = self._witness.ask(self._case, "grade_gradients", observed)
+        grade: Grade = self._process.ask(self._case, "grade_gradients", observed)
         return grade
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class DeclaredOp(Op):
     declaration: Declaration
-    witness: Witness = field(repr=False)
+    process: ReferenceProcess = field(repr=False)
 
     def changed_options(self, case: Case) -> list[str]:
         """Every option counts as given, since the function's own defaults are not known."""
@@ -137,7 +137,7 @@ class DeclaredOp(Op):
 
     def result_shape(self, case: Case) -> Shape:
         with contextlib.suppress(NoAnswer):
-            return tuple(self.witness.ask(case, "value", self.witness.call(case)).shape)
+            return tuple(self.process.ask(case, "value", self.process.call(case)).shape)
         return ()
 
     def allows_dtype(self, case: Case, dtype: str) -> bool:
@@ -145,14 +145,14 @@ class DeclaredOp(Op):
         if self.declaration.result(case.options.get(OUTPUT)).dtype or self.result_dtype(case) not in FORMATS:
             return False
         with contextlib.suppress(NoAnswer, Raised):
-            return dtype in FORMATS and dtype == self.witness.ask(
-                case, "native_dtype", self.witness.call(case)
+            return dtype in FORMATS and dtype == self.process.ask(
+                case, "native_dtype", self.process.call(case)
             )
         return False
 
     def oracle(self, case: Case, arguments: Arguments, precision: str, result_dtype: str) -> Oracle:
-        call = self.witness.call(case, () if case.cotangent is None else self.reference.inputs(arguments))
-        return _RemoteOracle(self.witness, case, self.witness.ask(case, "open", call, precision))
+        call = self.process.call(case, () if case.cotangent is None else self.reference.inputs(arguments))
+        return _RemoteOracle(self.process, case, self.process.ask(case, "open", call, precision))
 
 
 def _signature(declaration: Declaration) -> Callable[..., Any]:
@@ -175,14 +175,16 @@ def _along(declaration: Declaration, arguments: Arguments) -> Axis:
     return axis
 
 
-def declared_op(declaration: Declaration, witness: Witness, study: Study, costs: Costs) -> DeclaredOp:
+def declared_op(
+    declaration: Declaration, process: ReferenceProcess, study: ReferenceStudy, costs: Costs
+) -> DeclaredOp:
     def result_dtype(dtype: str, arguments: Arguments) -> str:
         facts = study.facts(arguments)
         return declaration.result(arguments.get(OUTPUT)).dtype or (facts and facts.dtype) or dtype
 
     def is_refused(case: Case) -> bool:
         try:
-            witness.ask(case, "value", witness.call(case))
+            process.ask(case, "value", process.call(case))
         except (NoAnswer, Raised) as error:
             return isinstance(error, Raised)
         return False
@@ -205,16 +207,16 @@ def declared_op(declaration: Declaration, witness: Witness, study: Study, costs:
         form,
         declaration.dtypes,
         declaration=declaration,
-        witness=witness,
+        process=process,
     )
 
 
 @contextlib.contextmanager
-def opened(declaration: Declaration, witness: Witness) -> Iterator[DeclaredOp]:
+def opened(declaration: Declaration, process: ReferenceProcess) -> Iterator[DeclaredOp]:
     """Tries the reference, and puts the op in the catalogue meanwhile. Raises UsageError."""
-    study = Study(declaration, witness)
-    with including(declared_op(declaration, witness, study, Costs())):  # for the wording of errors
+    study = ReferenceStudy(declaration, process)
+    with including(declared_op(declaration, process, study, Costs())):  # for the wording of errors
         study.check()
-        op = declared_op(declaration, witness, study, study.costs())
+        op = declared_op(declaration, process, study, study.costs())
     with including(op):
         yield op

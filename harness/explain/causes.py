@@ -3,15 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from opconform.cases.case import Case
 from opconform.cases.recipe import Recipe
-from opconform.harness.bench import Trial
-from opconform.harness.checks import NUMERIC_ASPECTS
 from opconform.harness.explain.conditions import Evidence, is_vague
-from opconform.harness.verdict import Failure
+from opconform.harness.judging.verdict import Aspect, Failure, Verdict
+from opconform.harness.trials.case_runner import Trial
 from opconform.reports.condition import Term
 
-RARE = 3  # failures in a survey
+RARE = 3  # failures in a search
 _HALVES = {"float16", "bfloat16"}
+
+
+@dataclass(frozen=True)
+class Example:
+    """The one case that a finding shows."""
+
+    case: Case
+    verdict: Verdict
+    failure: Failure
+    after: Sequence[Case]  # the earlier calls that it needs
+    in_eager: str
 
 
 @dataclass(eq=False)
@@ -27,7 +38,9 @@ class Region:
 
 @dataclass(eq=False)
 class Cause:
-    aspect: str
+    """The failures that one fault is taken to explain. It becomes a finding."""
+
+    aspect: Aspect
     smallest: Trial  # with simple values
     recipe: Recipe | None  # that `smallest` came from
     regions: list[Region]
@@ -50,13 +63,13 @@ class Cause:
         return {kind_of(trial, self.aspect) for trial in self.failing}
 
 
-def _failure(trial: Trial, aspect: str) -> Failure:
+def _failure(trial: Trial, aspect: Aspect) -> Failure:
     failure = trial.verdict.failure(aspect)
     assert failure is not None
     return failure
 
 
-def kind_of(trial: Trial, aspect: str) -> tuple[str, str]:
+def kind_of(trial: Trial, aspect: Aspect) -> tuple[str, str]:
     failure = _failure(trial, aspect)
     return failure.symptom, failure.message
 
@@ -67,7 +80,7 @@ def simplest(trials: Sequence[Trial]) -> Trial:
     )
 
 
-def region_around(example: Trial, aspect: str, unexplained: Sequence[Trial], evidence: Evidence) -> Region:
+def region_around(example: Trial, aspect: Aspect, unexplained: Sequence[Trial], evidence: Evidence) -> Region:
     kind = kind_of(example, aspect)
     failing = evidence.alike(
         example, [t for t in unexplained if t.dtype == example.dtype and kind_of(t, aspect) == kind]
@@ -96,17 +109,17 @@ def _purity(failures: Sequence[Trial], passes: int) -> float:
 
 
 def one_cause(
-    aspect: str, old: Region, new: Region, terms: list[Term], evidence: Evidence, same_kind: bool
+    aspect: Aspect, old: Region, new: Region, terms: list[Term], evidence: Evidence, same_kind: bool
 ) -> bool:
     """Whether `terms`, which hold for both regions, describe them about as well as their own do."""
-    both, numeric = old.failing + new.failing, aspect in NUMERIC_ASPECTS
+    both, numeric = old.failing + new.failing, aspect.is_numeric
     if not same_kind and old.terms != new.terms:
         has_message = bool(kind_of(new.failing[0], aspect)[1])
         non_finite = numeric and not new.failing[0].features["finite"]
         inside = numeric and bool(old.terms) and all(map(old.covers, new.failing))  # garbage takes any form
         if has_message or not (non_finite or inside or _directions(old.terms) & _directions(new.terms)):
             return False
-    if not same_kind and aspect == "accepts":
+    if not same_kind and aspect is Aspect.ACCEPTS:
         return False
     if same_kind and _viewed(old.terms) & _viewed(new.terms) and _viewed(terms):
         return True  # a kernel that ignores strides goes wrong on each layout, at shapes of its own
@@ -115,7 +128,7 @@ def one_cause(
     # A few strays must not stretch a sharp condition over many passing cases.
     if (together & ~apart).sum() <= min(0.15 * len(both), 2 + 2 * len(new.failing)):
         return True
-    if not numeric and aspect not in ("crash", "timeout"):
+    if not numeric and not aspect.is_fatal:
         return False
     # Whether such a fault shows is partly luck, so its regions are ragged.
     if same_kind and all(map(old.covers, new.failing)):
@@ -142,7 +155,7 @@ def _outline(trial: Trial) -> object:
 
 def differs_by_luck(old: Cause, new: Cause, evidence: Evidence) -> bool:
     """A fault that needs lucky numbers stops shrinking wherever the luck ends, and so looks like several."""
-    if old.aspect not in NUMERIC_ASPECTS or any(each.after or each.intermittent for each in (old, new)):
+    if not old.aspect.is_numeric or any(each.after or each.intermittent for each in (old, new)):
         return False
     if kind_of(new.smallest, new.aspect) not in old.kinds or _outline(old.smallest) != _outline(new.smallest):
         return False

@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
-from opconform.harness.bench import Trial
-from opconform.harness.explain.features import MEASURES, OF_VALUES
+from opconform.harness.judging.features import MEASURES, OF_VALUES
+from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Term, Value
 

@@ -3,10 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from opconform.harness.bench import Trial
 from opconform.harness.explain.causes import simplest
 from opconform.harness.explain.conditions import Evidence
-from opconform.harness.explain.features import MEASURES, OF_VALUES, in_words
+from opconform.harness.judging.features import MEASURES, OF_VALUES, in_words
+from opconform.harness.trials.case_runner import Trial
 from opconform.reports.condition import Term, Value
 
 _MOST_ALTERNATIVES = 3

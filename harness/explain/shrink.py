@@ -11,7 +11,7 @@ from opconform.cases import values
 from opconform.cases.case import Case
 from opconform.cases.recipe import Factor, Recipe, Shape
 from opconform.cases.steering import MAX_RANK, MOST_ELEMENTS
-from opconform.harness.bench import Bench, Trial
+from opconform.harness.trials.case_runner import CaseRunner, Trial
 from opconform.reference.dtypes import FORMATS, Array
 
 _BUDGET = 240  # for each of the three steps, in ordinary calls
@@ -44,9 +44,11 @@ def _one_digit(array: Array) -> Array:
 
 
 class Experiments:
-    def __init__(self, bench: Bench, factors: Sequence[Factor], fails: Callable[[Trial], bool], lucky: bool):
+    def __init__(
+        self, runner: CaseRunner, factors: Sequence[Factor], fails: Callable[[Trial], bool], lucky: bool
+    ):
         """`lucky` says that a failure may depend on the numbers drawn, so a pass gets a second try."""
-        self._bench, self._factors, self._fails = bench, factors, fails
+        self._runner, self._factors, self._fails = runner, factors, fails
         self._tries = 2 if lucky else 1
         self._done: dict[str, Trial | None] = {}
         self._limit = 0
@@ -56,7 +58,7 @@ class Experiments:
         return [trial for trial in self._done.values() if trial is not None]
 
     def shrink(self, start: Trial) -> Trial:
-        self._limit = self._bench.spent + _BUDGET
+        self._limit = self._runner.spent + _BUDGET
         best = start
         while isinstance(best.source, Recipe):
             simpler = next(filter(None, map(self._failing, self._simpler(best.source))), None)
@@ -70,7 +72,7 @@ class Experiments:
         recipe = smallest.source
         if not isinstance(recipe, Recipe):
             return
-        self._limit = self._bench.spent + _BUDGET
+        self._limit = self._runner.spent + _BUDGET
         cheap = [f for f in self._factors if f.name in ("dtype", *values.FACTOR_NAMES)]
         structural = [f for f in self._factors if f not in cheap]
         changes = [
@@ -81,20 +83,20 @@ class Experiments:
         waiting = [self._with(recipe, recipe.shape, **{f.name: level}) for f in cheap for level in f.levels]
         waiting += [each for turn in itertools.zip_longest(*changes) for each in turn if each is not None]
         unique = {each.key: each for each in waiting if each.key not in self._done}
-        batch = [(each, case) for each in unique.values() if (case := self._bench.op.build(each))]
-        while batch and self._bench.spent < self._limit:
-            size = min(self._bench.batch_size, 4 if self._bench.target.mode.structures else 32)
-            for trial in self._bench.run_batch(batch[:size]):
+        batch = [(each, case) for each in unique.values() if (case := self._runner.op.build(each))]
+        while batch and self._runner.spent < self._limit:
+            size = min(self._runner.batch_size, 4 if self._runner.target.mode.structures else 32)
+            for trial in self._runner.run_batch(batch[:size]):
                 self._done[batch.pop(0)[0].key] = trial
 
     def simplify_values(self, smallest: Trial) -> Trial:
         """Round numbers, and as many equal ones as the failure allows."""
-        self._limit = self._bench.spent + _BUDGET // 2
+        self._limit = self._runner.spent + _BUDGET // 2
         best = smallest
 
         def attempt(case: Case) -> bool:
             nonlocal best
-            trial = self._bench.run(case) if self._bench.spent < self._limit else None
+            trial = self._runner.run(case) if self._runner.spent < self._limit else None
             if trial is None or not self._fails(trial):
                 return False
             best = trial
@@ -164,13 +166,13 @@ class Experiments:
             yield self._with(recipe, shape)
         # The axis worked along may have to move with the shape.
         if len(recipe.shape) > 1 and "axis" in recipe.choices:
-            for axis in self._bench.op.form.factors[0].levels[:3]:
+            for axis in self._runner.op.form.factors[0].levels[:3]:
                 for shape in ((max(recipe.shape),), (max(recipe.shape), 2), (2, max(recipe.shape))):
                     if (len(shape), math.prod(shape)) < (len(recipe.shape), math.prod(recipe.shape)):
                         yield self._with(recipe, shape, axis=axis)
 
     def _with(self, recipe: Recipe, shape: Shape, **choices: object) -> Recipe:
-        return self._bench.op.recipe(shape, {**recipe.choices, **choices}, recipe.seed, recipe.invalid)
+        return self._runner.op.recipe(shape, {**recipe.choices, **choices}, recipe.seed, recipe.invalid)
 
     def _failing(self, recipe: Recipe) -> Trial | None:
         # Seed 0 comes first, so that searches from different seeds meet.
@@ -181,6 +183,6 @@ class Experiments:
         return None
 
     def _run(self, recipe: Recipe) -> Trial | None:
-        if recipe.key not in self._done and self._bench.spent < self._limit:
-            self._done[recipe.key] = self._bench.run(recipe)
+        if recipe.key not in self._done and self._runner.spent < self._limit:
+            self._done[recipe.key] = self._runner.run(recipe)
         return self._done.get(recipe.key)

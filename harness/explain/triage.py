@@ -3,8 +3,6 @@
 from collections.abc import Callable, Sequence
 
 from opconform.cases.recipe import Factor, Recipe
-from opconform.harness.bench import Bench, Trial
-from opconform.harness.checks import FURTHER_GRADIENT, NUMERIC_ASPECTS
 from opconform.harness.explain import confirm
 from opconform.harness.explain.causes import (
     RARE,
@@ -17,10 +15,11 @@ from opconform.harness.explain.causes import (
     simplest,
 )
 from opconform.harness.explain.conditions import Evidence
-from opconform.harness.explain.features import OF_COTANGENT
 from opconform.harness.explain.shrink import Experiments
-from opconform.harness.habits import switch_remark
-from opconform.harness.verdict import Failure
+from opconform.harness.judging.conventions import switch_remark
+from opconform.harness.judging.features import OF_COTANGENT
+from opconform.harness.judging.verdict import Aspect, Failure
+from opconform.harness.trials.case_runner import CaseRunner, Trial
 
 _MOST_CAUSES = 5  # for one aspect; further failures join the last
 _MOST_ROUNDS = 8
@@ -28,18 +27,20 @@ _MOST_EVIDENCE = 4000
 
 
 class Triage:
+    """Confirms, shrinks and groups failures as they come, by experiments on the target."""
+
     def __init__(
-        self, bench: Bench, factors: Sequence[Factor], is_known: Callable[[Trial, Failure], bool]
+        self, runner: CaseRunner, factors: Sequence[Factor], is_known: Callable[[Trial, Failure], bool]
     ) -> None:
-        self._bench, self._factors, self._is_known = bench, factors, is_known
+        self._runner, self._factors, self._is_known = runner, factors, is_known
         self.causes: list[Cause] = []
         self._experiments: list[Trial] = []
-        self._explained: set[tuple[int, str]] = set()
-        self._surveyed: Sequence[Trial] = ()
+        self._explained: set[tuple[int, Aspect]] = set()
+        self._searched: Sequence[Trial] = ()
 
     def explain(self, trials: Sequence[Trial]) -> None:
         """Can be called again as `trials` grows."""
-        self._surveyed = trials
+        self._searched = trials
         for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
             for _ in range(_MOST_ROUNDS):
                 unexplained = self._absorb(aspect)
@@ -50,7 +51,7 @@ class Triage:
 
     def sweep_up(self, trials: Sequence[Trial]) -> None:
         """Makes causes of whatever is unexplained, without running anything."""
-        self._surveyed = trials
+        self._searched = trials
         for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
             self._sweep_up(aspect)
 
@@ -68,30 +69,32 @@ class Triage:
         return separate
 
     def _root_of(self, cause: Cause) -> Cause | None:
-        if cause.aspect == "backward raises":  # autograd refuses an in-place change, even one to no effect
-            for root in (each for each in self.causes if each.aspect.endswith("mutation")):
+        if (
+            cause.aspect is Aspect.BACKWARD_RAISES
+        ):  # autograd refuses an in-place change, even one to no effect
+            for root in (each for each in self.causes if each.aspect.is_mutation):
                 if all(any(region.covers(trial) for region in root.regions) for trial in cause.failing):
                     return root
-        if cause.aspect == FURTHER_GRADIENT:
+        if cause.aspect is Aspect.FURTHER_GRADIENT:
             return self._first_gradient(cause)
-        if cause.aspect != "gradient value":
+        if cause.aspect is not Aspect.GRADIENT_VALUE:
             return None
         evidence_of_its_own = sum(trial.planned for trial in cause.failing) > RARE
-        for root in (each for each in self.causes if each.aspect == "value"):
+        for root in (each for each in self.causes if each.aspect is Aspect.VALUE):
             inside = [t for t in cause.failing if any(region.covers(t) for region in root.regions)]
-            together = [trial for trial in inside if trial.verdict.failure("value")]
+            together = [trial for trial in inside if trial.verdict.failure(Aspect.VALUE)]
             if len(inside) >= 0.9 * len(cause.failing) and len(together) >= 0.7 * len(cause.failing):
                 # It must be as common as the wrong value, or it is a narrower fault of its own.
-                graded = [t for t in root.failing if "gradient value" in t.verdict.cleared]
+                graded = [t for t in root.failing if Aspect.GRADIENT_VALUE in t.verdict.cleared]
                 if len(graded) <= len(together) or not evidence_of_its_own:
                     return root
         return None
 
     def _first_gradient(self, further: Cause) -> Cause | None:
         """The cause that it comes with, unless that one often comes alone in the same kind of call."""
-        for first in (each for each in self.causes if each.aspect == "gradient value"):
+        for first in (each for each in self.causes if each.aspect is Aspect.GRADIENT_VALUE):
             together = set(further.failing).intersection(first.failing)
-            alone = [trial for trial in first.failing if FURTHER_GRADIENT in trial.verdict.cleared]
+            alone = [trial for trial in first.failing if Aspect.FURTHER_GRADIENT in trial.verdict.cleared]
             is_rare = sum(trial.planned for trial in further.failing) <= RARE
             if 2 * len(together) >= len(set(further.failing)) and (
                 is_rare or len(alone) <= 2 * len(together)
@@ -99,26 +102,26 @@ class Triage:
                 return self._root_of(first) or first
         return None
 
-    def _open(self, trial: Trial, aspect: str) -> bool:
+    def _open(self, trial: Trial, aspect: Aspect) -> bool:
         failure = trial.verdict.failure(aspect)
         return not (
             failure is None or (id(trial), aspect) in self._explained or self._is_known(trial, failure)
         )
 
-    def _home(self, trial: Trial, aspect: str) -> Region | None:
+    def _home(self, trial: Trial, aspect: Aspect) -> Region | None:
         for cause in self.causes:
             if cause.aspect == aspect and not cause.after and not cause.intermittent:
                 for region in (each for each in cause.regions if each.covers(trial)):
                     same_dtype = any(each.dtype == trial.dtype for each in region.failing)
                     # Next to NaN or infinity, any fault can show as any symptom.
-                    any_symptom = aspect in NUMERIC_ASPECTS and not trial.features["finite"]
+                    any_symptom = aspect.is_numeric and not trial.features["finite"]
                     if same_dtype and (any_symptom or kind_of(trial, aspect) in cause.kinds):
                         return region
         return None
 
-    def _unexplained(self, aspect: str) -> list[Trial]:
+    def _unexplained(self, aspect: Aspect) -> list[Trial]:
         unexplained = []
-        for trial in (*self._surveyed, *self._experiments):
+        for trial in (*self._searched, *self._experiments):
             if self._open(trial, aspect):
                 home = self._home(trial, aspect)
                 if home is None:
@@ -128,8 +131,8 @@ class Triage:
                     self._explained.add((id(trial), aspect))
         return unexplained
 
-    def _absorb(self, aspect: str) -> list[Trial]:
-        """Widens the causes so far wherever that needs no experiment. Gives the survey's other failures."""
+    def _absorb(self, aspect: Aspect) -> list[Trial]:
+        """Widens the causes so far wherever that needs no experiment. Gives the search's other failures."""
         evidence, refused = self._evidence(aspect), set()
         for _ in range(_MOST_ROUNDS * any(cause.aspect == aspect for cause in self.causes)):
             unexplained = [trial for trial in self._unexplained(aspect) if trial not in refused]
@@ -142,13 +145,13 @@ class Triage:
                 refused.update(region.failing)
         return [trial for trial in self._unexplained(aspect) if trial.planned]
 
-    def _evidence(self, aspect: str) -> Evidence:
-        trials = (*self._surveyed[:_MOST_EVIDENCE], *self._experiments)
+    def _evidence(self, aspect: Aspect) -> Evidence:
+        trials = (*self._searched[:_MOST_EVIDENCE], *self._experiments)
         passing = [trial for trial in trials if aspect in trial.verdict.cleared]
-        may_be_backward = aspect.startswith(("gradient", "further", "backward", "crash", "timeout"))
+        may_be_backward = aspect.may_be_backward
         return Evidence(passing, irrelevant=() if may_be_backward else OF_COTANGENT)
 
-    def _investigate(self, aspect: str, unexplained: list[Trial]) -> None:
+    def _investigate(self, aspect: Aspect, unexplained: list[Trial]) -> None:
         start = simplest(unexplained)
         kind = kind_of(start, aspect)
 
@@ -160,10 +163,10 @@ class Triage:
                 self._open(trial, aspect) and kind_of(trial, aspect) == kind and not self._home(trial, aspect)
             )
 
-        if not recurs(confirm.run_fresh(self._bench, start)):
+        if not recurs(confirm.run_fresh(self._runner, start)):
             self._investigate_history(aspect, start, unexplained, recurs)
             return
-        experiments = Experiments(self._bench, self._factors, fails, lucky=aspect in NUMERIC_ASPECTS)
+        experiments = Experiments(self._runner, self._factors, fails, lucky=aspect.is_numeric)
         smallest = experiments.shrink(start)
         experiments.vary(smallest)
         self._experiments += experiments.trials
@@ -176,40 +179,46 @@ class Triage:
         if not self._join(aspect, region, evidence):
             cause = Cause(aspect, start, _recipe(smallest), [region])
             for candidate in (experiments.simplify_values(smallest), smallest, start):
-                repeated = confirm.repeats(self._bench, candidate, recurs)
+                repeated = confirm.repeats(self._runner, candidate, recurs)
                 if any(repeated) or candidate is start:
                     cause.smallest, cause.intermittent = candidate, not all(repeated)
                     break
             if cause.smallest not in failing:
                 failing.append(cause.smallest)
                 region.terms = evidence.describe(failing)
-            if not cause.intermittent and aspect not in ("crash", "timeout", "accepts"):
-                cause.remark = switch_remark(
-                    self._bench.target, cause.smallest.case, cause.smallest.verdict.choices
-                )
+            if not (cause.intermittent or aspect.is_fatal or aspect is Aspect.ACCEPTS):
+                cause.remark = self._remark(cause.smallest)
             self._add(cause)
         self._explained |= {(id(trial), aspect) for trial in failing}
 
+    def _remark(self, trial: Trial) -> str:
+        target, choices = self._runner.target, trial.verdict.choices
+        return (
+            switch_remark(trial.case, target.observe(trial.case), choices, target.settings.follow)
+            if choices
+            else ""
+        )
+
     def _investigate_history(
-        self, aspect: str, start: Trial, failing: list[Trial], recurs: confirm.Fails
+        self, aspect: Aspect, start: Trial, failing: list[Trial], recurs: confirm.Fails
     ) -> None:
         """For a failure that a fresh worker does not show."""
-        bench, after = self._bench, None
-        flaky = aspect != "timeout" and any(confirm.repeats(bench, start, recurs))
-        if aspect != "timeout" and not flaky:
-            after = confirm.needed_history(bench, start, recurs, with_errors=False)
-            flaky = after is not None and not all(confirm.repeats(bench, start, recurs, after))
-        dropped = aspect == "timeout" or (
+        runner, after = self._runner, None
+        flaky = aspect is not Aspect.TIMEOUT and any(confirm.repeats(runner, start, recurs))
+        if aspect is not Aspect.TIMEOUT and not flaky:
+            after = confirm.needed_history(runner, start, recurs, with_errors=False)
+            flaky = after is not None and not all(confirm.repeats(runner, start, recurs, after))
+        dropped = aspect is Aspect.TIMEOUT or (
             after is None
             and not flaky
-            and confirm.needed_history(bench, start, recurs, with_errors=True) is not None
+            and confirm.needed_history(runner, start, recurs, with_errors=True) is not None
         )
-        limit, dependent = bench.spent + 1500, []
+        limit, dependent = runner.spent + 1500, []
         for trial in failing:  # the others may have a steady cause of their own
-            if (trial is start and not dropped) or (bench.spent > limit and not dropped):
+            if (trial is start and not dropped) or (runner.spent > limit and not dropped):
                 dependent.append(trial)
                 continue
-            again = confirm.run_fresh(bench, trial)
+            again = confirm.run_fresh(runner, trial)
             if dropped:
                 trial.supersede(again)
             elif flaky or not recurs(again):
@@ -239,7 +248,7 @@ class Triage:
         else:
             self.causes.append(cause)
 
-    def _join(self, aspect: str, new: Region, evidence: Evidence) -> bool:
+    def _join(self, aspect: Aspect, new: Region, evidence: Evidence) -> bool:
         """Adds `new` to an earlier cause, if it is more of the same."""
         kind = kind_of(new.failing[0], aspect)
         peers = [c for c in self.causes if c.aspect == aspect and not c.after and not c.intermittent]
@@ -250,7 +259,7 @@ class Triage:
                     old.failing, old.terms = old.failing + new.failing, terms
                     return True
         for cause in peers:  # the same error, invalid call or changed input is one cause wherever it appears
-            if kind in cause.kinds and (kind[1] or aspect == "accepts" or aspect.endswith("mutation")):
+            if kind in cause.kinds and (kind[1] or aspect is Aspect.ACCEPTS or aspect.is_mutation):
                 self._extend(cause, [new])
                 return True
         return False
@@ -261,7 +270,7 @@ class Triage:
         if len(cause.regions) > 2 and terms:  # one loose condition reads better than many patches
             cause.regions = [Region(cause.failing, terms)]
 
-    def _sweep_up(self, aspect: str) -> None:
+    def _sweep_up(self, aspect: Aspect) -> None:
         failing = [trial for trial in self._unexplained(aspect) if trial.planned]
         if not failing:
             return

@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from opconform.cases.case import values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import stored
-from opconform.harness.explain.features import features_of
-from opconform.harness.plan import Plan
+from opconform.harness.judging import stored
+from opconform.harness.judging.features import features_of
+from opconform.harness.search.plan import Plan
 from opconform.reference.dtypes import FLOATS, represent
 from opconform.reports.record import StoredCase
 

@@ -9,7 +9,7 @@ from opconform.cases.forms.declared import Costs, declared_form
 from opconform.cases.op import Op
 from opconform.harness.adapters import target_file
 from opconform.harness.errors import UsageError
-from opconform.harness.plan import Plan
+from opconform.harness.search.plan import Plan
 from opconform.harness.settings import Settings
 from opconform.harness.worker import loading
 from opconform.harness.worker.declarations import plain

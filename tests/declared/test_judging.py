@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from opconform.cases.case import Case, Tensor
-from opconform.harness.bench import Bench
 from opconform.harness.errors import UsageError
-from opconform.harness.plan import Plan
+from opconform.harness.run.unit import OpChecker
+from opconform.harness.search.plan import Plan
 from opconform.harness.settings import Settings
-from opconform.harness.unit import Checker
+from opconform.harness.trials.case_runner import CaseRunner
 
 KERNELS = Path(__file__).with_name("kernels.py")
 FAULTS = {
@@ -76,13 +76,15 @@ def checker(tmp_path_factory):
     folder = tmp_path_factory.mktemp("target")
     (folder / "target.py").write_text(KERNELS.read_text() + textwrap.dedent(MORE))
     (folder / "helper.py").write_text("import numpy as np\ndef doubled(x):\n    return np.asarray(x) * 2\n")
-    with contextlib.closing(Checker(Settings(str(folder / "target.py"), examples=0, timeout=10))) as checker:
+    with contextlib.closing(
+        OpChecker(Settings(str(folder / "target.py"), examples=0, timeout=10))
+    ) as checker:
         yield checker
 
 
 def verdicts(checker, name, every=1):
     with checker.opened(name) as op:
-        bench = Bench(checker.target, op, {})
+        bench = CaseRunner(checker.target, op, {})
         for recipe in Plan(op, op.factors, None).fixed().recipes[::every]:
             if trial := bench.run(recipe):
                 yield trial.verdict
@@ -91,7 +93,9 @@ def verdicts(checker, name, every=1):
 def verdict_on(checker, name, x, dtype="float32"):
     with checker.opened(name) as op:
         return (
-            Bench(checker.target, op, {}).run(Case(name, {"x": Tensor.of(x, dtype)}, {}, np.ones(1))).verdict
+            CaseRunner(checker.target, op, {})
+            .run(Case(name, {"x": Tensor.of(x, dtype)}, {}, np.ones(1)))
+            .verdict
         )
 
 
@@ -161,7 +165,7 @@ def test_verdicts_on_edges(checker, name, x, dtype, outcomes):
 
 def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
     with checker.opened("lax") as op:
-        trial = Bench(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
+        trial = CaseRunner(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
     assert [failure.summary for failure in trial.verdict.failures] == ["accepts a w of the wrong length"]
 
 
@@ -169,12 +173,12 @@ def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
 def test_a_sum_inside_one_step_may_be_added_term_by_term(checker, name):
     with checker.opened(name) as op:
         case = Case(name, {"x": Tensor.of(np.full(20_000, 0.1), "float32")})
-        assert Bench(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
+        assert CaseRunner(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
 
 
 def test_a_masked_zero_may_win_a_tie_with_many_inputs(checker):
     tensors = {"x": Tensor.of(np.zeros(257), "float32"), "keep": Tensor.of(np.arange(257) < 256, "bool")}
     with checker.opened("best_gated") as op:
         case = Case("best_gated", tensors, {"output": "best"}, np.ones(1))
-        verdict = Bench(checker.target, op, {}).run(case).verdict
+        verdict = CaseRunner(checker.target, op, {}).run(case).verdict
     assert verdict.outcomes["value"] == "pass" and verdict.failures == []

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from opconform.harness import baseline
+from opconform.harness.gate import baseline
 from opconform.reports.files import read_report
 
 HERE = Path(__file__).parent

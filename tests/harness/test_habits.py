@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from opconform.cases.case import Case, Tensor
-from opconform.harness.bench import Bench
+from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
-from opconform.harness.unit import Checker
+from opconform.harness.trials.case_runner import CaseRunner
 
 TOPIC = "nearest, halfway between two elements"
 ROUNDS_DOWN_BUT_FOR_8 = """
@@ -22,8 +22,8 @@ operators = {"quantile": quantile}
 @pytest.mark.parametrize("settled", [False, True])
 def test_a_tie_between_outcomes_waits_for_a_case_that_tells_them_apart(project, settled):
     target = project.folder / project.target(ROUNDS_DOWN_BUT_FOR_8)
-    with contextlib.closing(Checker(Settings(str(target)))) as checker, checker.opened("quantile") as op:
-        bench = Bench(checker.target, op, {})
+    with contextlib.closing(OpChecker(Settings(str(target)))) as checker, checker.opened("quantile") as op:
+        bench = CaseRunner(checker.target, op, {})
 
         def fails(length):
             options = op.defaults | {"q": 0.5, "interpolation": "nearest"}

@@ -14,8 +14,9 @@ import opconform
 from opconform.cases import fixed
 from opconform.cases.case import OUTPUT
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import adapters, stored
+from opconform.harness import adapters
 from opconform.harness.adapters.framework import Unsupported, translate
+from opconform.harness.judging import stored
 
 FORMATS = Path(__file__).parent.parent / "formats"
 MARK = "open('ran', 'w').close()\n"

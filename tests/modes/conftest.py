@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness import findings
-from opconform.harness.bench import Bench
+from opconform.harness.explain import findings
+from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
-from opconform.harness.unit import Checker
+from opconform.harness.trials.case_runner import CaseRunner
 
 
 class Loaded:
@@ -18,12 +18,12 @@ class Loaded:
 
     def __init__(self, folder, settings):
         self.folder, self.python = folder, settings.interpreter()
-        self.checker = Checker(settings)
+        self.checker = OpChecker(settings)
         self.target = self.checker.target
 
     def trial(self, name, shape, invalid="", **choices):
         op = CATALOGUE[name]
-        return Bench(self.target, op, {}).run(op.recipe(shape, choices, invalid=invalid))
+        return CaseRunner(self.target, op, {}).run(op.recipe(shape, choices, invalid=invalid))
 
     def verdict(self, name, shape, **choices):
         return self.trial(name, shape, **choices).verdict

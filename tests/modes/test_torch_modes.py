@@ -4,7 +4,7 @@ import pytest
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import UsageError
-from opconform.harness.plan import Plan
+from opconform.harness.search.plan import Plan
 
 IN_INDUCTOR = """
     import torch, torch._inductor.config

@@ -1,0 +1,170 @@
+"""Writes a cause down as a finding. Nothing here runs a case."""
+
+import hashlib
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, Protocol
+
+import numpy as np
+
+from opconform.cases import values
+from opconform.cases.case import number_text
+from opconform.harness.explain import repro
+from opconform.harness.explain.causes import Cause, Example
+from opconform.harness.judging import stored
+from opconform.harness.judging.features import OF_VALUES, features_of, in_words
+from opconform.harness.judging.verdict import Failure
+from opconform.harness.trials.case_runner import Trial
+from opconform.harness.trials.target import Target
+from opconform.reference.dtypes import ALL_DTYPES, FORMATS, INTEGERS
+from opconform.reports.condition import Condition
+from opconform.reports.record import Finding, WorstElement
+
+
+def _identifier(cause: Cause, taken: Iterable[str]) -> str:
+    """From what the smallest case needs, which depends on neither the seed nor what was observed."""
+    op, failure, needs = cause.smallest.op, cause.failure, []
+    if cause.recipe is not None and not cause.intermittent:
+        shape = cause.recipe.shape
+        needs = ["empty" if 0 in shape else "wide" if math.prod(shape) > 64 else ""]
+        structural = [factor for factor in op.factors[1:] if factor.name not in values.FACTOR_NAMES]
+        needs += [
+            factor.name for factor in structural if cause.recipe.choices[factor.name] != factor.levels[0]
+        ]
+    text = repr((cause.aspect.value, failure.symptom, needs))
+    while (
+        identifier := f"{op.name}-{failure.check}-{hashlib.sha256(text.encode()).hexdigest()[:4]}"
+    ) in taken:
+        text += "'"
+    return identifier
+
+
+def _worst(failure: Failure) -> WorstElement | None:
+    miss = failure.miss
+    if miss is None:
+        return None
+    index = np.unravel_index(miss.elements[0][1][0], failure.shape) if failure.shape else ()
+    count = sum(len(indices) for _, indices in miss.elements)
+    suffix = f" (the sum of {count} elements)" * (count > 1)
+
+    def text(number: float) -> str:
+        return str(number) if isinstance(number, int) else number_text(number, "float64")
+
+    digits = 17 if miss.bound < 1e-8 * abs(miss.expected) else 9
+    expected, observed = (
+        text(each if isinstance(each, int) else float(f"{each:.{digits}g}"))
+        for each in (miss.expected, miss.observed)
+    )
+    return WorstElement(tuple(map(int, index)), expected + suffix, observed, f"{miss.bound:.2g}")
+
+
+class Stored(Protocol):
+    """A finding as a report or a baseline holds it."""
+
+    id: str
+    check: str
+    symptom: str
+    also: list[str]
+    dtypes: list[str]
+    when: str
+    condition: Condition
+    intermittent: bool
+
+
+def _write_up(
+    target: Target, example: Example, identifier: str, also: Iterable[str], **extent: Any
+) -> Finding:
+    """`extent` are the fields that speak of all the failing cases. The target only gives source text."""
+    case, verdict, failure = example.case, example.verdict, example.failure
+    terms = (term for terms in extent["condition"] for term in terms)
+    values_matter = failure.aspect.is_numeric or any(term.feature in OF_VALUES for term in terms)
+    shown = case if failure.backward else replace(case, cotangent_layout="contiguous")
+    finding = Finding(
+        id=identifier,
+        op=case.op,
+        check=failure.check,
+        symptom=failure.symptom,
+        also=[label for label in also if label != failure.label],
+        summary=failure.summary,
+        call=stored.call_text(shown, values_matter),
+        case=stored.store(case),
+        features=features_of(case, verdict.choices),
+        conventions=verdict.choices,
+        expected=failure.expected,
+        observed=failure.observed,
+        worst=_worst(failure),
+        detail=failure.detail,
+        repro=f"repro/{identifier}.py",
+        after=[stored.store(each) for each in example.after],
+        in_eager=example.in_eager,
+        **extent,
+    )
+    finding.script = repro.script(target, finding, case, failure, example.after, verdict)
+    return finding
+
+
+def write_again(target: Target, earlier: Stored, example: Example) -> Finding:
+    """A stored finding, with what its case shows now."""
+    extent = {name: getattr(earlier, name) for name in ("dtypes", "when", "condition", "intermittent")}
+    return _write_up(
+        target, example, earlier.id, [f"{earlier.check}: {earlier.symptom}", *earlier.also], **extent
+    )
+
+
+def _dtypes_text(dtypes: list[str], possible: tuple[str, ...]) -> str:
+    others = [name for name in possible if name not in dtypes]
+    if set(dtypes) in ({*FORMATS}, {*INTEGERS}):
+        return "a float dtype" if dtypes[0] in FORMATS else "an integer dtype"
+    return f"not {' or '.join(others)}" if 0 < len(others) < len(dtypes) - 2 else " or ".join(dtypes)
+
+
+def _without_subsumed(condition: Condition) -> Condition:
+    distinct = [terms for index, terms in enumerate(condition) if terms not in condition[:index]]
+    return [terms for terms in distinct if not any(set(other) < set(terms) for other in distinct)]
+
+
+def _when(cause: Cause, dtypes: list[str]) -> str:
+    alternatives = [
+        in_words(terms) for terms in _without_subsumed([region.terms for region in cause.regions])
+    ]
+    parts = ["; or ".join(alternatives)] if all(alternatives) else []
+    if cause.dtype_matters:
+        parts.insert(0, _dtypes_text(dtypes, cause.smallest.op.dtypes))
+    if cause.after:
+        parts.append(
+            f"after {stored.call_text(cause.after[-1].case)}" + " and others" * (len(cause.after) > 1)
+        )
+    return ", ".join(parts) or ("sometimes" if cause.intermittent else "always")
+
+
+def from_cause(
+    target: Target, cause: Cause, example: Example, searched: Sequence[Trial], taken: Iterable[str]
+) -> Finding:
+    causes = [cause, *cause.consequences]
+    failing = {id(trial): trial for each in causes for trial in each.failing}
+    labels = {
+        failure.label
+        for each in causes
+        for trial in each.failing
+        if (failure := trial.verdict.failure(each.aspect)) is not None
+    }
+    dtypes = [name for name in ALL_DTYPES if any(trial.dtype == name for trial in failing.values())]
+    condition: Condition = []
+    for each in causes:
+        for region in each.regions:
+            inside = each is not cause and all(
+                any(r.covers(t) for r in cause.regions) for t in region.failing
+            )
+            condition += [] if inside else [region.terms]
+    return _write_up(
+        target,
+        example,
+        _identifier(cause, taken),
+        sorted(labels),
+        dtypes=dtypes,
+        when=_when(cause, dtypes),
+        condition=_without_subsumed(condition),
+        hits=max(1, sum(id(trial) in failing for trial in searched)),
+        intermittent=cause.intermittent,
+    )

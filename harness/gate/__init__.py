@@ -1,0 +1,1 @@
+"""Baselines: what a team has accepted, and what is new since."""

@@ -1,0 +1,1 @@
+"""From a case and what came back to a verdict. Nothing here calls a target."""

@@ -1,0 +1,140 @@
+"""Cases to and from the form that reports and baselines store, and as one line for people."""
+
+import math
+import re
+from typing import Any
+
+from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.judging.checks import array_text
+from opconform.harness.judging.features import features_of
+from opconform.reference.collectives import OPERATIONS
+from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reference.record import members
+from opconform.reports.record import StoredArray, StoredCase
+
+_LIST_OPTIONS = ("q",)  # JSON has no tuples, and every other sequence is one
+_NUMBERS_OR_WORDS = ("ord",)  # any other option takes a word only if its default is one
+_WORD = re.compile(r"[\w-]+", re.ASCII)
+
+
+def _store_array(tensor: Tensor) -> StoredArray:
+    text = values_to_text(tensor.values, tensor.dtype)
+    return StoredArray(tensor.dtype, tensor.values.shape, text, tensor.layout)
+
+
+def store(case: Case) -> StoredCase:
+    cotangents = []
+    if case.cotangent is not None:
+        cotangents.append(_store_array(Tensor(case.cotangent, case.dtype, case.cotangent_layout)))
+    arrays = {name: _store_array(tensor) for name, tensor in case.tensors.items()}
+    # Strict JSON has no infinity, which an option such as a norm's order may be.
+    options = {
+        name: {"float": str(v)} if v in (math.inf, -math.inf) else v for name, v in case.options.items()
+    }
+    return StoredCase(case.op, arrays, options, cotangents, case.invalid)
+
+
+def _restore_array(stored: StoredArray) -> Tensor:
+    if stored.dtype not in ALL_DTYPES or stored.layout not in LAYOUTS:
+        raise ValueError(f"unknown dtype {stored.dtype!r} or layout {stored.layout!r}")
+    return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
+
+
+def _restore_option(value: Any) -> Any:
+    if isinstance(value, dict):
+        return float(str(value.get("float")))
+    return tuple(map(_restore_option, value)) if isinstance(value, list) else value
+
+
+def restore(stored: StoredCase) -> Case:
+    """Raises ValueError if the stored case is no call of a catalogue op."""
+    try:
+        op = CATALOGUE[stored.op]
+    except KeyError:
+        raise ValueError(f"unknown op {stored.op!r}") from None
+    parameters = [
+        each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
+    ]
+    expected = parameters + [OUTPUT] * (op.reference.outputs is not None)
+    if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
+        raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
+    options = {
+        name: value if name in _LIST_OPTIONS and op.name in CATALOGUE else _restore_option(value)
+        for name, value in stored.options.items()
+    }
+    order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
+    tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
+    if not stored.cotangents:
+        return Case(stored.op, tensors, options, None, stored.invalid)
+    cotangent = _restore_array(stored.cotangents[0])
+    return Case(stored.op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
+
+
+def _is_plain(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return all(map(_is_plain, value))
+    return value is None or isinstance(value, int) or (isinstance(value, float) and math.isfinite(value))
+
+
+def _require_literals(case: Case) -> None:
+    """Adapters write options into the source that a worker runs, some without quotes, as in x[1:3]."""
+    op = CATALOGUE[case.op]
+    for name, value in case.options.items():
+        if name == OUTPUT:
+            continue  # only ever looked up
+        if op.family == "collective" and name == "op":
+            fits = value in OPERATIONS  # it becomes the name of an attribute
+        elif isinstance(value, str):
+            takes_word = isinstance(op.defaults.get(name), str) or name in _NUMBERS_OR_WORDS
+            fits = takes_word and _WORD.fullmatch(value) is not None
+        else:
+            fits = _is_plain(value) or value in (math.inf, -math.inf)
+        if not fits:
+            raise ValueError(f"{value!r} is no value for the option {name} of {op.name}")
+
+
+def check(stored: StoredCase, op: str) -> None:
+    """Raises ValueError unless the case can be run and judged as a call of `op`."""
+    if stored.op != op:
+        raise ValueError(f"the case is a call of {stored.op!r}, not of {op!r}")
+    try:
+        case = restore(stored)
+        declaration = getattr(CATALOGUE[op], "declaration", None)
+        if not declaration:  # whose options are any text that it lists, and are always quoted
+            _require_literals(case)
+        shapes = {name: tensor.values.shape for name, tensor in case.tensors.items()}
+        if declaration and not case.invalid and not declaration.allows(shapes, case.options):
+            raise ValueError("its shapes or options are not as declared")
+        features_of(case)
+        if not case.invalid:
+            CATALOGUE[op].result_shape(case)
+    except (ArithmeticError, LookupError, TypeError, AttributeError) as error:
+        raise ValueError(f"the case is no valid call of {op} ({error})") from None
+
+
+def call_text(case: Case, with_values: bool = False) -> str:
+    """mean(float32[1, 1], axis=None, keepdims=True)"""
+    op = CATALOGUE[case.op]
+
+    def text(name: str) -> Any:
+        if listed := members(name, case.tensors):
+            return f"[{', '.join(map(text, listed))}]"
+        tensor = case.tensors.get(name)
+        if tensor is None:
+            return repr(case.options[name])
+        described = f"{tensor.dtype}{list(tensor.values.shape)}"
+        if tensor.layout != "contiguous":
+            described = f"{tensor.layout} {described}"
+        if not with_values or not tensor.values.size:
+            return described
+        runs = values_to_text(tensor.values, tensor.dtype)
+        shown = array_text(tensor.values, tensor.dtype) if " " in runs else runs.partition("*")[0]
+        return f"{described} of {shown}"
+
+    shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
+    arguments = [*map(text, op.required), *(f"{name}={text(name)}" for name in shown)]
+    label = case.options.get(OUTPUT)
+    picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
+    handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"
+    return f"{case.op}({', '.join(arguments)}){picked}{handed}"

@@ -1,0 +1,200 @@
+"""The unit of work: one op, from its first case to its findings. It depends on no other unit."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.declaration import FAMILY
+from opconform.cases.op import Op
+from opconform.harness.adapters.declared import DeclaredRow
+from opconform.harness.declared.op import opened
+from opconform.harness.declared.reference_process import ReferenceProcess, start_process
+from opconform.harness.errors import Interrupted, UsageError
+from opconform.harness.explain import confirm, findings
+from opconform.harness.explain.triage import Triage
+from opconform.harness.gate import losses
+from opconform.harness.gate.baseline import Accepted, Entry, Judged
+from opconform.harness.gate.op_gate import GateResult, OpGate
+from opconform.harness.judging import conventions, stored
+from opconform.harness.judging.verdict import Why
+from opconform.harness.search import op_result
+from opconform.harness.search.account import Ledger
+from opconform.harness.search.inconclusive import why_inconclusive
+from opconform.harness.search.op_search import OpSearch
+from opconform.harness.settings import Settings
+from opconform.harness.trials.case_runner import CaseRunner
+from opconform.harness.trials.process import TargetProcess
+from opconform.harness.trials.target import Target
+from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reports.record import Finding, Note, OpResult
+
+_UNMADE = (
+    "Some cases of {} could not be tried: {}. A target file's hooks can say how tensors are made and read, "
+    "and raise NotImplementedError for those that the framework lacks."
+)
+
+
+@dataclass
+class UnitResult:
+    """All that checking one op adds to a report."""
+
+    result: OpResult
+    findings: list[Finding] = field(default_factory=list)
+    notes: list[Note] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
+    gate: GateResult | None = None
+    versions: dict[str, str] = field(default_factory=dict)
+    mode: str = ""
+    complete: bool = True
+    never_answered: bool = False
+
+
+def not_run(name: str, status: str = "not-run") -> OpResult:
+    return OpResult(op=name, family=CATALOGUE[name].family if name in CATALOGUE else FAMILY, status=status)
+
+
+def _require_fit(entry: Entry) -> None:
+    try:
+        for case in (entry.case, *entry.after):
+            stored.check(case, entry.op)
+    except ValueError as error:
+        raise UsageError(
+            f"the baseline's entry {entry.id} is from another declaration of {entry.op} ({error}); delete it"
+        ) from None
+
+
+class OpChecker:
+    """Checks one op after another, and keeps the target loaded in between."""
+
+    def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
+        self._settings, self._stopped = settings, stopped
+        self._references: TargetProcess | None = None  # runs those of the target's own ops
+        self.target = Target(settings, stopped)
+        self._followed: Target | None = None
+        if settings.follow is not None:
+            self._followed = Target(
+                Settings(target=settings.follow, timeout=max(settings.timeout, 20)), stopped
+            )
+        self._device_checked = False
+
+    def close(self) -> None:
+        self.target.close()
+        for each in (self._followed, self._references):
+            if each is not None:
+                each.close()
+
+    def offered(self) -> list[str]:
+        """The target's ops, its own among them."""
+        return list(self.target.framework.calls)
+
+    @contextlib.contextmanager
+    def opened(self, name: str) -> Iterator[Op]:
+        """One of the offered ops. A declared one is in the catalogue for just this long."""
+        row = self.target.framework.calls[name]
+        if not isinstance(row, DeclaredRow):
+            yield CATALOGUE[name]
+            return
+        self._references = self._references or start_process(self._stopped)
+        process = ReferenceProcess(self._references, row.declaration, row.reference, self._settings.timeout)
+        with opened(row.declaration, process) as op:
+            yield op
+
+    def prepare(self) -> None:
+        """Raises UsageError if the target cannot be used as asked."""
+        if not self._device_checked:
+            if not self._settings.may_select_declared:
+                import torch  # noqa: F401  # while the target loads in its own process
+
+            self.target.mode_name  # noqa: B018
+            self.target.check_device()
+            self._device_checked = True
+
+    def check(self, name: str, accepted: Accepted | None = None) -> UnitResult:
+        """`accepted` is None without a baseline."""
+        self.prepare()
+        unit = UnitResult(not_run(name, "absent"), versions=self.target.versions, mode=self.target.mode_name)
+        if name not in self.target.framework.calls:
+            return replace(unit, gate=self._gone(unit.result, accepted))
+        with self.opened(name) as op:
+            for entry in accepted.entries if accepted and op.family == FAMILY else ():
+                _require_fit(entry)
+            dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
+            if dtypes:
+                return self._check(op, dtypes, accepted, unit)
+        return replace(unit, result=not_run(name), gate=self._gone(not_run(name), accepted))
+
+    def _gone(self, result: OpResult, accepted: Accepted | None) -> GateResult | None:
+        if accepted is None:
+            return None
+        selected = self._settings.dtypes or ALL_DTYPES
+        lost = losses.since(result, accepted.judged or Judged(), Judged(), selected, {})
+        # The entries of a declared op mean nothing without its declaration.
+        is_undeclared = result.status == "absent" and result.family == FAMILY
+        return GateResult(lost=list(lost), entries=[] if is_undeclared else accepted.entries)
+
+    def _check(
+        self, op: Op, dtypes: tuple[str, ...], accepted: Accepted | None, unit: UnitResult
+    ) -> UnitResult:
+        target = self.target
+        runner = CaseRunner(target, op, self._followed_choices(op, dtypes))
+        search = OpSearch(runner, dtypes)
+        gate = OpGate(runner, search, accepted or Accepted([], None, is_updating=False))
+        triage = Triage(runner, search.factors, gate.known.covers)
+        try:
+            gate.known.run_stored_cases(dtypes)
+            search.run_fixed()
+            gate.after_fixed_cases()
+            if not search.never_answered:
+                triage.explain(search.trials)
+            search.run_random(self._settings.examples, self._settings.seed)
+            gate.after_random_cases()
+            if not search.never_answered:
+                triage.explain(search.trials)
+        except Interrupted:
+            unit.complete = False
+        triage.sweep_up(search.trials)
+        unit.findings, new = gate.old_findings(), []
+        for cause in triage.conclude():
+            taken = [*(each.id for each in unit.findings), *gate.known.watches]
+            finding = findings.from_cause(
+                target, cause, confirm.example_of(target, cause), search.trials, taken
+            )
+            unit.findings.append(finding)
+            finding.since_baseline = gate.remark_on(cause) if accepted and not accepted.is_updating else ""
+            new.append((cause, finding))
+        ledger = Ledger(
+            search.trials,
+            search.left_out,
+            is_promised=not target.is_builtin,
+            has_autodiff=target.framework.vjp is not None,
+        )
+        unit.result = op_result.summarise(op, search, ledger, bool(unit.findings), unit.complete)
+        passes = unit.result.status in ("pass", "partial")
+        if op.family == FAMILY and passes and (why := why_inconclusive(search.trials)):
+            unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
+        unit.problems = [
+            _UNMADE.format(op.name, each.text.rstrip(".")) for each in ledger.excused(Why.UNMADE)[:1]
+        ]
+        unit.notes = [*target.notes, *runner.conventions.notes(), *self._warnings(op)]
+        if accepted and unit.complete:
+            unit.notes += [] if accepted.is_updating else gate.notes()
+            try:
+                unit.gate = gate.conclude(unit.result, new)
+            except Interrupted:
+                unit.complete = False
+        return replace(unit, never_answered=search.never_answered)
+
+    def _warnings(self, op: Op) -> Iterator[Note]:
+        row = self.target.framework.calls[op.name]
+        if isinstance(row, DeclaredRow) and row.is_own_reference:
+            text = f"{op.name} is its own reference, so a wrong formula or gradient cannot be seen."
+            yield Note(op=op.name, kind="warning", topic="reference", text=text)
+
+    def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
+        """Asks the installed library itself, since a table of its choices would go stale."""
+        if self._followed is None or op.name not in self._followed.framework.calls:
+            return {}
+        runner = CaseRunner(self._followed, op, {})
+        OpSearch(runner, dtypes).run_fixed(lambda case: bool(conventions.applicable(case)))
+        return runner.conventions.choices

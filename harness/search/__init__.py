@@ -1,0 +1,1 @@
+"""Plans and runs an op's cases, and accounts for each."""

@@ -1,0 +1,225 @@
+"""Runs an op's planned cases and notes every verdict, without stopping at a failure."""
+
+import hashlib
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+
+from opconform.cases import cotangents, fixed, values
+from opconform.cases.case import Case
+from opconform.cases.recipe import Factor, Recipe
+from opconform.harness.explain.conditions import Evidence
+from opconform.harness.judging.features import features_of
+from opconform.harness.judging.verdict import Aspect, Death
+from opconform.harness.search.plan import Plan, Planned
+from opconform.harness.trials.case_runner import CaseRunner, Trial, structure_of
+from opconform.reports.condition import Condition, Term, holds
+
+# A hang costs the whole timeout, and a crash a restart. After this much, similar cases are left out;
+# after three times as much, all the rest.
+_DEATH_BUDGET = 60
+_COST_OF = {"hang": 30, "reload": 15, "fork": 1}
+_COMPILED = "each new shape is compiled"
+
+
+class OpSearch:
+    """Finds out which choices the target supports, then runs the fixed and the random cases."""
+
+    def __init__(self, runner: CaseRunner, dtypes: tuple[str, ...]) -> None:
+        self._runner, self._op, self.dtypes = runner, runner.op, dtypes
+        self.trials: list[Trial] = []
+        self.named: list[tuple[str, Trial]] = []
+        self.left_out: Counter[str] = Counter()
+        self.options: set[str] = set()
+        self.fixed_options: set[str] = set()  # those of them that every seed reaches
+        self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
+        if runner.target.framework.vjp is None:
+            self.factors = [each for each in self.factors if each not in cotangents.FACTORS]
+        self.plan: Plan | None = None
+        self.fixed: list[Recipe] = []
+        self.random: list[Recipe] = []
+        self.by_recipe: dict[str, Trial | None] = {}  # by key; None if it makes no case, or was left out
+        self._fingerprints: dict[str, bytes] = {}
+        self._compiled: dict[str, str] = {}
+        self._is_random = False
+        self._death_cost = 0
+        self._deadly: Condition = []
+        self._wanted: Callable[[Case], bool] = lambda case: True
+
+    @property
+    def never_answered(self) -> bool:
+        """The target died or hung on every call."""
+        answered = any(Aspect.CRASH in trial.verdict.cleared for trial in self.trials)
+        return not answered and self._death_cost > 0
+
+    def plan_for(self, factors: Sequence[Factor]) -> Plan:
+        mode = self._runner.target.mode
+        return Plan(self._op, factors, mode.structures, mode.sparing)
+
+    def fingerprint(self, recipe: Recipe) -> bytes:
+        if recipe.key not in self._fingerprints:
+            self._build(recipe)
+        return self._fingerprints[recipe.key]
+
+    def run_fixed(self, wanted: Callable[[Case], bool] = lambda case: True) -> None:
+        self._probe()
+        self._wanted = wanted
+        self.plan = self.plan_for(self.factors)
+        self.fixed = self._run_all(self.plan.fixed())
+        self._runner.conventions.settle()
+        self._judge_again()
+
+    def run_also(self, plan: Plan, recipes: list[Recipe]) -> None:
+        """Fixed cases of another plan."""
+        assert self.plan is not None
+        self.plan.zero_d |= plan.zero_d
+        self._run_all(Planned(recipes))
+
+    def run_random(self, examples: int, seed: int) -> None:
+        if self.plan is not None and examples:
+            self._is_random = True
+            self.random = self._run_all(self.plan.random(examples, seed))
+        for trial in self.trials:
+            if self.plan and trial.verdict.judged and isinstance(trial.source, Recipe):
+                self.plan.steering.mark_judged(trial.source)
+
+    def _probe(self) -> None:
+        """Tries each choice alone, and drops from the plan those that the target lacks."""
+        dtype = self.factors[0].levels[0]
+        self.factors[0] = self._supported(self.factors[0], dtype)
+        dtype = self.factors[0].levels[0]
+        for name, recipe in fixed.named(self._op, dtype):
+            if trial := self._run(recipe):
+                self.named.append((name, trial))
+        for index, factor in enumerate(self.factors[1:], 1):
+            if factor.name not in values.FACTOR_NAMES:
+                self.factors[index] = self._supported(factor, dtype)
+
+    def _supported(self, factor: Factor, dtype: str) -> Factor:
+        def lacking(level: object) -> bool:
+            recipe = fixed.ordinary(self._op, dtype, factor, level)
+            if self._runner.target.mode.sparing:
+                case = self._op.build(recipe)
+                if case is None or self._runner.target.can_make(case):
+                    return False
+            trials = [self._run(recipe)]
+            if trials[0] and "value" in trials[0].verdict.outcomes and not trials[0].verdict.judged:
+                # A kernel may be for one rank only, and say so with NotImplementedError.
+                choices = {"dtype": dtype, factor.name: level}
+                others = ((3,), (2, 3, 4, 2), (1,) * len(recipe.shape))
+                shapes = [each for each in others if factor.fits(level, len(each), dtype)]
+                trials += [self._run(self._op.recipe(shape, choices)) for shape in shapes]
+            return all(
+                t is not None and t.verdict.outcomes.get("value") == "unsupported" and not t.verdict.judged
+                for t in trials
+            )
+
+        levels = tuple(level for level in factor.levels if not lacking(level))
+        return replace(factor, levels=levels or factor.levels)
+
+    def _run_all(self, planned: Planned) -> list[Recipe]:
+        if planned.left_out:
+            self.left_out[_COMPILED] += planned.left_out
+        waiting = deque(recipe for recipe in planned.recipes if recipe.key not in self.by_recipe)
+        while waiting:
+            batch: list[tuple[Recipe, Case]] = []
+            while waiting and len(batch) < self._runner.batch_size:
+                recipe = waiting.popleft()
+                if case := self._admit(recipe):
+                    batch.append((recipe, case))
+            done = len(self._run_batch(batch))
+            waiting.extendleft(recipe for recipe, _ in reversed(batch[done:]))
+        return planned.recipes
+
+    def _run(self, recipe: Recipe) -> Trial | None:
+        """One case of the probe."""
+        if recipe.key not in self.by_recipe and (case := self._admit(recipe)):
+            self._run_batch([(recipe, case)])
+            self._runner.target.is_rationed = self._runner.met_slow_compiler
+        return self.by_recipe[recipe.key]
+
+    def _build(self, recipe: Recipe) -> Case | None:
+        case = self._op.build(recipe)
+        self._fingerprints[recipe.key] = _fingerprint(case) if case else b""
+        return case
+
+    def _admit(self, recipe: Recipe) -> Case | None:
+        self.by_recipe[recipe.key] = None
+        case = self._build(recipe)
+        if case is None or not self._wanted(case):
+            return None
+        # Other values may bring other options or lengths with them, and so another compilation.
+        if self._runner.target.mode.sparing:
+            structure = structure_of(case)
+            is_zero_d = self.plan is not None and recipe.key in self.plan.zero_d
+            if self._compiled.setdefault(recipe.structure, structure) != structure and not is_zero_d:
+                self.left_out[_COMPILED] += 1
+                return None
+        if self._death_cost >= (_DEATH_BUDGET if self.never_answered else 3 * _DEATH_BUDGET):
+            self.left_out["the target kept crashing or hanging"] += 1
+            return None
+        if self._deadly and holds(self._deadly, features_of(case, self._runner.conventions.choices)):
+            self.left_out["like cases that crashed or hung"] += 1
+            return None
+        return case
+
+    def _run_batch(self, batch: list[tuple[Recipe, Case]]) -> list[Trial]:
+        trials = self._runner.run_batch(batch) if batch else []
+        for (recipe, case), trial in zip(batch, trials, strict=False):
+            trial.planned, trial.random = True, self._is_random
+            self.by_recipe[recipe.key] = trial
+            self.trials.append(trial)
+            if trial.verdict.judged and not case.invalid:
+                options = {*self._op.changed_options(case), *_option_values(case)}
+                self.options |= options
+                self.fixed_options |= set() if trial.random else options
+            self._account_for_death(trial)
+        return trials
+
+    def _account_for_death(self, trial: Trial) -> None:
+        death = trial.verdict.failure(Aspect.CRASH) or trial.verdict.failure(Aspect.TIMEOUT)
+        if death is None:
+            return
+        restart = "fork" if self._runner.target.restarts_cheaply else "reload"
+        self._death_cost += _COST_OF[restart if death.death is Death.CRASH else "hang"]
+        if self._death_cost >= _DEATH_BUDGET and not self.never_answered:
+            dead = [
+                t
+                for t in self.trials
+                if t.verdict.failure(death.aspect) and not holds(self._deadly, t.features)
+            ]
+            evidence = Evidence([t for t in self.trials if death.aspect in t.verdict.cleared], by_dtype=False)
+            # A few slow deaths are thin evidence, and more are dear: keep well away from them.
+            terms = evidence.describe(evidence.alike(trial, dead), most=2 if len(dead) < 8 else 4)
+            if terms:
+                self._deadly.append([_widened(term) for term in terms] if death.check == "timeout" else terms)
+
+    def _judge_again(self) -> None:
+        """The cases that came before their conventions were settled."""
+        for trial in self.trials:
+            if trial.provisional is not None:
+                trial.revise(
+                    self._runner.conventions.judge_again(trial.case, trial.provisional, trial.verdict)
+                )
+
+
+def _fingerprint(case: Case) -> bytes:
+    """Changes if another release builds another case, but not with the last bit of a number."""
+    arrays = [*(tensor.values for tensor in case.tensors.values()), case.cotangent]
+    numbers = [f"{each:.3g}" for array in arrays if array is not None for each in array.flat[:3].tolist()]
+    return hashlib.sha256(repr((structure_of(case), case.invalid, numbers)).encode()).digest()[:8]
+
+
+def _widened(term: Term) -> Term:
+    """What takes too long at one length is slow at a quarter of it."""
+    is_large = term.relation == ">=" and not isinstance(term.value, str) and term.value >= 64
+    return Term(term.feature, ">=", float(term.value) / 4) if is_large else term
+
+
+def _option_values(case: Case) -> Iterator[str]:
+    """The values that pick a path through a kernel, so that the gate notices if one is dropped."""
+    for name, value in case.options.items():
+        if isinstance(value, str):
+            yield f"{name}={value}"
+        elif name == "axis" and value != ():
+            yield f"axis={'None' if value is None else type(value).__name__}"

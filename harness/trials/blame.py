@@ -1,0 +1,96 @@
+"""Who is to blame when a call gives no result: the op, its inputs, the device, or nobody."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from opconform.cases.case import Case
+from opconform.harness.adapters import collectives
+from opconform.harness.adapters.framework import Framework
+from opconform.harness.judging.observation import Error, Stage
+from opconform.harness.judging.verdict import Excuse, Why
+from opconform.reference.dtypes import ALL_DTYPES, dtype_name
+
+# After these a CUDA or ROCm context is of no more use, whichever call reports them.
+RUINOUS = re.compile(
+    r"illegal (memory access|instruction|address)|device-side assert|misaligned address|launch fail"
+    r"|(CUDA_ERROR|cudaError|hipError)_?(ILLEGAL|LAUNCH_?FAIL|ASSERT|MISALIGNED)|memory access fault",
+    re.IGNORECASE,
+)
+# These are about the machine. No case here is large enough to fill a device.
+_DEVICE_TROUBLE = re.compile(
+    r"(CUDA|HIP|MPS|XPU|GPU).{0,40}out.of.memory|out of memory error on GPU|RESOURCE_EXHAUSTED"
+    r"|_STATUS_(ALLOC_FAILED|NOT_INITIALIZED)|no (CUDA|ROCm)-capable device|busy or unavailable"
+    r"|uncorrectable ECC|CUDA (error: |driver )initialization|driver version is insufficient",
+    re.IGNORECASE,
+)
+_ABOUT_A_DTYPE = re.compile("|".join(("dtype", *ALL_DTYPES)), re.IGNORECASE)
+_NO_ATTRIBUTE = re.compile(r"^(module )?.*?has no attribute '(\w+)'")
+
+
+def ruins_the_device(error: Error) -> bool:
+    return bool(error.get("ruined") or RUINOUS.search(error["message"]))
+
+
+def is_device_trouble(error: Error) -> bool:
+    return bool(_DEVICE_TROUBLE.search(error["message"]))
+
+
+def gists(framework: Framework, error: Error) -> dict[str, str]:
+    """An error in one line, short and whole."""
+    match = re.search(framework.message, error["message"], re.DOTALL) if framework.message else None
+    text = " ".join((match.group(1) if match else error["message"]).split())
+    texts = {"gist": text[:157] + "..." if len(text) > 160 else text, "whole_gist": text}
+    return {name: f"{error['type']}: {each}".removesuffix(": ") for name, each in texts.items()}
+
+
+def excuse_for_inputs(case: Case, inputs: Mapping[str, Mapping[str, Any]]) -> Excuse | None:
+    """For inputs that came out otherwise than they were asked for."""
+    for name, made in inputs.items():
+        given = case.tensors[name]
+        if dtype_name(made.get("dtype")) not in (None, given.dtype):
+            return Excuse(Why.REFUSED, f"{given.dtype} inputs become {dtype_name(made['dtype'])}")
+        if made.get("shape") not in (None, list(given.values.shape)):
+            return Excuse(Why.UNMADE, f"a {given.values.ndim}-D input changes shape as it is made")
+        if not made["faithful"]:
+            return Excuse(Why.UNMADE, f"a {given.layout} {given.dtype} input changes value as it is made")
+    return None
+
+
+def excuse_for_error(
+    framework: Framework, error: Error, stage: str, call: str, on_ranks: bool
+) -> Excuse | None:
+    """None if the error is the op's own answer. `call` is the source that ran."""
+    text = error["gist"]
+    if error["fell_back"]:
+        return Excuse(Why.FALLBACK, text.partition(": ")[2])
+    if stage in (Stage.INPUT, Stage.COTANGENT):
+        deliberate = error["not_implemented"] or _lacks_kernel(framework, error, on_ranks=False)
+        noun = "an input" if stage == Stage.INPUT else "the cotangent"
+        return Excuse(
+            Why.REFUSED if deliberate else Why.UNMADE, f"{noun} cannot be made or read back: {text}"
+        )
+    if framework.varies_by_release and stage == Stage.FORWARD and _lacks_function(error, call):
+        return Excuse(Why.NO_FUNCTION, text)
+    if _lacks_kernel(framework, error, on_ranks) or _is_deliberate(framework, error, stage):
+        return Excuse(Why.REFUSED, text)
+    return None
+
+
+def _lacks_kernel(framework: Framework, error: Error, on_ranks: bool) -> bool:
+    patterns = filter(None, [framework.no_kernel, collectives.REFUSAL * on_ranks])
+    return any(re.search(each, error["message"]) for each in patterns)
+
+
+def _lacks_function(error: Error, call: str) -> bool:
+    """One that the adapter names, rather than one that the framework misses somewhere inside."""
+    match = _NO_ATTRIBUTE.match(error["message"]) if error["type"] == "AttributeError" else None
+    return bool(match and re.search(rf"\.{match[2]}{'[.(]' if match[1] else '[(]'}", call))
+
+
+def _is_deliberate(framework: Framework, error: Error, stage: str) -> bool:
+    """A framework raises NotImplementedError for a user's slips too, such as a misspelt `forward`."""
+    if not (error["not_implemented"] and framework.may_refuse):
+        return False
+    is_the_frameworks = stage == Stage.FORWARD and error["raised_by"] in framework.beneath
+    return not is_the_frameworks or bool(_ABOUT_A_DTYPE.search(error["message"]))

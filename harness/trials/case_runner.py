@@ -1,0 +1,181 @@
+"""Runs one op's cases on a target, and remembers what each worker has been through."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from opconform.cases.case import Case
+from opconform.cases.op import Op
+from opconform.cases.recipe import Recipe
+from opconform.harness.judging.conventions import ConventionTracker
+from opconform.harness.judging.features import features_of
+from opconform.harness.judging.observation import Observation
+from opconform.harness.judging.verdict import Death, Verdict
+from opconform.harness.trials.target import Target
+from opconform.reports.condition import Features
+
+# What a call costs, in ordinary calls. Budgets count these rather than seconds, so that runs repeat.
+_FORK, _RELOAD, _TIMEOUT = 4, 50, 250
+_ELEMENTS_PER_CALL = 3000
+_MOST_BLIND_RESTARTS = 20
+
+
+def structure_of(case: Case) -> str:
+    """All that a compiler sees."""
+    tensors = [(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()]
+    return repr((tensors, case.options, case.cotangent_layout))
+
+
+class Outline(NamedTuple):
+    """What the account of an op needs to know of every case, without building it again."""
+
+    is_valid: bool
+    is_empty: bool
+    has_0d_input: bool
+    has_gradient: bool
+    choices: tuple[str, ...]  # its dtypes and options, in words
+
+    @classmethod
+    def of(cls, case: Case) -> "Outline":
+        is_empty = any(not each.values.size for each in case.tensors.values())
+        has_gradient = case.cotangent is not None
+        return cls(
+            not case.invalid, is_empty, not case.first.values.ndim, has_gradient, tuple(_choices(case))
+        )
+
+
+def dtype_choice(dtype: str) -> str:
+    return f"dtype is {dtype}"
+
+
+def _choices(case: Case) -> Iterator[str]:
+    yield dtype_choice(case.dtype)
+    for name, tensor in list(case.tensors.items())[1:]:
+        if not name.rpartition("_")[2].isdigit():  # how many tensors a list holds is no option
+            yield f"{name} is {'a tensor' if tensor.dtype == case.dtype else tensor.dtype}"
+    for name, value in case.options.items():
+        if isinstance(value, tuple | list) and value:
+            yield f"{name} is a {type(value).__name__}"
+        else:
+            yield f"{name} is an int" if name == "axis" and isinstance(value, int) else f"{name}={value!r}"
+
+
+@dataclass(eq=False, slots=True)
+class Trial:
+    """One case that has been run, with its verdict."""
+
+    op: Op
+    source: Recipe | Case  # a recipe is far smaller than its arrays
+    dtype: str
+    outline: Outline
+    verdict: Verdict
+    raised: bool
+    history: list["Trial"]  # of its worker; the first `position` came before it
+    position: int
+    provisional: Observation | None = None  # kept while a convention that it was judged under is open
+    planned: bool = False  # rather than an experiment on a failure
+    random: bool = False  # one of the planned cases that depend on the seed
+    _features: Features | None = field(default=None, repr=False)
+
+    @property
+    def case(self) -> Case:
+        case = self.source if isinstance(self.source, Case) else self.op.build(self.source)
+        assert case is not None
+        return case
+
+    @property
+    def features(self) -> Features:
+        if self._features is None:
+            self._features = features_of(self.case, self.verdict.choices)
+        return self._features
+
+    def revise(self, verdict: Verdict) -> None:
+        self.verdict, self.provisional, self._features = verdict, None, None
+
+    def supersede(self, again: "Trial") -> None:
+        """Takes the outcome of a second run of the same case."""
+        self.history, self.position = again.history, again.position
+        self.revise(again.verdict)
+
+
+class CaseRunner:
+    """Runs and judges cases, replaces a worker that is spoiled, and counts what that has cost."""
+
+    def __init__(self, target: Target, op: Op, followed: Mapping[str, str]) -> None:
+        self.target, self.op = target, op
+        self.conventions = ConventionTracker(op.name, followed, target.settings.follow)
+        self.spent = 0
+        self.batch_size = 64  # taking turns with the worker for every case would double the time
+        self._history: list[Trial] = []
+        self._compiled: set[object] = set()
+        self._canary: Case | None = None
+        self._blind_restarts = 0
+        self.met_slow_compiler = False
+        target.is_rationed = False
+        target.restart()
+
+    def fresh(self) -> None:
+        if self._history:
+            self.target.restart()
+            self._history, self._compiled = [], set()
+            self.spent += _FORK if self.target.restarts_cheaply else _RELOAD
+
+    def run(self, source: Recipe | Case, *, heal: bool = True) -> Trial | None:
+        """None if the recipe makes no case. Without `heal`, a worker that an error broke stays broken."""
+        case = source if isinstance(source, Case) else self.op.build(source)
+        return None if case is None else self.run_batch([(source, case)], heal=heal)[0]
+
+    def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
+        """The trials of the first cases, at least one: a dead or broken worker ends the batch."""
+        observations = self.target.observe_all([case for _, case in batch])
+        spoiled = observations[-1].died is not None
+        errors = [index for index, seen in enumerate(observations) if seen.error]
+        for (_, case), seen in zip(batch, observations[: errors[0] if errors else None], strict=False):
+            better = self._canary is None or (self._canary.cotangent is None and seen.gradients)
+            if better and seen.output and not seen.died and 0 < case.first.values.size < 100:
+                self._canary = case
+        if errors and heal and not spoiled and self._is_broken([observations[index] for index in errors]):
+            spoiled, observations = True, observations[: errors[0] + 1]
+            self.batch_size = max(1, self.batch_size // 2)
+        trials = []
+        for (source, case), seen in zip(batch, observations, strict=False):
+            verdict, provisional = self.conventions.judge(case, seen)
+            position = len(self._history)
+            trials.append(
+                Trial(
+                    self.op,
+                    source,
+                    case.dtype,
+                    Outline.of(case),
+                    verdict,
+                    bool(seen.error),
+                    self._history,
+                    position,
+                    seen if provisional else None,
+                )
+            )
+            self._history.append(trials[-1])
+            self._charge(case, seen)
+            self.met_slow_compiler |= seen.compiles_slowly
+        if spoiled:
+            self.fresh()
+        return trials
+
+    def _charge(self, case: Case, seen: Observation) -> None:
+        self.spent += _TIMEOUT if seen.died and seen.died.death in (Death.TIMEOUT, Death.OUT_OF_MEMORY) else 1
+        self.spent += case.first.values.size // _ELEMENTS_PER_CALL
+        if self.target.mode.structures is not None and seen.inputs:
+            structure = structure_of(case)
+            self.spent += self.target.mode.cost * (structure not in self._compiled)
+            self._compiled.add(structure)
+
+    def _is_broken(self, errors: Sequence[Observation]) -> bool:
+        """After errors: whether a call that worked before has stopped working."""
+        in_backward = any(seen.is_past_forward for seen in errors)
+        if self._canary is None or (in_backward and self._canary.cotangent is None):
+            self._blind_restarts += in_backward
+            return (
+                in_backward and self.target.restarts_cheaply and self._blind_restarts <= _MOST_BLIND_RESTARTS
+            )
+        again = self.target.observe(self._canary)
+        return bool(again.error or again.died)

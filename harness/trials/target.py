@@ -1,0 +1,335 @@
+"""A loaded target: cases go in, and observations come out, whatever the target does meanwhile."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opconform.cases.case import OUTPUT, Case, Tensor
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.families.collectives import IN_PLACE
+from opconform.harness import adapters
+from opconform.harness.adapters import collectives, target_file
+from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
+from opconform.harness.adapters.modes import EAGER, INDUCTOR_RATIONS
+from opconform.harness.errors import Interrupted, UsageError, unknown
+from opconform.harness.judging.checks import PLAIN_RESULTS
+from opconform.harness.judging.observation import Died, Observation, Stage, error_text
+from opconform.harness.judging.verdict import Death, Excuse, Why
+from opconform.harness.settings import Settings
+from opconform.harness.trials import blame
+from opconform.harness.trials.process import LOAD_SECONDS, TargetProcess
+from opconform.harness.trials.ranks import Ranks
+from opconform.reference.collectives import place
+from opconform.reference.dtypes import FORMATS, carrier
+from opconform.reports.record import Note
+
+
+def is_collective(case: Case) -> bool:
+    return CATALOGUE[case.op].family == "collective"
+
+
+class _NoViews(Unsupported):
+    """The framework has no strides to vary, or no hook that sets them."""
+
+
+class Target:
+    """The implementation under test, loaded in a process of its own and spoken to through its adapter."""
+
+    def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
+        self.settings, self._stopped = settings, stopped
+        self.source: dict[str, Any] = settings.load_request() | {
+            "modules": adapters.modules_in(settings.mode)
+        }
+        self.notes: list[Note] = []  # on the whole run
+        self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
+        self._ranks: Ranks | None = None
+        self._used = False
+        self._eagerly = False
+        self.is_rationed = False  # the op at hand calls a slow compiler of its own accord
+
+    def __enter__(self) -> "Target":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._process.close()
+        if self._ranks is not None:
+            self._ranks.close()
+
+    @cached_property
+    def _description(self) -> dict[str, Any]:
+        try:
+            return self._process.description
+        except UsageError as error:
+            name = self.settings.target
+            if self.source["kind"] == "module" and f"No module named {name.partition('.')[0]!r}" in str(
+                error
+            ):
+                raise unknown("target", name, [*adapters.MODULES, "array-api:MODULE", "a .py file"]) from None
+            advice = self._advice_if_missing(str(error))
+            cause = str(error).rpartition("ModuleNotFoundError: ")[2]
+            raise UsageError(f"{name}: {cause if advice and self.is_builtin else error}{advice}") from None
+
+    @property
+    def is_builtin(self) -> bool:
+        return bool(self.source["kind"] == "builtin")
+
+    def _advice_if_missing(self, message: str) -> str:
+        if "ModuleNotFoundError: No module named" not in message or self.source["kind"] == "pickle":
+            return ""
+        where = self.settings.python or "the environment that opconform runs in"
+        return f"\nInstall it in {where}, or name an environment that has it with --python PATH."
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return dict(self._description["versions"])
+
+    @property
+    def restarts_cheaply(self) -> bool:
+        return bool(self._description["forks"])
+
+    @cached_property
+    def framework(self) -> Framework:
+        description = self._description
+        if self.is_builtin:
+            return adapters.adapter(self.settings.target, description["versions"])
+        try:
+            return target_file.adapter(description)
+        except UsageError as error:
+            raise UsageError(f"{self.settings.target}: {error}") from None
+
+    @cached_property
+    def mode_name(self) -> str:
+        name = self.settings.mode or next(iter(self.framework.modes))
+        if name not in self.framework.modes:
+            raise unknown(f"mode for {self.settings.target}:", name, self.framework.modes)
+        return name
+
+    @property
+    def mode(self) -> Mode:
+        mode = self.framework.modes[EAGER if self._eagerly else self.mode_name]
+        return replace(mode, **INDUCTOR_RATIONS) if self.is_rationed else mode
+
+    @contextlib.contextmanager
+    def in_eager_mode(self) -> Iterator[None]:
+        self.restart()
+        self._eagerly = True
+        try:
+            yield
+        finally:
+            self.restart()
+            self._eagerly = False
+
+    def setup_source(self, on_ranks: bool = False) -> str:
+        parts = [self.framework.setup, self.mode.setup]
+        parts += (
+            [collectives.OWN_RANK, self.framework.groups.get(self.settings.device, "")] if on_ranks else []
+        )
+        return "\n".join(part.strip("\n") for part in parts if part).replace(
+            "{device!r}", repr(self.settings.device)
+        )
+
+    @property
+    def may_lack_shapes(self) -> bool:
+        """Only hooks made its tensors known, and none of them is `shape_of`."""
+        return self.framework.shape_of == target_file.SHAPE_IF_ANY
+
+    def check_device(self) -> None:
+        """Raises UsageError unless the target can work on its device, and there in its mode."""
+        self._check_tensors()
+        if self.mode.setup or self.mode.seconds_to_compile:
+            self._check_mode()
+
+    def _check_mode(self) -> None:
+        """A missing compiler, say, is no fault of any op."""
+        source = f"def call(x):\n    return x.sum()\ncall = {self.mode.wrap}"
+        request = self._request({"x": Tensor.of([1, 0], "float32")}, source) | {"engine": True}
+        seen = next(self._exchange([request], LOAD_SECONDS + self.mode.seconds_to_compile))
+        self.restart()
+        if seen.died or (seen.error and not seen.error["not_implemented"]):
+            cause = seen.died.how if seen.died else (seen.error or {})["gist"]
+            raise UsageError(f"mode {self.mode_name!r} is not available to {self.settings.target}: {cause}")
+        if seen.engine:
+            self.notes = [Note(op="", kind="info", topic=f"mode {self.mode_name}", text=seen.engine)]
+
+    def _check_tensors(self) -> None:
+        """Refuses a device on which the framework cannot make a tensor, or from which it falls back."""
+        device = self.settings.device
+        if device == "cpu" and self.framework.device_of is None:
+            return
+        problem = f"device {device!r} is not available to {self.settings.target}"
+        if "{device" not in self.framework.from_numpy and self.framework.device_of is None:
+            raise UsageError(f"{problem}: its tensors live on the CPU only")
+        dtype = (self.settings.dtypes or ("float32",))[0] if device == "cpu" else "float32"
+        request = self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x")
+        seen = next(self._exchange([request], LOAD_SECONDS))  # opening a device is slow
+        self.restart()
+        if device == "cpu" and not seen.inputs:
+            return  # each case will say what is wrong with making its inputs
+        if seen.died or seen.error:
+            cause = seen.died.how if seen.died else (seen.error or {})["gist"]
+            raise UsageError(f"{problem}: {cause}")
+        actual = seen.inputs["x"].get("device")
+        if actual is not None and not actual.lower().startswith(device.lower()):
+            raise UsageError(f"{problem}: its tensors were made on {actual!r} instead")
+        if not seen.inputs["x"]["faithful"] and device != "cpu":
+            raise UsageError(f"{problem}: no values can be read back from it")
+
+    def restart(self) -> None:
+        """The next call is the first of a fresh worker."""
+        if self._used:
+            self._process.stop_worker()
+            if self._ranks is not None:
+                self._ranks.stop_worker()
+            self._used = False
+
+    def call_source(self, case: Case) -> str:
+        """Defines `call`, a function of the case's tensors. Raises Unsupported."""
+        op, row = CATALOGUE[case.op], self.framework.calls[case.op]
+        if self.is_builtin:
+            row = self.mode.calls.get(case.op, row)
+        if not is_collective(case):
+            body = returning(translate(row, op, case), op, case)
+        elif self.mode.wrap:
+            raise Unsupported("collectives are checked in eager mode only")
+        elif self.framework.groups and self.settings.device not in self.framework.groups:
+            raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
+        else:
+            body = collectives.body(row, op, case)
+        source = f"def call({', '.join(case.tensors)}):\n    {body}"
+        return f"{source}\ncall = {self.mode.wrap}" if self.mode.wrap else source
+
+    def maker(self, dtype: str, array: str) -> str:
+        return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.settings.device)
+
+    def observe(self, case: Case) -> Observation:
+        return self.observe_all([case])[0]
+
+    def observe_all(self, cases: Sequence[Case]) -> list[Observation]:
+        """Ends early, with the case that did it, if the worker dies."""
+        if self._stopped():
+            raise Interrupted
+        requests: list[dict[str, Any] | Unsupported] = []
+        for case in cases:
+            try:
+                requests.append(self._case_request(case))
+            except Unsupported as reason:
+                requests.append(reason)
+        timeout = self.settings.timeout + self.mode.seconds_to_compile
+        answers = self._exchange([each for each in requests if isinstance(each, dict)], timeout)
+        observations = []
+        for case, request in zip(cases, requests, strict=True):
+            if isinstance(request, Unsupported):
+                why = Why.NO_OPTION if request.option else Why.REFUSED
+                why = Why.NO_VIEWS if isinstance(request, _NoViews) else why
+                observations.append(Observation(Excuse(why, str(request), request.option)))
+                continue
+            seen = next(answers)
+            self._assign_blame(case, seen, request["call"])
+            observations.append(seen)
+            if seen.died:
+                break
+        return observations
+
+    def can_make(self, case: Case) -> bool:
+        """As far as the adapter knows, without a call."""
+        try:
+            self._case_request(case)
+        except Unsupported:
+            return False
+        return True
+
+    def _case_request(self, case: Case) -> dict[str, Any]:
+        op = CATALOGUE[case.op]
+        request = self._request(dict(case.tensors), self.call_source(case))
+        request["plain_allowed"] = case.op in PLAIN_RESULTS
+        if is_collective(case):
+            request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op in IN_PLACE}
+        if case.cotangent is not None and self.framework.vjp is not None:
+            request["backward"] = {
+                "inputs": op.reference.inputs(case.arguments),
+                "cotangent": case.cotangent,
+                "view": self._view(case.cotangent_layout),
+                "dtype": case.dtype,
+                "shape": op.result_shape(case) if self.may_lack_shapes else None,
+            }
+        return request
+
+    def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
+        inputs = {}
+        for name, tensor in tensors.items():
+            if tensor.dtype not in self.framework.dtypes:
+                raise Unsupported(f"no dtype {tensor.dtype}")
+            inputs[name] = {
+                "array": np.asarray(tensor.values, carrier(tensor.dtype)),
+                "make": self.maker(tensor.dtype, "t"),
+                "view": self._view(tensor.layout),
+            }
+        return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
+
+    def _view(self, layout: str) -> str | None:
+        if layout == "contiguous":
+            return None
+        if layout not in self.framework.views:
+            raise _NoViews(f"no {layout} view")
+        return self.framework.views[layout].format(t="t")
+
+    def _both_ranks(self) -> Ranks:
+        if self._ranks is None:
+            self._ranks = Ranks(
+                self.settings.interpreter(), self.source, self.settings.timeout, self._stopped
+            )
+        return self._ranks
+
+    def _exchange(self, requests: list[dict[str, Any]], timeout: float) -> Iterator[Observation]:
+        on_ranks = "rank" in requests[0]
+        process = self._both_ranks() if on_ranks else self._process
+        framework = self.framework
+        if not process.is_running:
+            names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
+            process.start_worker(
+                {
+                    "source": f"{self.setup_source(on_ranks)}\n{self.mode.vjp or framework.vjp or ''}",
+                    "on_accelerator": self.settings.device != "cpu",
+                    "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
+                    "watch": self.mode.watch,
+                    "infer": "" if on_ranks else self.mode.infer,
+                    # bfloat16 comes before float16, whose name it contains.
+                    "makers": {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)},
+                }
+            )
+        self._used = True
+        process.send(requests, timeout)
+        for _ in requests:
+            seen = Observation(has_autodiff=framework.vjp is not None, index_dtype=framework.index_dtype)
+            try:
+                for reply in process.replies(timeout):
+                    vars(seen).update(reply)
+            except Died as death:
+                seen.died = death
+            if seen.error:
+                seen.error |= blame.gists(framework, seen.error)
+            yield seen
+
+    def _assign_blame(self, case: Case, seen: Observation, call: str) -> None:
+        """Raises UsageError if the device fails, and not through the op."""
+        error = seen.error
+        is_ruined = error is not None and blame.ruins_the_device(error)
+        if error and (blame.is_device_trouble(error) or (is_ruined and seen.stage == Stage.INPUT)):
+            raise UsageError(f"device {self.settings.device!r} failed during {case.op}: {error['gist']}")
+        if error and is_ruined:
+            how = f"lost its device ({error['gist']})"
+            seen.error, seen.died = None, Died(Death.DEVICE_ERROR, how, error_text(error))
+            self.restart()
+            return
+        seen.excuse = blame.excuse_for_inputs(case, seen.inputs)
+        if seen.excuse is not None:
+            seen.stage = Stage.INPUT
+        elif error:
+            seen.excuse = blame.excuse_for_error(self.framework, error, seen.stage, call, is_collective(case))
