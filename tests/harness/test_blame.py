@@ -8,14 +8,14 @@ SCALED = """
 class Triple(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x):
-        result = x * 3
-        if x.is_contiguous():
+        result, ctx.has_changed = x * 3, x.is_contiguous() and bool(x.any())
+        if ctx.has_changed:
             x.data.zero_()
         return result
 
     @staticmethod
     def backward(ctx, g):
-        return g * float(os.environ.get("SLOPE", 3))
+        return g * (float(os.environ.get("SLOPE", 3)) if ctx.has_changed else 3)
 
 class Product(torch.autograd.Function):
     @staticmethod
@@ -63,7 +63,6 @@ def test_a_finding_of_a_check_that_the_baseline_predates_says_so(project):
     project.run(*gate, "--update-baseline")
     path = project.folder / "b.json"
     path.write_text(path.read_text().replace('"revision": 2', '"revision": 1'))
-    project.target(f"import os\n{SCALED}".replace("if x.is_contiguous():", "if True:"), torch=True)
     project.environment["SLOPE"] = "-3"
     [finding] = [each for each in project.run(*gate).findings if each["check"] == "gradient"]
     assert "predates the check for the gradient of an op that changes" in finding["since_baseline"]

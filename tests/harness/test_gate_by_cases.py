@@ -121,7 +121,8 @@ def test_more_of_an_old_fault_in_a_random_case_is_a_note(gate):
 
 
 def test_a_fault_that_differs_from_run_to_run_stays_known(gate):
-    assert gate.entry("sign").get("unsteady") or gate.entry("sign").get("intermittent")
+    entries = [each for each in gate.read()["findings"] if each["op"] == "sign"]
+    assert entries and all(each.get("unsteady") or each.get("intermittent") for each in entries)
     assert gate("", "sign", *BOTH, "--seed", 2, examples=100).status == 0
 
 
