@@ -23,6 +23,7 @@ class Miss:
     expected: float
     observed: float
     bound: float
+    beyond_bound: bool = False  # a NaN or infinity that the bound alone would have let pass
 
 
 @dataclass(frozen=True)

@@ -21,6 +21,7 @@ from opconform.reference.comparison import (
 )
 from opconform.reference.dtypes import FORMATS, Array, carrier, repeated, represent
 from opconform.reference.lazy import torch
+from opconform.reference.overflow import at_end_of_range, bounding, formula_overflows, grade_non_finite
 from opconform.reference.record import Arguments, Reference
 
 _OUTPUT = ""
@@ -76,8 +77,10 @@ class Oracle:
             expected = represent(expected, self._result_dtype)
             if observed.dtype == carrier(self._result_dtype):  # else the dtype is the finding
                 floor = np.full(expected.shape, self._precision.underflow)
-            grade = compare(
-                _OUTPUT, observed.astype(np.float64).ravel(), expected, floor, self._precision, None
+            flat = observed.astype(np.float64).ravel()
+            grade = compare(_OUTPUT, flat, expected, floor, self._precision, None)
+            grade = grade_non_finite(  # nothing is computed, so nothing overflows
+                grade, {_OUTPUT: flat}, {_OUTPUT: expected}, self._precision, lambda _: np.array(False)
             )
             return _with_expected(grade, {_OUTPUT: self.value})
         if self._result_dtype not in FORMATS:
@@ -89,7 +92,9 @@ class Oracle:
             and self._compare(_OUTPUT, second, expected, floor).status == "fail"
         ):
             return UNJUDGED
-        grade = self._compare(_OUTPUT, observed.astype(np.float64).ravel(), expected, floor)
+        flat = observed.astype(np.float64).ravel()
+        grade = self._compare(_OUTPUT, flat, expected, floor)
+        grade = grade_non_finite(grade, {_OUTPUT: flat}, {_OUTPUT: expected}, self._precision, self._excused)
         return _with_expected(grade, {_OUTPUT: self.value})
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
@@ -99,19 +104,39 @@ class Oracle:
         grade = worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
         if grade.status == "pass" and self._reference.kinks and len(flat) > 1:
             grade = worst_of([grade, self._grade_jointly(flat)])
+        defined = {name: np.where(self._defined(name), self._exact[name].ravel(), np.nan) for name in flat}
+        grade = grade_non_finite(grade, flat, defined, self._precision, self._excused)
         return _with_expected(grade, {name: self._exact[name] for name in observed})
+
+    def _defined(self, name: str) -> Array:
+        """A flat mask of the elements that have a gradient."""
+        x, defined = self._inputs[name], np.isfinite(self._exact[name])
+        if self._reference.has_marks and (left_out := self._reference.left_out(x)).any():
+            axes = reduced_axes(self._reference.along(self._arguments), x.ndim)
+            defined = defined & np.any(~left_out, axes, keepdims=True)  # a row may have no entry left
+        return np.ravel(defined)
+
+    def _excused(self, name: str) -> Array:
+        """A flat mask of the elements that may be NaN or infinite, though the answer is not."""
+        from opconform.reference.rounding import LimitedRange
+
+        def run(cotangent: Array | None) -> dict[str, Array]:
+            return self._run_torch({}, self._cotangent if cotangent is None else cotangent)
+
+        exact, precision, unavoidable = self._exact, self._precision, self._reference.unavoidable
+        named = unavoidable(self._arguments, precision).get(name, False) if unavoidable else False
+        return np.asarray(
+            np.broadcast_to(named, exact[name].shape).ravel()
+            | at_end_of_range(exact[name], precision)
+            | formula_overflows(name, run, exact, self._cotangent, precision, LimitedRange)
+        )
 
     def _grade_gradient(self, name: str, observed: Array) -> Grade:
         expected = self._exact[name].ravel()
         x, axis = self._inputs[name], self._reference.along(self._arguments)
-        defined = np.isfinite(expected)
+        defined = self._defined(name)
         if name in self._near_kink:
             defined &= ~(np.broadcast_to(self._near_kink[name], x.shape).ravel() & np.isfinite(observed))
-        if (
-            self._reference.has_marks and (left_out := self._reference.left_out(x)).any()
-        ):  # a row may have no entry left
-            left = np.any(~left_out, reduced_axes(axis, x.ndim), keepdims=True)
-            defined &= np.broadcast_to(left, x.shape).ravel()
         if not defined.any():
             return UNJUDGED if expected.size else Grade("pass")
         graded, wanted = observed, expected
@@ -244,7 +269,7 @@ class Oracle:
                 and not self._reference.exact_inputs
             }
             cotangent = rounding.perturb(self._cotangent)
-            with rounding:
+            with rounding, bounding():
                 self._samples[sample] = self._run_torch(moved, cotangent)
         return self._samples[sample]
 

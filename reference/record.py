@@ -76,7 +76,10 @@ class Reference:
     near_kink: Callable[[Arguments, FloatFormat], Mapping[str, Array]] | None = None
     exact_inputs: bool = False  # the op jumps, so the result at a moved input is no sound kernel's
     conserves: bool = False  # in each row, the gradient sums to the cotangent at any offset
-    in_range: Callable[[Arguments, FloatFormat], bool] | None = None  # false if some order overflows
+    in_range: Callable[[Arguments, FloatFormat], bool] | None = None  # if false, no bound holds
+    # Where no sound kernel avoids a NaN or infinity, though the torch witness's own steps do: a mask (it may
+    # broadcast) by input for its gradient, and under "" for the result.
+    unavoidable: Callable[[Arguments, FloatFormat], Mapping[str, Array]] | None = None
     # For an op that returns several tensors: their labels, in order. A case judges one of them, and both
     # witnesses get its label as the keyword-only `output`.
     outputs: Callable[[Arguments], Sequence[str | int]] | None = None

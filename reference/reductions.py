@@ -44,6 +44,17 @@ def products_in_range(arguments: Arguments, precision: FloatFormat) -> bool:
     return bool(np.all(reach < np.log(precision.largest / 16)))
 
 
+def some_order_overflows(
+    arguments: Arguments, precision: FloatFormat, running: bool = False
+) -> dict[str, Array]:
+    """The rows whose factors above 1 overflow together, and the results that they give."""
+    x = np.abs(arguments["x"])
+    axes = reduced_axes(arguments["axis"], x.ndim)
+    logs = np.log(np.where(np.isfinite(x) & (x > 1), x, 1))
+    rows = np.asarray(np.sum(logs, axes, keepdims=True) >= np.log(precision.largest / 16))
+    return {"x": rows, "": rows if running or arguments["keepdims"] else rows.squeeze(axes)}
+
+
 def _mean(x: Array, axis: tuple[int, ...], keepdims: bool) -> Any:
     return np.sum(x, axis, np.float64, keepdims=keepdims) / np.float64(reduced_length(x.shape, axis))
 
@@ -169,6 +180,7 @@ REFERENCES = {
         by_rows(lambda rows: rows.prod(1)),
         result_dtype=widened,
         in_range=products_in_range,
+        unavoidable=some_order_overflows,
     ),
     "min": _extreme("min"),
     "max": _extreme("max"),

@@ -72,6 +72,26 @@ def margin(precision: FloatFormat) -> float:
     return 4.0 if precision.is_half else 2.0
 
 
+class LimitedRange(TorchDispatchMode):
+    """Nothing is rounded, but a step's result beyond `largest` is infinite."""
+
+    def __init__(self, largest: float) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._largest = largest
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # spares importing the compiler, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if _rounding_name(func) is not None:
+            for output in filter(_is_float, _listed(result)):
+                values = output.numpy(force=output.requires_grad)
+                values[np.abs(values) > self._largest] *= np.inf
+        return result
+
+
 class CoarseRounding(TorchDispatchMode):
     def __init__(self, precision: FloatFormat, seed: int, keep_ties: bool) -> None:
         """With `keep_ties`, equal values round alike, as in one kernel; without, they go their own ways."""

@@ -10,7 +10,13 @@ from opconform.reference.axes import reduced_axes
 from opconform.reference.dtypes import Array
 from opconform.reference.lazy import torch
 from opconform.reference.record import Reference
-from opconform.reference.reductions import products_in_range, torch_cumprod, torch_peak, widened
+from opconform.reference.reductions import (
+    products_in_range,
+    some_order_overflows,
+    torch_cumprod,
+    torch_peak,
+    widened,
+)
 
 
 def _along(of_numpy: Callable[..., Any], of_torch: Callable[..., Any], **facts: Any) -> Reference:
@@ -68,7 +74,11 @@ REFERENCES = {
     "log_softmax": _along(log_softmax, torch_log_softmax, masks=True),
     "cumsum": _along(lambda x: np.cumsum(x, -1), lambda x: x.cumsum(-1), result_dtype=widened),
     "cumprod": _along(
-        lambda x: np.cumprod(x, -1), torch_cumprod, result_dtype=widened, in_range=products_in_range
+        lambda x: np.cumprod(x, -1),
+        torch_cumprod,
+        result_dtype=widened,
+        in_range=products_in_range,
+        unavoidable=lambda arguments, precision: some_order_overflows(arguments, precision, running=True),
     ),
     "logcumsumexp": _along(
         lambda x: np.logaddexp.accumulate(x, -1), _torch_logcumsumexp, masks=True, conserves=True

@@ -2,6 +2,7 @@
 
 Nothing is known of the op but its code. So a miss is a failure only once every innocent cause is ruled
 out: no authority at NaN or overflow, another formula's rounding, a kink or tie nearby, a wrong witness.
+Rounding and kinks explain no NaN or infinity, though.
 """
 
 import contextlib
@@ -26,12 +27,14 @@ from opconform.reference.comparison import (
 )
 from opconform.reference.declared.call import Call, Unusable
 from opconform.reference.declared.function import OUTPUT, Run, Untraceable, UserFunction
-from opconform.reference.declared.steps import ExtremesDetached, Rounding, Watch
+from opconform.reference.declared.steps import ExtremesDetached, Overflowing, Rounding, Watch
 from opconform.reference.dtypes import FORMATS, Array, FloatFormat, repeated
+from opconform.reference.overflow import at_end_of_range, formula_overflows, grade_non_finite
 from opconform.reference.rounding import margin
 
 _PAIRS = 3  # of runs that err in opposite directions, to find a kink
 _JUMPS = 8  # how many times the largest jump seen another side of a kink may be off
+_COARSER = 12  # bits fewer than float64's, to see whether a movement shrinks with the rounding
 
 
 def is_derivative(function: UserFunction, call: Call, exact: Run) -> bool:
@@ -73,7 +76,8 @@ class UserOracle:
                 if grade.miss and (not self._exact or not self._has_authority(OUTPUT) or self._beyond_kinks):
                     grade = UNJUDGED
             else:
-                grade = self._grade(OUTPUT, observed.astype(np.float64).ravel())
+                flat = observed.astype(np.float64).ravel()
+                grade = self._grade_non_finite(self._grade(OUTPUT, flat), {OUTPUT: flat})
         return replace(grade if self._witnesses_agree else UNJUDGED, expected={OUTPUT: self.value})
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
@@ -83,14 +87,14 @@ class UserOracle:
         for name in observed:
             self._exact.setdefault(name, np.zeros(self._call.floats[name].shape))
         with self._unless_it_raises():
-            grade = worst_of(
-                [self._grade(name, g.astype(np.float64).ravel()) for name, g in observed.items()]
-            )
+            flat = {name: each.astype(np.float64).ravel() for name, each in observed.items()}
+            grade = worst_of([self._grade(name, each) for name, each in flat.items()])
             if grade.miss and self._is_detached:
                 raise Unusable(
                     "has a gradient that is not the derivative of its values, as after detach() or item(), "
                     "and the function's gradient differs from it; which is right cannot be told"
                 )
+            grade = self._grade_non_finite(grade, flat)
             if not grade.miss or self._beyond_kinks or is_derivative(self._function, self._call, self._exact):
                 return replace(grade, expected={name: self._exact[name] for name in observed})
         return UNJUDGED
@@ -135,6 +139,47 @@ class UserOracle:
         if native is not None and within(wider, np.where(defined, native.ravel(), 0)).miss:
             return UNJUDGED  # the reference itself does no better in this dtype
         return grade
+
+    def _grade_non_finite(self, grade: Grade, observed: Mapping[str, Array]) -> Grade:
+        expected = {**self._exact, OUTPUT: self.value}
+        return grade_non_finite(grade, observed, expected, self._precision, self._excused)
+
+    def _excused(self, name: str) -> Array:
+        """A flat mask of the elements that may be NaN or infinite, though the reference is not."""
+        if not self._exact or not self._inputs_are_valid or (self._is_detached and name != OUTPUT):
+            return np.array(True)  # the reference is no witness
+        call = replace(self._call, differentiable=()) if name == OUTPUT else self._call
+
+        def run(cotangent: Array | None) -> Run:
+            return self._function.run(
+                call if cotangent is None else replace(call, cotangent=cotangent.ravel())
+            )
+
+        cotangent = None if call.cotangent is None else repeated(call.cotangent, self.value.shape)
+        steps = self._stepwise_precision if name == OUTPUT else self._precision
+        return np.asarray(
+            at_end_of_range(self._exact[name], self._precision)
+            | formula_overflows(name, run, self._exact, cotangent, steps, Overflowing)
+            | self._finite_by_luck(name, call)
+        )
+
+    def _finite_by_luck(self, name: str, call: Call) -> Array:
+        """Where the reference is only float64's rounding error, as in 0 / 0 for a constant row.
+
+        Such an element moves by its own size, and no less for the rounding being finer.
+        """
+        exact, finest = self._exact[name].ravel(), FORMATS["float64"]
+
+        def movement(precision: FloatFormat) -> Array:
+            moved = np.zeros(exact.shape)
+            for seed in range(_PAIRS):
+                with Rounding(precision, seed, keep_ties=False):
+                    run = self._function.run(call)
+                moved = np.maximum(moved, distance(np.ravel(run.get(name, 0.0)), exact, finest))
+            return moved
+
+        fine, coarse = movement(finest), movement(replace(finest, bits=finest.bits - _COARSER))
+        return np.asarray((16 * fine > np.abs(exact)) & (64 * fine >= coarse))
 
     def _leeway(self, name: str, expected: Array, defined: Array) -> float:
         """How far off another sound formula may be, where this one happens not to cancel."""

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.reference.dtypes import Array, FloatFormat
-from opconform.reference.rounding import CoarseRounding
+from opconform.reference.rounding import CoarseRounding, LimitedRange
 
 Tensor = torch.Tensor
 _TANH_SCALE = math.sqrt(2 / math.pi)
@@ -182,6 +182,13 @@ class Rounding(_Stepwise, CoarseRounding):  # type: ignore[no-untyped-call]
             for part in (values.real, values.imag) if result.is_complex() else (values,):
                 part += self._unit * typical * self._noise(part)
         return result
+
+
+class Overflowing(_Stepwise, LimitedRange):  # type: ignore[no-untyped-call]
+    """The steps inside a fused op overflow too."""
+
+    def _step(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return LimitedRange.__torch_dispatch__(self, func, types, args, kwargs)
 
 
 class Watch(_Stepwise):  # type: ignore[no-untyped-call]

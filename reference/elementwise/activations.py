@@ -10,6 +10,7 @@ from opconform.reference.elementwise.slack import over_a_square, rounding_in_slo
 from opconform.reference.elementwise.special import erfc, log1p_exp, sigmoid
 from opconform.reference.elementwise.unary import unary
 from opconform.reference.lazy import torch
+from opconform.reference.overflow import is_bounding
 from opconform.reference.record import Reference
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -18,7 +19,7 @@ _GELU_SCALE, _GELU_CUBIC = math.sqrt(2 / math.pi), 0.044715
 
 def _torch_sigmoid(x: Any) -> Any:
     """1 / (1 + exp(-x)) is 0 once the exponential overflows."""
-    return x.sigmoid() * ~(-x.detach()).exp().isinf()
+    return x.sigmoid() * ~(-x.detach()).exp().isinf() if is_bounding() else x.sigmoid()
 
 
 def _torch_log1p_exp(x: Any) -> Any:

@@ -23,6 +23,7 @@ from opconform.reference.elementwise.slack import (
 )
 from opconform.reference.elementwise.unary import Witness
 from opconform.reference.lazy import torch
+from opconform.reference.overflow import is_bounding
 from opconform.reference.record import Arguments, Reference
 from opconform.reference.subgradients import sum_to
 
@@ -81,9 +82,11 @@ def _torch_pow(x: Any, y: Any) -> Any:
     if not x.is_floating_point():
         return x.pow(y)
     error = 1 + rounding_of(y.detach().abs() * (1 + x.detach().abs().log().abs()))
-    result = x.detach().pow(y.detach())
-    kept = torch.where(result == 0, (x == 0).double(), result * result.reciprocal()).nan_to_num(1)
-    return gradient_times(x, kept).pow(not_differentiable(y, (x == 0) & (y <= 0))) * error
+    if is_bounding():
+        result = x.detach().pow(y.detach())
+        kept = torch.where(result == 0, (x == 0).double(), result * result.reciprocal()).nan_to_num(1)
+        x = gradient_times(x, kept)
+    return x.pow(not_differentiable(y, (x == 0) & (y <= 0))) * error
 
 
 def _torch_atan2(y: Any, x: Any) -> Any:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from opconform.reference.lazy import torch
+from opconform.reference.overflow import is_bounding
 
 
 def rounding_of(size: Any) -> Any:
@@ -34,6 +35,11 @@ def not_differentiable(x: Any, where: Any) -> Any:
 
 
 def over_a_square(x: Any, root: Any) -> Any:
-    """x itself, whose gradient is lost where the square of `root` leaves the dtype's range."""
+    """x itself, whose gradient is lost where the square of `root` leaves the dtype's range.
+
+    Over too large a square it falls to 0, which excuses no NaN. Over too small a one it overflows.
+    """
     square = root.detach().square()
+    if not is_bounding():
+        return not_differentiable(x, (4 / square).isinf())
     return gradient_times(x, 4 / square * square / 4)  # with room for the cotangent

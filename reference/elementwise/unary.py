@@ -128,6 +128,15 @@ def _torch_sinc(x: Any) -> Any:
     return (angle.sin() / over_a_square(angle, angle)).masked_fill(x == 0, 1)
 
 
+def _area(name: str, x: Any) -> Any:
+    """torch's slope of asinh and acosh is 0 where x * x overflows float64, so there it is that of log(x)."""
+    far = x.isfinite() & (x.detach().abs() > _LARGEST**0.5 / 2) & ((x > 0) | (name == "asinh"))
+    if not far.any():
+        return getattr(x, name)()
+    logarithm = x.detach().sign() * (torch.where(far, x, 1).abs().log() + math.log(2))
+    return torch.where(far, logarithm, getattr(torch.where(far, 2, x), name)())
+
+
 def _torch_sinh(x: Any) -> Any:
     """Like cosh, it may overflow as soon as exp does."""
     return (x.expm1() - (-x).expm1()) / 2
@@ -158,8 +167,8 @@ REFERENCES = {
     "sinh": _through_zero(np.sinh, _torch_sinh),
     "cosh": _real(np.cosh, lambda x: (x.exp() + (-x).exp()) / 2),
     "tanh": _through_zero(np.tanh, lambda x: x.tanh()),
-    "asinh": _through_zero(np.arcsinh, lambda x: over_a_square(x, 1 + x.abs()).asinh()),
-    "acosh": _real(np.arccosh, lambda x: over_a_square(x, x).acosh()),
+    "asinh": _through_zero(np.arcsinh, lambda x: _area("asinh", over_a_square(x, 1 + x.abs()))),
+    "acosh": _real(np.arccosh, lambda x: _area("acosh", over_a_square(x, x))),
     "atanh": _through_zero(np.arctanh, lambda x: x.atanh()),
     "erf": _through_zero(special.erf, _torch_erf),
     "erfc": _real(special.erfc, "erfc"),

@@ -1,6 +1,7 @@
 """References for determinants."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -61,24 +62,40 @@ class _SignedLog(Reference):
         return () if arguments.get("output") == "sign" else super().inputs(arguments)
 
 
-def _products_in_range(arguments: Arguments, precision: FloatFormat) -> bool:
-    """No product of pivots is larger than that of the rows' lengths."""
-    logs = np.log(np.fmax(np.linalg.norm(arguments["x"], axis=-1), 1))
-    return bool(np.all(logs.sum(-1) < np.log(precision.largest / 16)))
+def _pivots_may_overflow(x: Array, precision: FloatFormat) -> Array:
+    """For each matrix. No product of pivots is larger than that of the rows' lengths."""
+    logs = np.log(np.fmax(np.linalg.norm(x, axis=-1), 1))
+    return np.asarray(~(logs.sum(-1) < np.log(precision.largest / 16)))
 
 
-def _clear_of_singular(arguments: Arguments, precision: FloatFormat) -> bool:
-    """Within a rounding of a singular matrix, the sign is anyone's guess."""
-    x = arguments["x"]
+def _nearly_singular(x: Array, precision: FloatFormat) -> Array:
+    """For each matrix. Within a rounding of a singular one, a pivot may be 0 or of either sign."""
     if not x.size:
-        return True
+        return np.zeros(x.shape[:-2], bool)
     sizes = np.linalg.svdvals(x)
-    return bool(np.all(sizes[..., -1] > 8 * x.shape[-1] * precision.eps * sizes[..., 0]))
+    return np.asarray(~(sizes[..., -1] > 8 * x.shape[-1] * precision.eps * sizes[..., 0]))
+
+
+def _undecided_where(holds: Callable[[Array, FloatFormat], Array]) -> dict[str, Any]:
+    """The traits of an op that has no bound, and need not be finite, for these matrices."""
+
+    def unavoidable(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
+        matrices = holds(arguments["x"], precision)
+        return {"": matrices, "x": matrices[..., None, None]}
+
+    return {
+        "in_range": lambda arguments, precision: not holds(arguments["x"], precision).any(),
+        "unavoidable": unavoidable,
+    }
 
 
 REFERENCES = {
-    "det": Reference(_det, _torch_det, along=lambda _: -1, in_range=_products_in_range),
+    "det": Reference(_det, _torch_det, along=lambda _: -1, **_undecided_where(_pivots_may_overflow)),
     "slogdet": _SignedLog(
-        _slogdet, _torch_slogdet, along=lambda _: -1, in_range=_clear_of_singular, outputs=lambda _: _OUTPUTS
+        _slogdet,
+        _torch_slogdet,
+        along=lambda _: -1,
+        outputs=lambda _: _OUTPUTS,
+        **_undecided_where(_nearly_singular),
     ),
 }

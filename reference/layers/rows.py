@@ -20,6 +20,7 @@ from opconform.reference.layers.parts import (
     within_rounding,
 )
 from opconform.reference.lazy import torch
+from opconform.reference.overflow import is_bounding
 from opconform.reference.record import Arguments, Reference
 from opconform.reference.subgradients import sum_to
 
@@ -180,7 +181,7 @@ def _glu(input: Array, axis: int = -1) -> Any:
 def _torch_glu(input: Any, axis: int) -> Any:
     half = input.shape[axis] // 2
     gate = input.narrow(axis, half, half)
-    shut = (-gate.detach()).exp().isinf()  # where 1 / (1 + exp(-gate)) gives 0
+    shut = (-gate.detach()).exp().isinf() & is_bounding()  # where 1 / (1 + exp(-gate)) gives 0
     return input.narrow(axis, 0, half) * torch.where(shut, 0.0, gate.sigmoid())
 
 
