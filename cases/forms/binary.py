@@ -15,6 +15,7 @@ from opconform.reference.elementwise.promotion import OPERANDS
 
 Operand = Tensor | int | float
 # Takes two operands into the op's domain, given the narrower of their dtypes and the kind of values.
+# That holds beside an empty operand too: libraries differ on whether they check a value that goes unused.
 Restriction = Callable[[Array, Array, str, str], tuple[Array, Array]]
 
 # From the result's shape to the operands'. None is a Python scalar.

@@ -43,7 +43,9 @@ class Range:
         """Integers are small enough for int64 to hold the product of two."""
         if dtype not in FORMATS:
             kind = {"all scales": "saturated", "huge": "large"}.get(kind, kind)
-            return values.fill(random, shape, None, dtype, kind, "none", values.PAIRS)
+            integers = values.fill(random, shape, None, dtype, kind, "none", values.PAIRS)
+            # An empty one comes as floats, and the other operand would then be drawn for a float op.
+            return integers if integers.size else represent(integers, dtype)
         array = values.fill(
             random, shape, None, dtype, "plain" if kind in _KINDS else kind, "none", values.REAL
         )

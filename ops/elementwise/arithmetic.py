@@ -14,7 +14,7 @@ from opconform.ops.elementwise.pointwise import Binary, binary, integers_only, n
 
 
 def _fmod(op: str, x: Tensor, y: Tensor) -> Tensor:
-    if not y.is_floating_point():
+    if x.numel() and not y.is_floating_point():
         arguments.refuse_elements(y == 0, y, f"{op}: an integer divisor must not be 0")
     return x.fmod(y)
 
@@ -41,7 +41,7 @@ def _floor_divide(x: Tensor, y: Tensor) -> Tensor:
 
 
 def _pow(x: Tensor, y: Tensor) -> Tensor:
-    if not y.is_floating_point():
+    if x.numel() and not y.is_floating_point():
         arguments.refuse_elements(y < 0, y, "pow: the exponent of an integer must not be negative")
     return x.pow(y)
 

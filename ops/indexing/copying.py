@@ -167,8 +167,9 @@ def repeat(x: Tensor, repeats: int | Tensor, axis: int | None = None) -> Tensor:
     counts = whole_numbers("repeat", "repeats", repeats)
     if tuple(counts.shape) not in ((), (1,), (length,)):
         raise ValueError(f"repeat: repeats has shape {list(counts.shape)}, for a length of {length}")
+    counts = counts.expand(length)
     arguments.refuse_elements(counts < 0, counts, "repeat: repeats must not be negative")
-    ends = counts.expand(length).cumsum(0)
+    ends = counts.cumsum(0)
     total = int(ends[-1]) if length else 0
     # A place copies the slice whose number is that of the runs which have ended by then.
     ended = ends.new_zeros(total + 1).index_add(0, ends, torch.ones_like(ends))

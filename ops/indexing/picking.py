@@ -8,7 +8,16 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
-from opconform.ops.indexing.common import for_summing, integers, mover, one_axis, positions, rank_of, spliced
+from opconform.ops.indexing.common import (
+    for_summing,
+    integers,
+    mover,
+    one_axis,
+    positions,
+    rank_of,
+    spliced,
+    whole_numbers,
+)
 from opconform.ops.shapes import Shape
 
 
@@ -91,10 +100,19 @@ def _first_indexed(op: str, x: Tensor, axis: int, span: int) -> int:
     return first
 
 
+def _pick_at(operator: Operator, name: str, x: Tensor, index: Tensor, axis: int, span: int) -> Tensor:
+    """Where the slices are empty, no index is used, and so none is out of range."""
+    if 0 in spliced(x.shape, axis, (), span):
+        places = torch.zeros_like(whole_numbers(operator.name, name, index))
+    else:
+        places = positions(operator.name, name, index, _merged(x.shape, axis, span)[axis])
+    return pick(operator, x, places, axis, span)
+
+
 def take(x: Tensor, indices: Tensor, axis: int | None = None) -> Tensor:
     """The slices at `indices`, whose shape replaces `axis`; of the flattened x if `axis` is None."""
-    first, span, length = axis_or_all("take", x, axis)
-    return pick(_TAKE, x, positions("take", "indices", indices, length), first, span)
+    first, span, _ = axis_or_all("take", x, axis)
+    return _pick_at(_TAKE, "indices", x, indices, first, span)
 
 
 def getitem(x: Tensor, index: int | Sequence[int], axis: int = 0) -> Tensor:
@@ -130,7 +148,7 @@ def getitem_tensor(x: Tensor, index: Tensor, axis: int = 0) -> Tensor:
     op = "getitem_tensor"
     if arguments.tensor(op, "index", index).dtype != torch.bool:
         axis = _first_indexed(op, x, axis, 1)
-        return pick(_GETITEM_TENSOR, x, positions(op, "index", index, x.shape[axis]), axis)
+        return _pick_at(_GETITEM_TENSOR, "index", x, index, axis, 1)
     axis = _first_indexed(op, x, axis, index.ndim)
     if index.shape != x.shape[axis : axis + index.ndim]:
         raise ValueError(

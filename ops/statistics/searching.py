@@ -38,7 +38,7 @@ def _precedes(element: Tensor, value: Tensor, side: str) -> Tensor:
 
 def _searchsorted(x1: Tensor, x2: Tensor, sorter: Tensor | None, *, side: str) -> Tensor:
     length = x1.shape[-1]
-    if sorter is not None:
+    if sorter is not None and x2.numel():
         outside = (sorter < 0) | (sorter >= length)
         arguments.refuse_elements(outside, sorter, "searchsorted: sorter must hold indices into x1")
         x1 = x1.gather(-1, sorter)
