@@ -156,10 +156,9 @@ class UserOracle:
             )
 
         cotangent = None if call.cotangent is None else repeated(call.cotangent, self.value.shape)
-        steps = self._stepwise_precision if name == OUTPUT else self._precision
         return np.asarray(
             at_end_of_range(self._exact[name], self._precision)
-            | formula_overflows(name, run, self._exact, cotangent, steps, Overflowing)
+            | formula_overflows(name, run, self._exact, cotangent, self._precision, Overflowing)
             | self._finite_by_luck(name, call)
         )
 

@@ -66,6 +66,20 @@ declare("scattered", lambda x: x.new_zeros(1).index_add(0, torch.zeros(len(x), d
         inputs={"x": "(d,) no_grad"})
 declare("norm", lambda x: torch.linalg.vector_norm(x, 1, keepdim=True), one_by_one,
         inputs={"x": "(d,) no_grad"})
+def surprise(x):
+    return -torch.log(-torch.expm1(-torch.nn.functional.softplus(-x)))
+
+declare("cancelling", surprise, lambda x: -torch.log(1 - torch.exp(-torch.nn.functional.softplus(-x))))
+declare("not_cancelling", surprise, lambda x: torch.nn.functional.softplus(x))
+declare("as_naive", *[lambda x: -torch.log(1 - x.sigmoid())] * 2)
+declare("overflowing", *[lambda x: x.exp() / (1 + x.exp())] * 2)
+declare("spreading", lambda x: x.exp() / (1 + x.exp()), lambda x: x.sigmoid() + 0 * x.exp().sum())
+
+def standardized(x):
+    centred = x - x.mean()
+    return centred / (centred * centred).mean().sqrt()
+
+declare("standardized", standardized, lambda x: standardized(x - x[0]))
 declare("lax", lambda x, w: x * w, lambda x, w: x * w[: x.shape[-1]], checks_shapes=True,
         inputs={"x": "(..., d)", "w": "(d,)"})
 """
@@ -147,6 +161,12 @@ def test_an_op_whose_reference_decides_nothing_does_not_pass(checker):
         ("any_infinity", [1, -np.inf], "float32", {"value": "unjudged"}),
         ("masking", [1, -np.inf], "float32", {"value": "fail"}),
         ("masking", [1, np.inf], "float32", {"value": "unjudged"}),
+        ("not_cancelling", [1, 19], "float32", {"value": "pass", "gradient": "pass"}),
+        ("cancelling", [1, 19], "float32", {"value": "fail", "gradient": "fail"}),
+        ("as_naive", [1, 19], "float32", {"value": "fail", "gradient": "fail"}),
+        ("overflowing", [1, 95], "float32", {"value": "unjudged", "gradient": "unjudged"}),
+        ("spreading", [1, 95], "float32", {"value": "fail"}),
+        ("standardized", [0.1] * 3, "float64", {"value": "unjudged", "gradient": "unjudged"}),
         ("widened", [1, 2], "float16", {"dtype": "fail"}),
         ("widened_too", [1, 2], "float16", {"dtype": "pass"}),
         ("widened_too", [0.1, 0.7], "float64", {"value": "pass", "gradient": "pass"}),
@@ -157,6 +177,14 @@ def test_an_op_whose_reference_decides_nothing_does_not_pass(checker):
 )
 def test_verdicts_on_edges(checker, name, x, dtype, outcomes):
     assert outcomes.items() <= verdict_on(checker, name, x, dtype).outcomes.items()
+
+
+def test_a_nan_that_a_wide_bound_would_let_pass_is_marked_so(checker):
+    misses = [failure.miss for failure in verdict_on(checker, "as_naive", [1, 19]).failures]
+    assert [(miss.elements, miss.beyond_bound) for miss in misses] == [
+        ((("", (1,)),), True),
+        ((("x", (1,)),), True),
+    ]
 
 
 def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
