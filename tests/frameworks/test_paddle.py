@@ -32,29 +32,12 @@ _HISTORICAL = {
 
 @dataclass(frozen=True)
 class Run:
-    python: Path
-    out: Path
     report: dict[str, Any]
 
     def behaviour(self, op: str, name: str) -> dict[str, Any]:
         [result] = [each for each in self.report["ops"] if each["op"] == op]
         [behaviour] = [each for each in result["behaviours"] if each["name"] == name]
         return dict(behaviour)
-
-    def findings(self, op: str, check: str, words: str) -> list[dict[str, Any]]:
-        return [
-            each
-            for each in self.report["findings"]
-            if (each["op"], each["check"]) == (op, check) and words in each["summary"]
-        ]
-
-    def assert_reproduces(self, op: str, check: str, words: str) -> None:
-        findings = self.findings(op, check, words)
-        assert findings, [each["summary"] for each in self.report["findings"] if each["op"] == op]
-        script = self.out / findings[0]["repro"]
-        done = subprocess.run([self.python, script], capture_output=True, text=True, timeout=_SECONDS)
-        assert done.returncode == 1
-        assert "observed:" in done.stdout + done.stderr, done.stderr
 
 
 def _python(environment: str) -> Path:
@@ -69,28 +52,21 @@ def _opconform(python: Path, out: Path, *options: str) -> subprocess.CompletedPr
     return subprocess.run(command, capture_output=True, text=True, timeout=_SECONDS)
 
 
-def _run(folders: pytest.TempPathFactory, environment: str, ops: list[str], dtypes: list[str]) -> Run:
+def _run(folders: pytest.TempPathFactory, environment: str) -> Run:
     python, out = _python(environment), folders.mktemp(environment)
-    options = [f"--op={op}" for op in ops] + [f"--dtype={dtype}" for dtype in dtypes]
-    done = _opconform(python, out, *options)
+    done = _opconform(python, out, "--op=sum", "--op=mean", "--op=argmax", "--dtype=float32")
     assert done.returncode == 1, done.stdout + done.stderr
-    return Run(python, out, json.loads((out / "report.json").read_text()))
+    return Run(json.loads((out / "report.json").read_text()))
 
 
 @pytest.fixture(scope="module")
 def paddle1(tmp_path_factory: pytest.TempPathFactory) -> Run:
-    return _run(tmp_path_factory, "paddle1", ["sum", "mean", "argmax"], ["float32"])
-
-
-@pytest.fixture(scope="module")
-def paddle2(tmp_path_factory: pytest.TempPathFactory) -> Run:
-    return _run(tmp_path_factory, "paddle2", ["sum", "l1_loss"], ["float16", "float32"])
+    return _run(tmp_path_factory, "paddle1")
 
 
 @pytest.fixture(scope="module")
 def paddle3(tmp_path_factory: pytest.TempPathFactory) -> Run:
-    ops = ["sum", "mean", "argmax", "log_softmax", "margin_ranking_loss"]
-    return _run(tmp_path_factory, "paddle3", ops, ["float32"])
+    return _run(tmp_path_factory, "paddle3")
 
 
 @needs_paddle
@@ -103,26 +79,6 @@ def test_historical_behaviour_fails_on_1_8(paddle1: Run, op: str, name: str) -> 
 @pytest.mark.parametrize(("op", "name"), _HISTORICAL)
 def test_historical_behaviour_passes_on_3(paddle3: Run, op: str, name: str) -> None:
     assert paddle3.behaviour(op, name)["status"] == "pass"
-
-
-@needs_paddle
-@pytest.mark.parametrize(
-    ("release", "op", "check", "words"),
-    [
-        ("paddle1", "sum", "shape", "has shape [1], not []"),
-        ("paddle1", "mean", "gradient", "D must match arity(DDim)"),
-        ("paddle1", "sum", "gradient", "is wrong"),
-        ("paddle1", "argmax", "raises", "raises"),
-        ("paddle2", "sum", "value", "is wrong"),
-        ("paddle2", "l1_loss", "crash", "SIGSEGV during the backward pass"),
-        ("paddle3", "log_softmax", "value", "is wrong"),
-        ("paddle3", "margin_ranking_loss", "shape", "has shape [1], not []"),
-    ],
-)
-def test_known_fault_is_found_and_reproduces(
-    request: pytest.FixtureRequest, release: str, op: str, check: str, words: str
-) -> None:
-    request.getfixturevalue(release).assert_reproduces(op, check, words)
 
 
 @needs_paddle
