@@ -47,6 +47,7 @@ def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
     modes=JAX_MODES,
-    no_kernel=r"^The precision '\w+' is not supported by dot_general on ",
+    no_kernel=r"^The precision '\w+' is not supported by dot_general on "
+    r"|^cum(max|min) does not accept dtype bool",
     calls=_CALLS,
 )

@@ -11,9 +11,9 @@ _REDUCTIONS = ("sum", "mean", "prod", "min", "max", "all", "any", "logsumexp", "
 def _binary_cross_entropy(with_logits: bool) -> Row:
     def choose(given: Given) -> str:
         if not np.isin(given.target, (0, 1)).all():
-            raise Unsupported("no targets between 0 and 1")
+            raise Unsupported("documented for targets of 0 and 1 only")
         if given.weight is not None and given.weight.shape != given.input.shape:
-            raise Unsupported("no weights that broadcast")
+            raise Unsupported("documented for a weight for each target")
         return (
             "nn.losses.binary_cross_entropy({input}, {target}, {weight}, "
             f"with_logits={with_logits}, reduction={{reduction}})"
@@ -83,6 +83,7 @@ def vjp(function, inputs, cotangents):
     return mx.vjp(function, inputs, cotangents)[1]
 """,
     no_kernel=r"^\[matmul\] Only inexact types are supported|^float64 is not supported on the GPU"
+    r"|^\[linalg::\w+\] Arrays must have type |^\[nan_to_num\] Does not yet support given type"
     r"|^\[Primitive::vjp\] Not implemented for ",
     index_dtype="uint32",
     calls=_CALLS,

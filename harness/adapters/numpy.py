@@ -54,5 +54,6 @@ NUMPY = Framework(
         "padded": "np.concatenate([np.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
     },
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
+    no_kernel=r"^array type float16 is unsupported in linalg",
     calls=_CALLS,
 )

@@ -39,7 +39,8 @@ _CALLS: dict[str, Row] = {
     },
     "logsumexp": "fluid.layers.logsumexp({x}, dim={axis:list}, keepdim={keepdims})",
     **{name: _index_of(name) for name in ("argmin", "argmax")},
-    **{name: _along_one_axis(name) for name in ("softmax", "log_softmax", "cumsum")},
+    **{name: _along_one_axis(name) for name in ("softmax", "log_softmax")},
+    "cumsum": "fluid.layers.cumsum({x}, axis={axis})",
     "matmul": unless(
         _has_unequal_batch_ranks, "documented for equal ranks above 3", "fluid.layers.matmul({x}, {y})"
     ),
@@ -58,10 +59,8 @@ _CALLS: dict[str, Row] = {
         "documented for rank 2 only",
         _unreduced("fluid.layers.sigmoid_cross_entropy_with_logits({input}, {target})"),
     ),
-    "margin_ranking_loss": unless(
-        lambda given: given.input1.shape[1:] != (1,) or given.input2.shape != given.input1.shape,
-        "takes columns of one length only",
-        _unreduced("fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"),
+    "margin_ranking_loss": _unreduced(
+        "fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"
     ),
     "nll_loss": batched(
         "fluid.dygraph.NLLLoss({weight}, reduction={reduction}, ignore_index={ignore_index})"
@@ -75,7 +74,7 @@ _DTYPES: dict[str, tuple[str, ...]] = {
     **dict.fromkeys(("all", "any"), ("bool",)),
     **dict.fromkeys(("argmin", "argmax"), (*WIDE_NUMBERS, "int16", "uint8")),
     "squeeze": (*WIDE_NUMBERS, "float16", "int8"),
-    **dict.fromkeys(("logsumexp", "softmax", "log_softmax", "l1_loss", "nll_loss"), WIDE_FLOATS),
+    **dict.fromkeys(("logsumexp", "softmax", "log_softmax", "nll_loss"), WIDE_FLOATS),
     **dict.fromkeys(("binary_cross_entropy", "binary_cross_entropy_with_logits"), WIDE_FLOATS),
     **dict.fromkeys(("mse_loss", "margin_ranking_loss"), ("float32",)),
 }

@@ -1,4 +1,7 @@
-"""What Paddle's documentation says that a function takes. Any other call is unsupported, not wrong."""
+"""What Paddle's documentation says that a function takes. Any other call is unsupported, not wrong.
+
+In every adapter, a reason says what is documented, or begins with "no" where the call cannot be written.
+"""
 
 from collections.abc import Callable, Mapping
 

@@ -1,5 +1,9 @@
-"""A run through the command line reports every planted fault but the known misses."""
+"""A run through the command line reports every planted fault but the known misses.
 
+All of them take ten minutes of one core, so they run only if OPCONFORM_TEST_ALL_FAULTS is set.
+"""
+
+import os
 import sys
 from pathlib import Path
 
@@ -21,6 +25,19 @@ KNOWN_MISSES = {
     # No case has its best elements close together in a long row.
     "topk/each-block-keeps-only-32",
 }
+CAUGHT = [fault for fault in FAULTS if fault.name not in KNOWN_MISSES]
+_AT_THE_BOUNDS = ("small errors", "halves", "offsets")
+
+
+def _sample():
+    """The kinds that a wider bound hides first, and one of each other kind, in an op not yet taken if any."""
+    sample = [fault for fault in CAUGHT if fault.kind in _AT_THE_BOUNDS]
+    for kind in dict.fromkeys(fault.kind for fault in CAUGHT if fault.kind not in _AT_THE_BOUNDS):
+        taken = [fault.op for fault in sample]
+        sample.append(
+            min((each for each in CAUGHT if each.kind == kind), key=lambda each: taken.count(each.op))
+        )
+    return sample
 
 
 def _shows_in_float32(fault):
@@ -48,7 +65,9 @@ def findings(request):
 
 
 @pytest.mark.parametrize(
-    "fault", [each for each in FAULTS if each.name not in KNOWN_MISSES], ids=lambda fault: fault.name
+    "fault",
+    CAUGHT if os.environ.get("OPCONFORM_TEST_ALL_FAULTS") else _sample(),
+    ids=lambda fault: fault.name,
 )
 def test_is_caught(findings, fault):
     assert is_caught(fault, findings[fault.name])

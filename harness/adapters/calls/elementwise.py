@@ -59,13 +59,7 @@ _TORCH: dict[str, Row] = {
     ),
     **rows("torch.special.$({x1}, {x2})", "xlogy xlog1py"),
     "where": "torch.where({condition}, {x1}, {x2})",
-    **only_if(
-        lambda given: (
-            len({name in given.dtypes for name in ("min", "max") if getattr(given, name) is not None}) < 2
-        ),
-        "no tensor as one bound and number as the other",
-        {"clip": "torch.clamp({x}, {min}, {max})"},
-    ),
+    "clip": "torch.clamp({x}, {min}, {max})",
     "lerp": "torch.lerp({start}, {end}, {weight})",
 }
 
@@ -88,7 +82,9 @@ def _like_numpy(module: str) -> dict[str, Row]:
 _JAX: dict[str, Row] = {
     **_like_numpy("jnp"),
     **only_if(
-        lambda given: given.input_dtype in FLOATS, "lax takes floats only", rows("jax.lax.$({x})", "rsqrt")
+        lambda given: given.input_dtype in FLOATS,
+        "documented for floats only",
+        rows("jax.lax.$({x})", "rsqrt"),
     ),
     **rows("jax.scipy.special.$({x})", "erf erfc erfinv lgamma=gammaln logit"),
     **rows("jax.scipy.special.$({x1}, {x2})", "xlogy xlog1py"),
@@ -116,11 +112,7 @@ _MLX: dict[str, Row] = {
     ),
     **rows("nn.$({x}, alpha={alpha})", "elu celu"),
     **rows("nn.$({x}, lambd={lambd})", "softshrink hardshrink=hard_shrink"),
-    **only_if(
-        lambda given: given.input_dtype != "float64",
-        "does not yet support float64",
-        {"nan_to_num": f"mx.nan_to_num({{x}}, {STAND_INS})"},
-    ),
+    "nan_to_num": f"mx.nan_to_num({{x}}, {STAND_INS})",
     **only_if(
         lambda given: given.negative_slope <= 1,
         "documented as the maximum of x and its multiple",

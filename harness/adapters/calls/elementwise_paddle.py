@@ -11,11 +11,10 @@ from opconform.harness.adapters.calls.elementwise_rows import (
     documented_for,
     of_tensors,
     only_if,
-    operand_dtypes,
     rows,
     scalars,
 )
-from opconform.harness.adapters.framework import Given, Row
+from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS
 from opconform.reference.dtypes import FLOATS, INTEGERS
 
@@ -27,20 +26,15 @@ _ACTIVATIONS = (
 )
 
 
-def _has_number_bounds(given: Given) -> bool:
-    return len(given.dtypes) == 1
-
-
-def _of_one_dtype(calls: dict[str, Row]) -> dict[str, Row]:
-    return only_if(lambda given: len(operand_dtypes(given)) == 1, "documents no promotion of dtypes", calls)
+def _clip(given: Given) -> str:
+    tensors = [name for name in ("min", "max") if name in given.dtypes]
+    if any(getattr(given, name).ndim or given.dtypes[name] == "int64" for name in tensors):
+        raise Unsupported("documented for bounds that are numbers, or 0-D tensors other than int64")
+    return "paddle.clip({x}, {min}, {max})"
 
 
 def _without_scalars(calls: dict[str, Row]) -> dict[str, Row]:
-    return only_if(lambda given: not scalars(given), "no Python scalars", calls)
-
-
-def _of_one_shape(calls: dict[str, Row]) -> dict[str, Row]:
-    return only_if(lambda given: given.x1.shape == given.x2.shape, "documented for one shape only", calls)
+    return only_if(lambda given: not scalars(given), "documented for tensors only", calls)
 
 
 _SINCE_2: dict[str, Row] = {
@@ -69,12 +63,12 @@ _SINCE_2: dict[str, Row] = {
             "add subtract multiply divide floor_divide remainder maximum minimum fmax fmin atan2 hypot "
             f"logaddexp heaviside gcd lcm {_COMPARISONS} {LOGICAL}",
         )
-        | _of_one_shape({"isclose": f"paddle.isclose({{x1}}, {{x2}}, {CLOSENESS})"})
+        | {"isclose": f"paddle.isclose({{x1}}, {{x2}}, {CLOSENESS})"}
     ),
     **_without_scalars(rows("paddle.$({x1}, {x2})", BITWISE)),
     **of_tensors(rows("paddle.$({x1}, {x2})", "pow"), taking_scalars=("x2",)),
     "where": "paddle.where({condition}, {x1}, {x2})",
-    **only_if(_has_number_bounds, "its bounds are attributes", {"clip": "paddle.clip({x}, {min}, {max})"}),
+    "clip": _clip,
     "lerp": "paddle.lerp({start}, {end}, {weight})",
 }
 
@@ -90,17 +84,23 @@ _IN_2: dict[str, Row] = {
         "no Python scalar as x1",
         {op: _SINCE_2[op] for op in ("floor_divide", "remainder")},
     ),
-    **_without_scalars(_of_one_shape({"atan2": _SINCE_2["atan2"]})),
+    **only_if(
+        lambda given: (
+            not scalars(given) and given.x1.shape == given.x2.shape and len(set(given.dtypes.values())) == 1
+        ),
+        "documented for tensors of one shape and dtype",
+        {"atan2": _SINCE_2["atan2"]},
+    ),
 }
 _PADDLE_2 = documented_for(
-    _of_one_dtype(_IN_2),
+    _IN_2,
     {
         WIDE_FLOATS: f"erf nan_to_num {_ACTIVATIONS}",
         (*WIDE_FLOATS, "float16"): "square sqrt rsqrt reciprocal sin cos tan asin acos atan sinh cosh "
         "asinh acosh atanh floor ceil round celu sigmoid isclose",
         FLOATS: "tanh",
         WIDE_NUMBERS: "deg2rad rad2deg trunc frac add subtract divide maximum minimum hypot gcd lcm",
-        (*WIDE_NUMBERS, "float16"): "abs exp expm1 isnan isinf isfinite remainder pow fmax fmin atan2 "
+        (*WIDE_NUMBERS, "float16"): "exp expm1 isnan isinf isfinite remainder pow fmax fmin atan2 "
         "logaddexp heaviside clip",
         (*WIDE_NUMBERS, "bool"): "multiply",
         (*WIDE_NUMBERS, "int16", "int8"): "negative",
@@ -162,10 +162,8 @@ _FLUID_UNARY: dict[str, Row] = {
         {"threshold": _LAYERS + "thresholded_relu({x}, threshold={threshold})"},
     ),
     **only_if(
-        lambda given: (
-            _has_number_bounds(given) and None not in (given.min, given.max) and given.min < given.max
-        ),
-        "needs two different numbers as its bounds",
+        lambda given: len(given.dtypes) == 1 and None not in (given.min, given.max),
+        "documented for two numbers as its bounds",
         {"clip": _LAYERS + "clip({x}, {min}, {max})"},
     ),
 }
@@ -175,15 +173,16 @@ _FLUID_ARITHMETIC = rows(
     "maximum=max minimum=min",
 )
 _FLUID_BINARY = only_if(
-    _trails,
-    "documented for an x2 shaped like the last axes of x1",
-    _FLUID_ARITHMETIC | rows(_LAYERS + "$({x1}, {x2})", _COMPARISONS),
-) | _of_one_shape(rows(_LAYERS + "$({x1}, {x2})", LOGICAL))
+    _trails, "documented for an x2 shaped like the last axes of x1", _FLUID_ARITHMETIC
+) | rows(_LAYERS + "$({x1}, {x2})", f"{_COMPARISONS} {LOGICAL}")
 _PADDLE_1 = documented_for(
-    _FLUID_UNARY | _of_one_dtype(_without_scalars(_FLUID_BINARY)),
+    _FLUID_UNARY | _without_scalars(_FLUID_BINARY),
     {
-        WIDE_FLOATS: " ".join(op for op in _FLUID_UNARY if op != "logical_not"),
-        WIDE_NUMBERS: " ".join([*_FLUID_ARITHMETIC, COMPARISONS]),
+        WIDE_FLOATS: "sign log log1p erf relu6 silu hardswish leaky_relu elu gelu "
+        "hardtanh hardsigmoid threshold clip",
+        (*WIDE_FLOATS, "float16"): "abs square sqrt rsqrt reciprocal exp sin cos tanh floor ceil round relu "
+        "mish sigmoid logsigmoid softplus softsign tanhshrink softshrink",
+        WIDE_NUMBERS: "add subtract multiply divide equal not_equal less_equal greater greater_equal",
         ("bool",): f"logical_not {LOGICAL}",
     },
 )

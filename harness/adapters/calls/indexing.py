@@ -4,8 +4,10 @@ from opconform.harness.adapters.calls import indexing_paddle
 from opconform.harness.adapters.calls.indexing_common import (
     along_whole_axes,
     coordinates,
+    count_for_each_axis,
     every_axis,
     flattens_all,
+    from_the_front_along_an_axis,
     is_array,
     is_mask,
     joined_along_an_axis,
@@ -28,8 +30,8 @@ def _torch_take(given: Given) -> str:
         if given.dtypes["indices"] != "int64":
             raise Unsupported("take is documented for int64 indices only")
         return "torch.take({x}, {indices})"
-    if given.indices.ndim != 1 or (given.indices < 0).any():
-        raise Unsupported("index_select takes a vector of non-negative indices")
+    if given.indices.ndim != 1:
+        raise Unsupported("index_select is documented for a vector of indices")
     return "torch.index_select({x}, {axis}, {indices})"
 
 
@@ -43,7 +45,6 @@ def _torch_pad(given: Given) -> str:
 
 _TORCH: dict[str, Row] = {
     **subscripts(),
-    "getitem_slice": unless(lambda given: given.step < 0, "no negative step", subscripts()["getitem_slice"]),
     "reshape": "torch.reshape({x}, {shape})",
     "flatten": "torch.flatten({x}, {start_axis}, {end_axis})",
     "expand_dims": one_axis("torch.unsqueeze({x}, {axis})"),
@@ -62,7 +63,7 @@ _TORCH: dict[str, Row] = {
     "pad": with_float_value(_torch_pad),
     "diagonal": "torch.diagonal({x}, {offset}, {axis1}, {axis2})",
     **{name: f"torch.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
-    "take": _torch_take,
+    "take": from_the_front_along_an_axis(_torch_take),
     "gather": "torch.gather({x}, {axis}, {index})",
     **{name: f"torch.{name}({{x}}, {{axis}}, {{index}}, {{src}})" for name in ("scatter", "scatter_add")},
     "masked_select": "torch.masked_select({x}, {mask})",
@@ -111,7 +112,9 @@ def _on_a_copy(statement: str) -> str:
 
 _NUMPY: dict[str, Row] = {
     **_like_numpy("np"),
-    "flatten": unless(lambda given: not flattens_all(given), "flattens all axes only", "np.ravel({x})"),
+    "flatten": unless(
+        lambda given: not flattens_all(given), "no way to flatten only some axes", "np.ravel({x})"
+    ),
     "scatter": along_whole_axes(_on_a_copy("np.put_along_axis(out, {index}, {src}, {axis})")),
     "scatter_add": lambda given: _on_a_copy(f"np.add.at(out, np.s_[{coordinates(given, 'np')}], {{src}})"),
     "masked_select": with_same_mask("np.extract({mask}, {x})"),
@@ -123,9 +126,9 @@ def _jax_flatten(given: Given) -> str:
         return "jnp.ravel({x})"
     rank = given.x.ndim
     if not all(-rank <= axis < rank for axis in (given.start_axis, given.end_axis)):
-        raise Unsupported("collapse reads its axes as the bounds of a slice")
+        raise Unsupported("no way to give collapse an axis out of range")
     if given.start_axis % rank > given.end_axis % rank:
-        raise Unsupported("collapse takes an empty range of axes")
+        raise Unsupported("no way to give collapse its axes out of order")
     return f"jax.lax.collapse({{x}}, {{start_axis}}, {given.end_axis + 1 or None})"
 
 
@@ -142,7 +145,7 @@ _JAX: dict[str, Row] = {
     **_like_numpy("jnp"),
     "flatten": _jax_flatten,
     "repeat": _jax_repeat,
-    "getitem_tensor": without_masks("a mask cannot be traced"),
+    "getitem_tensor": without_masks("documents that a mask cannot be traced"),
     "scatter": along_whole_axes("jnp.put_along_axis({x}, {index}, {src}, {axis}, inplace=False)"),
     "scatter_add": lambda given: f"{{x}}.at[{coordinates(given, 'jnp')}].add({{src}})",
     "masked_select": with_same_mask(lambda given: f"jnp.extract({{mask}}, {{x}}, size={given.mask.sum()})"),
@@ -165,10 +168,10 @@ _MLX: dict[str, Row] = {
     ),
     "repeat": with_one_count(_standard("mx")["repeat"]),
     "pad": pad_by_axis("mx.pad", {"constant": "constant", "reflect": "reflect", "replicate": "edge"}),
-    "getitem_tensor": without_masks("no selection by a mask"),
+    "getitem_tensor": without_masks("documents a mask for assignment only"),
     "scatter": unless(
         lambda given: not is_array(given.src),
-        "no number as the source",
+        "documented for an array as the source",
         along_whole_axes("mx.put_along_axis({x}, {index}, {src}, {axis})"),
     ),
     "scatter_add": lambda given: f"{{x}}.at[{coordinates(given, 'mx')}].add({{src}})",
@@ -219,7 +222,6 @@ def _as_method(name: str, options: str) -> Row:
 
 _TINYGRAD: dict[str, Row] = {
     **subscripts(),
-    "getitem_tensor": without_masks("no indexing by a mask"),
     "reshape": "{x}.reshape({shape})",
     "flatten": "{x}.flatten({start_axis}, {end_axis})",
     "expand_dims": one_axis("{x}.unsqueeze({axis})"),
@@ -230,11 +232,7 @@ _TINYGRAD: dict[str, Row] = {
     "split": "{x}.split({split_size_or_sections}, dim={axis})",
     "flip": lambda given: f"{{x}}.flip({every_axis(given)})",
     "roll": "{x}.roll({shift}, {axis})",
-    "tile": unless(
-        lambda given: len(given.repetitions) < given.x.ndim,
-        "takes a count for each axis",
-        "{x}.repeat({repetitions})",
-    ),
+    "tile": lambda given: f"{{x}}.repeat({count_for_each_axis(given)})",
     "repeat": with_one_count("{x}.repeat_interleave({repeats}, dim={axis})"),
     "pad": "{x}.pad({pad}, mode={mode}, value={value})",
     "diagonal": "{x}.diagonal({offset}, {axis1}, {axis2})",
@@ -242,9 +240,7 @@ _TINYGRAD: dict[str, Row] = {
     "gather": "{x}.gather({axis}, {index})",
     "scatter": "{x}.scatter({axis}, {index}, {src})",
     "scatter_add": "{x}.scatter_reduce({axis}, {index}, {src}, 'sum')",
-    "masked_select": unless(
-        lambda given: given.mask.ndim > given.x.ndim, "broadcasts the mask only", "{x}.masked_select({mask})"
-    ),
+    "masked_select": "{x}.masked_select({mask})",
     "masked_fill": "{x}.masked_fill({mask}, {value})",
     "one_hot": with_known_classes("{x}.one_hot({num_classes})"),
 }

@@ -49,7 +49,9 @@ def without_masks(reason: str) -> Row:
 
 
 def with_same_mask(row: Row) -> Row:
-    return unless(lambda given: given.mask.shape != given.x.shape, "no mask that broadcasts", row)
+    return unless(
+        lambda given: given.mask.shape != given.x.shape, "documented for a mask of the shape of x", row
+    )
 
 
 def split_at_cuts(function: str) -> Row:
@@ -60,7 +62,7 @@ def split_at_cuts(function: str) -> Row:
         sections = given.split_size_or_sections
         lengths = section_lengths(sections, length)
         if has_axis(given) and sum(lengths) != length:
-            raise Unsupported("takes the places between sections, which always add up")
+            raise Unsupported("no way to write sections that do not add up")
         equal = isinstance(sections, int) and len(set(lengths)) == 1
         cuts = len(lengths) if equal else np.cumsum(lengths[:-1], dtype=int).tolist()
         return f"{function}({{x}}, {cuts}, axis={{axis}})"
@@ -77,10 +79,10 @@ def pad_by_axis(function: str, modes: dict[str, str]) -> Row:
     def choose(given: Given) -> str:
         if given.mode not in modes:
             raise Unsupported(f"no mode {given.mode}")
-        if not given.x.ndim:
-            raise Unsupported("no way to write the widths of no axis")
+        if given.pad and not given.x.ndim:  # one pair of widths stands for every axis
+            raise Unsupported("no way to write too many widths for a 0-D input")
         how = "constant_values={value}" if given.mode == "constant" else f"mode={modes[given.mode]!r}"
-        return f"{function}({{x}}, {widths_by_axis(given)}, {how})"
+        return f"{function}({{x}}, {widths_by_axis(given) or 0}, {how})"
 
     return choose
 
@@ -111,12 +113,26 @@ def coordinates(given: Given, module: str) -> str:
     return ", ".join(each.removesuffix("[:]") for each in ranges)
 
 
+def from_the_front_along_an_axis(row: Row) -> Row:
+    """Refusing a negative index is accepted, but a switch is not, and the row's two functions differ."""
+    return unless(
+        lambda given: given.axis is not None and (given.indices < 0).any(),
+        "no counting from the end along an axis, which is another function than take",
+        row,
+    )
+
+
 def with_one_count(row: Row) -> Row:
     return unless(lambda given: is_array(given.repeats), "no tensor of counts", row)
 
 
 def with_known_classes(row: Row) -> Row:
-    return unless(lambda given: given.num_classes == -1, "does not infer num_classes", row)
+    return unless(lambda given: given.num_classes == -1, "no way to leave out num_classes", row)
+
+
+def count_for_each_axis(given: Given) -> list[int]:
+    """For a tile that does not fill in the leading ones."""
+    return [1] * (given.x.ndim - len(given.repetitions)) + list(given.repetitions)
 
 
 def flattens_all(given: Given) -> bool:

@@ -1,11 +1,10 @@
 """The ops on shapes and indexing in Paddle's calls, within the limits that each release documents."""
 
-import numpy as np
-
 from opconform.harness.adapters.calls.indexing_common import (
+    count_for_each_axis,
     every_axis,
+    from_the_front_along_an_axis,
     has_axis,
-    is_array,
     joined_along_an_axis,
     subscripts,
     widths_by_axis,
@@ -27,16 +26,6 @@ def _reshape(function: str) -> Row:
 
     row = f"{function}({{x}}, {{shape:list}})"
     return unless(copies_a_length, "documents that a 0 copies the input's length", row)
-
-
-def _unsqueeze(function: str) -> Row:
-    def is_out_of_order(given: Given) -> bool:
-        axes = given.axis
-        return isinstance(axes, tuple) and not 0 <= axes[0] < axes[1]
-
-    return unless(
-        is_out_of_order, "inserts several axes one after another", f"{function}({{x}}, {{axis:list}})"
-    )
 
 
 def _of_one_dtype(row: Row) -> Row:
@@ -61,13 +50,9 @@ def _split(function: str) -> Row:
 def _take(given: Given) -> str:
     if given.axis is None:
         return "paddle.take({x}, {indices})"
-    if given.indices.ndim > 1 or (given.indices < 0).any():
-        raise Unsupported("along an axis, documented for up to one axis of non-negative indices")
+    if given.indices.ndim > 1:
+        raise Unsupported("along an axis, documented for up to one axis of indices")
     return f"paddle.{'index_select' if given.indices.ndim else 'gather'}({{x}}, {{indices}}, axis={{axis}})"
-
-
-def _with_positive_counts(row: Row) -> Row:
-    return unless(lambda given: 0 in given.repetitions, "states that a count must be positive", row)
 
 
 def _flat_widths(given: Given) -> list[int]:
@@ -90,7 +75,7 @@ _CALLS: dict[str, Row] = {
     **subscripts(),
     "reshape": _reshape("paddle.reshape"),
     "flatten": "paddle.flatten({x}, {start_axis}, {end_axis})",
-    "expand_dims": _unsqueeze("paddle.unsqueeze"),
+    "expand_dims": "paddle.unsqueeze({x}, {axis:list})",
     "atleast_1d": "paddle.atleast_1d({x})",
     "broadcast_to": "paddle.broadcast_to({x}, {shape:list})",
     "permute_dims": "paddle.transpose({x}, {axes:list})",
@@ -102,11 +87,7 @@ _CALLS: dict[str, Row] = {
     "flip": lambda given: f"paddle.flip({{x}}, {every_axis(given)})",
     "roll": "paddle.roll({x}, {shift}, axis={axis})",
     "tile": "paddle.tile({x}, {repetitions:list})",
-    "repeat": unless(
-        lambda given: not is_array(given.repeats) and given.repeats == 0,
-        "states that a count must be positive",
-        "paddle.repeat_interleave({x}, {repeats}, axis={axis})",
-    ),
+    "repeat": "paddle.repeat_interleave({x}, {repeats}, axis={axis})",
     "pad": with_float_value(_pad),
     "diagonal": "paddle.diagonal({x}, {offset}, {axis1}, {axis2})",
     **{name: f"paddle.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
@@ -119,7 +100,7 @@ _CALLS: dict[str, Row] = {
     "one_hot": _F + "one_hot({x}, {num_classes})",
 }
 _EARLIER_CALLS = _CALLS | {
-    "tile": _with_positive_counts(_CALLS["tile"]),
+    "take": from_the_front_along_an_axis(_take),
     "one_hot": with_known_classes(_CALLS["one_hot"]),
 }
 
@@ -144,8 +125,8 @@ _DTYPES_3_3 = _DTYPES_2 | {
 
 
 def _fluid_take(given: Given) -> str:
-    if given.axis is None or given.indices.ndim != 1 or (given.indices < 0).any():
-        raise Unsupported("documented for an axis and a vector of non-negative indices")
+    if given.axis is None or given.indices.ndim != 1:
+        raise Unsupported("documented for an axis and a vector of indices")
     return "fluid.layers.index_select({x}, {indices}, dim={axis})"
 
 
@@ -156,32 +137,31 @@ def _fluid_pad(given: Given) -> str:
 
 
 def _fluid_tile(given: Given) -> str:
-    missing = given.x.ndim - len(given.repetitions)
-    if missing < 0 or not given.x.ndim:
-        raise Unsupported("documented for a count for each axis, and at least one")
-    return f"fluid.layers.expand({{x}}, {[1] * missing + list(given.repetitions)})"
+    if len(given.repetitions) > given.x.ndim:
+        raise Unsupported("documented for one count for each axis")
+    return f"fluid.layers.expand({{x}}, {count_for_each_axis(given)})"
 
 
 # Its flatten always gives a matrix, and its scatter writes whole rows.
 _FLUID: dict[str, Row] = {
     **{
-        name: unless(lambda given: given.axis < 0, "no ellipsis", subscripts()[name])
+        name: unless(
+            lambda given: given.axis < 0,
+            "no ellipsis, and so no way to count axes from the end",
+            subscripts()[name],
+        )
         for name in ("getitem", "getitem_slice")
     },
     "reshape": _reshape("fluid.layers.reshape"),
-    "expand_dims": _unsqueeze("fluid.layers.unsqueeze"),
-    "permute_dims": unless(
-        lambda given: np.min(given.axes, initial=0) < 0,
-        "no negative axes",
-        "fluid.layers.transpose({x}, {axes:list})",
-    ),
-    "stack": _of_one_dtype("fluid.layers.stack({arrays}, axis={axis})"),
+    "expand_dims": "fluid.layers.unsqueeze({x}, {axis:list})",
+    "permute_dims": "fluid.layers.transpose({x}, {axes:list})",
+    "stack": "fluid.layers.stack({arrays}, axis={axis})",
     "unstack": "fluid.layers.unstack({x}, axis={axis})",
-    "concat": _of_one_dtype(joined_along_an_axis("fluid.layers.concat({arrays}, axis={axis})")),
+    "concat": joined_along_an_axis("fluid.layers.concat({arrays}, axis={axis})"),
     "split": _split("fluid.layers.split"),
     "flip": lambda given: f"fluid.layers.flip({{x}}, {every_axis(given)})",
     "roll": "fluid.layers.roll({x}, {shift}, dims={axis})",
-    "tile": _with_positive_counts(_fluid_tile),
+    "tile": _fluid_tile,
     "pad": with_float_value(_fluid_pad),
     **{name: f"fluid.layers.{name}({{x}}, {{k}})" for name in ("tril", "triu")},
     "take": _fluid_take,

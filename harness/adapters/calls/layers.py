@@ -10,26 +10,11 @@ from opconform.harness.adapters.paddle_limits import unless
 
 _F = "torch.nn.functional."
 _ATTENTION = "scaled_dot_product_attention"
+_SPECTRAL = ("nuc", 2, -2)  # the matrix norms that need a decomposition
 
 
-def _is_integer(given: Given) -> bool:
-    return "int" in given.input_dtype
-
-
-def _floating(row: Row) -> Row:
-    return unless(_is_integer, "documented for floats only", row)
-
-
-def _no_halves(row: Row) -> Row:
-    return unless(lambda given: given.input_dtype.endswith("float16"), "no decomposition of halves", row)
-
-
-def _spectral_without_halves(row: Row) -> Row:
-    def choose(given: Given) -> str:
-        chosen = _no_halves(row) if given.ord in ("nuc", 2, -2) else row
-        return chosen if isinstance(chosen, str) else chosen(given)
-
-    return choose
+def _is_half(given: Given) -> bool:
+    return given.input_dtype.endswith("float16")
 
 
 def _loss(name: str, tensors: str, *options: str) -> str:
@@ -42,11 +27,7 @@ def _loss(name: str, tensors: str, *options: str) -> str:
 _TORCH: dict[str, Row] = {
     "layer_norm": _F + "layer_norm({input}, {normalized_shape}, {weight}, {bias}, eps={eps})",
     "rms_norm": _F + "rms_norm({input}, {normalized_shape}, {weight}, eps={eps})",
-    "group_norm": unless(
-        lambda given: given.input.size == given.num_groups,
-        "refuses a single value per group by design",
-        _F + "group_norm({input}, {num_groups}, {weight}, {bias}, eps={eps})",
-    ),
+    "group_norm": _F + "group_norm({input}, {num_groups}, {weight}, {bias}, eps={eps})",
     "linear": _F + "linear({input}, {weight}, {bias})",
     _ATTENTION: _F + _ATTENTION + "({query}, {key}, {value}, {attn_mask}, is_causal={is_causal}, "
     "scale={scale}, enable_gqa={enable_gqa})",
@@ -54,12 +35,19 @@ _TORCH: dict[str, Row] = {
     "normalize": _F + "normalize({input}, p={p}, dim={axis}, eps={eps})",
     "glu": _F + "glu({input}, dim={axis})",
     **{name: f"torch.{name}({{input}}, {{other}})" for name in ("dot", "inner")},
-    "vecdot": _floating("torch.linalg.vecdot({x1}, {x2}, dim={axis})"),
+    "vecdot": "torch.linalg.vecdot({x1}, {x2}, dim={axis})",
     "outer": "torch.outer({x1}, {x2})",
     "tensordot": "torch.tensordot({x1}, {x2}, dims={axes})",
     "trace": unless(lambda given: given.x.ndim > 2, "documented for one matrix only", "torch.trace({x})"),
-    **{name: _no_halves(f"torch.linalg.{name}({{x}})") for name in ("det", "slogdet")},
-    "matrix_norm": _spectral_without_halves("torch.linalg.matrix_norm({x}, ord={ord}, keepdim={keepdims})"),
+    **{
+        name: unless(_is_half, "documented for no half dtype", f"torch.linalg.{name}({{x}})")
+        for name in ("det", "slogdet")
+    },
+    "matrix_norm": unless(
+        lambda given: _is_half(given) and given.ord in _SPECTRAL,
+        "documented for no half dtype",
+        "torch.linalg.matrix_norm({x}, ord={ord}, keepdim={keepdims})",
+    ),
     "dist": "torch.dist({input}, {other}, p={p})",
     "soft_cross_entropy": _F + _loss("cross_entropy", "input target weight", "label_smoothing"),
     **{
@@ -86,10 +74,8 @@ def _standard(module: str, precision: str = "") -> dict[str, Row]:
         "outer": f"{module}.linalg.outer({{x1}}, {{x2}})",
         "tensordot": f"{module}.tensordot({{x1}}, {{x2}}, axes={{axes}}{precision})",
         "trace": f"{module}.linalg.trace({{x}}, offset={{offset}})",
-        **{name: _no_halves(f"{module}.linalg.{name}({{x}})") for name in ("det", "slogdet")},
-        "matrix_norm": _spectral_without_halves(
-            f"{module}.linalg.matrix_norm({{x}}, keepdims={{keepdims}}, ord={{ord}})"
-        ),
+        **{name: f"{module}.linalg.{name}({{x}})" for name in ("det", "slogdet")},
+        "matrix_norm": f"{module}.linalg.matrix_norm({{x}}, keepdims={{keepdims}}, ord={{ord}})",
     }
 
 
@@ -127,17 +113,21 @@ _JAX: dict[str, Row] = _like_numpy("jnp", ", precision='highest'") | {
     _ATTENTION: _jax_attention,
 }
 
-_ARRAY_API = _standard("xp")
-_ARRAY_API["vecdot"] = unless(
-    lambda given: given.axis >= 0, "the standard asks for a negative axis", _ARRAY_API["vecdot"]
-)
+_XP = _standard("xp")
+_ARRAY_API = _XP | {
+    "vecdot": unless(lambda given: given.axis >= 0, "the standard asks for a negative axis", _XP["vecdot"]),
+    **{
+        name: unless(_is_half, "the standard has no half dtype", _XP[name])
+        for name in ("det", "slogdet", "matrix_norm")
+    },
+}
 
 
 def _last_axis_only(row: Row) -> Row:
     def is_excluded(given: Given) -> bool:
         return bool(given.normalized_shape != given.input.shape[-1:])
 
-    return unless(is_excluded, "normalizes the last axis only", row)
+    return unless(is_excluded, "no way to normalize other axes than the last", row)
 
 
 def _mlx_attention(given: Given) -> str:
@@ -152,12 +142,12 @@ def _mlx_attention(given: Given) -> str:
 def _mlx_kl_div(given: Given) -> str:
     """It sums over the last axis first, so its mean over the rows of a matrix is our batchmean."""
     if not given.log_target:
-        raise Unsupported("takes the logarithm of the target only")
+        raise Unsupported("documented for the logarithm of the target only")
     if given.reduction == "sum" and given.input.ndim:
         return "nn.losses.kl_div_loss({input}, {target}, reduction='sum')"
     if given.reduction == "batchmean" and given.input.ndim == 2:
         return "nn.losses.kl_div_loss({input}, {target}, reduction='mean')"
-    raise Unsupported("always sums over one axis")
+    raise Unsupported("documents a sum over one axis")
 
 
 def _mlx_tensordot(given: Given) -> str:
@@ -181,9 +171,10 @@ def _mlx_group_norm(given: Given) -> str:
 
 
 def _mlx_linear(given: Given) -> str:
-    if given.weight.ndim != 2 or not given.weight.shape[1]:
-        raise Unsupported("documented for a 2-D weight and at least one input feature")
+    if given.weight.ndim != 2:
+        raise Unsupported("documented for a 2-D weight")
     outputs, inputs = given.weight.shape
+    inputs = max(inputs, 1)  # it divides by this to draw the weights that we replace
     if given.bias is None:
         return f"nn.Linear({inputs}, {outputs}, bias=False).update(dict(weight={{weight}}))({{input}})"
     return f"nn.Linear({inputs}, {outputs}).update(dict(weight={{weight}}, bias={{bias}}))({{input}})"
@@ -203,12 +194,10 @@ _MLX: dict[str, Row] = {
     "tensordot": _mlx_tensordot,
     "trace": "mx.trace({x}, offset={offset}, axis1=-2, axis2=-1)",
     # Its decompositions run on the CPU only.
-    **{name: _no_halves(f"mx.linalg.{name}({{x}}, stream=mx.cpu)") for name in ("det", "slogdet")},
-    "matrix_norm": _spectral_without_halves(
-        lambda given: (
-            "mx.linalg.norm({x}, ord={ord}, axis=[-2, -1], keepdims={keepdims}"
-            + (", stream=mx.cpu)" if given.ord in ("nuc", 2, -2) else ")")
-        )
+    **{name: f"mx.linalg.{name}({{x}}, stream=mx.cpu)" for name in ("det", "slogdet")},
+    "matrix_norm": lambda given: (
+        "mx.linalg.norm({x}, ord={ord}, axis=[-2, -1], keepdims={keepdims}"
+        + (", stream=mx.cpu)" if given.ord in _SPECTRAL else ")")
     ),
     "soft_cross_entropy": _mlx_soft_cross_entropy,
     "kl_div": _mlx_kl_div,
@@ -230,7 +219,7 @@ _TINYGRAD: dict[str, Row] = {
     ),
     "linear": unless(
         lambda given: given.weight.ndim == 1,
-        "a 1-D weight scales each feature",
+        "no way to contract with a 1-D weight, which scales each feature",
         "{input}.linear({weight}.T, {bias})",
     ),
     _ATTENTION: "{query}."

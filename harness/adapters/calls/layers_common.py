@@ -11,7 +11,7 @@ def holding(layer: str, weights: str) -> str:
 def is_affine(given: Given) -> bool:
     """For a layer that has a weight and a bias, or neither."""
     if (given.weight is None) != (given.bias is None):
-        raise Unsupported("takes a weight and a bias together")
+        raise Unsupported("no way to give only a weight or only a bias")
     return given.weight is not None
 
 

@@ -1,31 +1,49 @@
 """Layers, linear algebra and the later losses in Paddle's calls, within its documented limits."""
 
+import numpy as np
+
 from opconform.harness.adapters.calls.layers_common import holding
 from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS, batched, unless, with_dtypes
 
 _F = "paddle.nn.functional."
 _SAME_SHAPE = "documented for operands of one shape"
-_BOTH_WEIGHTS = "weight={weight}, bias={bias}"
 
 
 def _same_shapes(row: Row) -> Row:
     return batched(unless(lambda given: given.input.shape != given.target.shape, _SAME_SHAPE, row), 1)
 
 
-def _small_eps(row: Row) -> Row:
-    return unless(lambda given: given.eps > 0.001, "takes an epsilon of at most 0.001", row)
+def _flat_weights(given: Given, flattened: str) -> str:
+    """layer_norm's weights are vectors. `flattened` has $ where the weight goes."""
+    return ", ".join(
+        f"{name}=" + (flattened if np.ndim(getattr(given, name)) > 1 else "$").replace("$", f"{{{name}}}")
+        for name in ("weight", "bias")
+    )
 
 
-def _with_matrix(row: Row) -> Row:
-    return unless(lambda given: given.weight.ndim == 1, "documented for a 2-D weight", row)
+def _unless_flattening_nothing(row: Row) -> Row:
+    """Before Paddle 3 that fails, which is a fault of reshape and not of the layer."""
+    return unless(
+        lambda given: any(np.ndim(each) > 1 and not each.size for each in (given.weight, given.bias)),
+        "no way to flatten an empty weight",
+        row,
+    )
 
 
 def _layer_norm(given: Given) -> str:
-    """Its weights are flat."""
-    flat = ".flatten()" * (len(given.normalized_shape) > 1)
-    weights = [f"{{{name}}}{flat * (getattr(given, name) is not None)}" for name in ("weight", "bias")]
-    return f"{_F}layer_norm({{input}}, {{normalized_shape:list}}, {', '.join(weights)}, epsilon={{eps}})"
+    weights = _flat_weights(given, "$.flatten()")
+    return f"{_F}layer_norm({{input}}, {{normalized_shape:list}}, {weights}, epsilon={{eps}})"
+
+
+def _group_norm_layer(given: Given) -> str:
+    """Told to have no weight or bias, the layer still holds a constant one, of the default dtype."""
+    held = [name for name in ("weight", "bias") if getattr(given, name) is not None]
+    lacking = "".join(f", {name}_attr=False" for name in ("weight", "bias") if name not in held)
+    layer = f"paddle.nn.GroupNorm({{num_groups}}, {{input}}.shape[1], epsilon={{eps}}{lacking})"
+    if lacking and given.input_dtype != "float32":
+        layer += f".to(dtype={given.input_dtype!r})"
+    return holding(layer, ", ".join(f"{name}={{{name}}}" for name in held))
 
 
 def _tensordot(given: Given) -> str:
@@ -70,34 +88,31 @@ def _ctc(has_zero_infinity: bool) -> Row:
 
 
 def _attention(given: Given) -> str:
-    if given.query.ndim != 4 or given.query.shape[0] != given.key.shape[0]:
-        raise Unsupported("documented for one batch axis and an axis of heads")
+    if given.query.ndim not in (3, 4) or given.query.shape[:-3] != given.key.shape[:-3]:
+        raise Unsupported("documented for an axis of heads, and one batch axis at most")
     if given.value.shape != given.key.shape:
         raise Unsupported("documented for values of the keys' shape")
-    inputs = ", ".join(f"{{{name}}}.transpose([0, 2, 1, 3])" for name in ("query", "key", "value"))
+    swap = f".transpose({[0, 2, 1, 3] if given.query.ndim == 4 else [1, 0, 2]})"
+    inputs = ", ".join(f"{{{name}}}{swap}" for name in ("query", "key", "value"))
     scale = "" if given.scale is None else ", scale={scale}"
     grouped = ", enable_gqa=True" * given.enable_gqa
     return (
         f"{_F}scaled_dot_product_attention({inputs}, {{attn_mask}}, is_causal={{is_causal}}{scale}{grouped})"
-        ".transpose([0, 2, 1, 3])"
+        + swap
     )
 
 
 def _smooth_l1(given: Given) -> str:
     if given.beta == 0:
-        raise Unsupported("documented for a positive delta only")
+        raise Unsupported("documents that a delta of 0 is ignored")
     width = "" if given.beta == 1 else ", delta={beta}, is_huber=False"
     return _F + f"smooth_l1_loss({{input}}, {{target}}, reduction={{reduction}}{width})"
 
 
 _CALLS_2: dict[str, Row] = {
-    "layer_norm": _small_eps(_layer_norm),
-    "group_norm": unless(
-        lambda given: given.weight is None or given.bias is None,
-        "always has a weight and a bias",
-        holding("paddle.nn.GroupNorm({num_groups}, {input}.shape[1], epsilon={eps})", _BOTH_WEIGHTS),
-    ),
-    "linear": _with_matrix(_F + "linear({input}, {weight}.T, {bias})"),
+    "layer_norm": _unless_flattening_nothing(_layer_norm),
+    "group_norm": _group_norm_layer,
+    "linear": _F + "linear({input}, {weight}.T, {bias})",
     "cosine_similarity": _F + "cosine_similarity({x1}, {x2}, axis={axis}, eps={eps})",
     "normalize": _F + "normalize({input}, p={p}, axis={axis}, epsilon={eps})",
     "glu": _F + "glu({input}, axis={axis})",
@@ -133,6 +148,7 @@ _CALLS_2: dict[str, Row] = {
     "ctc_loss": _ctc(has_zero_infinity=False),
 }
 _CALLS_3: dict[str, Row] = _CALLS_2 | {
+    "layer_norm": _layer_norm,
     "group_norm": _F + "group_norm({input}, {num_groups}, epsilon={eps}, weight={weight}, bias={bias})",
     "vecdot": "paddle.linalg.vecdot({x1}, {x2}, axis={axis})",
     "matrix_norm": "paddle.linalg.matrix_norm({x}, p={ord}, keepdim={keepdims})",
@@ -141,6 +157,7 @@ _CALLS_3: dict[str, Row] = _CALLS_2 | {
 _CALLS_3_3: dict[str, Row] = {
     "rms_norm": _F + "rms_norm({input}, {normalized_shape:list}, {weight}, eps={eps})[0]",
     "scaled_dot_product_attention": _attention,
+    "trace": _CALLS_2["trace"],
     "smooth_l1_loss": _same_shapes(_smooth_l1),
     "ctc_loss": _ctc(has_zero_infinity=True),
 }
@@ -154,29 +171,30 @@ def _unreduced_columns(row: str) -> Row:
             or given.input.shape != given.target.shape
         )
 
-    return unless(is_excluded, "takes columns of one length, and has no reduction", row)
+    return unless(is_excluded, "documented for columns of one length, and no reduction", row)
 
 
 _CALLS_1: dict[str, Row] = {
-    "layer_norm": _small_eps(
-        unless(
-            lambda given: (
-                len(given.normalized_shape) > 1 and (given.weight is not None or given.bias is not None)
-            ),
-            "takes flat weights only",
-            holding("fluid.dygraph.LayerNorm({normalized_shape:list}, epsilon={eps})", _BOTH_WEIGHTS),
+    "layer_norm": _unless_flattening_nothing(
+        lambda given: holding(
+            "fluid.dygraph.LayerNorm({normalized_shape:list}, epsilon={eps})",
+            _flat_weights(given, "fluid.layers.reshape($, [-1])"),
         )
     ),
     "group_norm": unless(
         lambda given: given.input.ndim != 4,
         "documented for NCHW only",
-        holding("fluid.dygraph.GroupNorm({input}.shape[1], {num_groups}, {eps})", _BOTH_WEIGHTS),
+        holding(
+            "fluid.dygraph.GroupNorm({input}.shape[1], {num_groups}, {eps})", "weight={weight}, bias={bias}"
+        ),
     ),
-    "linear": _with_matrix(
+    "linear": unless(
+        lambda given: given.weight.ndim == 1,
+        "no way to give a 1-D weight",
         holding(
             "fluid.dygraph.Linear(*{weight}.shape[::-1])",
             "weight=fluid.layers.transpose({weight}, [1, 0]), bias={bias}",
-        )
+        ),
     ),
     "glu": "fluid.nets.glu({input}, dim={axis})",
     "dot": "fluid.layers.dot({input}, {other})",
@@ -189,14 +207,15 @@ _CALLS_1: dict[str, Row] = {
 _DTYPES: dict[str, tuple[str, ...]] = {
     **{name: WIDE_FLOATS for name in _CALLS_3 if name.endswith("_loss")},
     **dict.fromkeys(("cosine_similarity", "normalize", "glu", "kl_div", "soft_cross_entropy"), WIDE_FLOATS),
-    **dict.fromkeys(("matrix_norm", "slogdet", "det"), WIDE_FLOATS),
+    "matrix_norm": WIDE_FLOATS,
     **dict.fromkeys(("dot", "vecdot", "trace"), WIDE_NUMBERS),
     "tensordot": (*WIDE_FLOATS, "float16"),
 }
+_DTYPES_1 = _DTYPES | {"huber_loss": ("float32",), "dist": WIDE_FLOATS, "glu": (*WIDE_FLOATS, "float16")}
 
 CALLS: dict[str, dict[str, Row]] = {
-    "paddle1": with_dtypes(_CALLS_1, _DTYPES | {"huber_loss": ("float32",), "dist": WIDE_FLOATS}),
+    "paddle1": with_dtypes(_CALLS_1, _DTYPES_1),
     "paddle2": with_dtypes(_CALLS_2, _DTYPES),
     "paddle3": with_dtypes(_CALLS_3, _DTYPES),
-    "paddle3.3": with_dtypes(_CALLS_3_3, _DTYPES),
+    "paddle3.3": with_dtypes(_CALLS_3_3, _DTYPES | {"trace": (*WIDE_NUMBERS, "float16")}),
 }

@@ -24,7 +24,7 @@ def _values_only(row: Row) -> Row:
 
 
 def _unbatched(row: Row) -> Row:
-    return unless(lambda given: given.x1.ndim > 1, "searches a vector only", row)
+    return unless(lambda given: given.x1.ndim > 1, "documented for a vector to search only", row)
 
 
 def _torch_nanquantile(given: Given) -> str:
@@ -96,8 +96,6 @@ def _jax_nanquantile(given: Given) -> str:
 def _lax_scan(name: str) -> Row:
     def choose(given: Given) -> str:
         """lax counts axes from the front only."""
-        if given.input_dtype == "bool":
-            raise Unsupported("lax takes numbers only")
         axis = given.axis + given.x.ndim if -given.x.ndim <= given.axis < 0 else given.axis
         return f"jax.lax.{name}({{x}}, axis={axis})"
 
@@ -122,7 +120,9 @@ _JAX: dict[str, Row] = _as_in_numpy("jnp") | {
     "nanquantile": _jax_nanquantile,
     **{name: _lax_scan(name) for name in ("cummax", "cummin")},
     **{name: f"jnp.{name}({{x}}, axis={{axis}}, {_ORDER}" for name in ("sort", "argsort")},
-    "topk": unless(lambda given: not given.sorted, "always sorted", "jax.lax.top_k({x}, {k}, axis={axis})"),
+    "topk": unless(
+        lambda given: not given.sorted, "no option sorted", "jax.lax.top_k({x}, {k}, axis={axis})"
+    ),
     "mode": _values_only(f"jax.scipy.stats.mode{_AXIS}).mode"),
     "unique": _sized_unique("jnp", equal_nan=True),
     **{name: _sized(name) for name in ("nonzero", "argwhere")},
@@ -133,12 +133,12 @@ def _mlx_norm(given: Given) -> str:
     if given.axis is None and given.ord == 2:
         return f"mx.linalg.norm{_AXIS})"
     if given.axis is None and given.x.ndim != 1:
-        raise Unsupported("no vector norm over several axes, but that of order 2")
+        raise Unsupported("documents no vector norm over several axes, but that of order 2")
     return f"mx.linalg.norm{_AXIS}, ord={{ord}})"
 
 
 def _always_stable(row: str) -> Row:
-    return unless(lambda given: not given.stable, "always stable", row)
+    return unless(lambda given: not given.stable, "no option stable", row)
 
 
 _MLX: dict[str, Row] = {
@@ -148,7 +148,9 @@ _MLX: dict[str, Row] = {
     "diff": "mx.diff({x}, n={n}, axis={axis})",
     **{name: _always_stable(f"mx.{name}({{x}}, axis={{axis}})") for name in ("sort", "argsort")},
     "topk": _values_only(
-        unless(lambda given: given.sorted and given.k > 1, "never sorted", "mx.topk({x}, {k}, axis={axis})")
+        unless(
+            lambda given: given.sorted and given.k > 1, "documents no order", "mx.topk({x}, {k}, axis={axis})"
+        )
     ),
     "searchsorted": _unbatched("mx.searchsorted({x1}, {x2}, side={side})"),
     "unique": _sized_unique("mx", equal_nan=False),
@@ -159,7 +161,7 @@ _TINYGRAD: dict[str, Row] = {
     "sort": _always_stable("{x}.sort(dim={axis}, descending={descending})[0]"),
     "argsort": _always_stable("{x}.argsort(dim={axis}, descending={descending})"),
     "topk": unless(
-        lambda given: not given.sorted, "always sorted", "{x}.topk({k}, dim={axis}, largest={largest})"
+        lambda given: not given.sorted, "no option sorted", "{x}.topk({k}, dim={axis}, largest={largest})"
     ),
     "argwhere": "{x}.nonzero()",
 }

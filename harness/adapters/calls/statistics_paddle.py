@@ -48,7 +48,7 @@ def _searchsorted(has_sorter: bool) -> Row:
 
 def _fluid_topk(given: Given) -> str:
     if given.axis not in (-1, given.x.ndim - 1):
-        raise Unsupported("along the last axis only")
+        raise Unsupported("no option axis")
     return "fluid.layers.topk({x}, {k})"
 
 
@@ -61,7 +61,6 @@ _CALLS_1: dict[str, Row] = {
 }
 
 # Before 3.3, nonzero's tuple may hold columns, as documented, so only its matrix is checked, as argwhere.
-_DIFF = "paddle.diff({x}, n={n}, axis={axis}, prepend={prepend}, append={append})"
 _CALLS_2: dict[str, Row] = {
     **{
         name: f"paddle.{name}{_REDUCE})"
@@ -73,7 +72,11 @@ _CALLS_2: dict[str, Row] = {
     "vector_norm": one_axis(f"paddle.linalg.norm{_REDUCE}, p={{ord}})"),
     **{name: _integral(name) for name in ("trapezoid", "cumulative_trapezoid")},
     **{name: f"paddle.{name}({{x}}, axis={{axis}})" for name in ("cummax", "cummin")},
-    "diff": unless(lambda given: given.n != 1, "documented for n=1 only", _DIFF),
+    "diff": unless(
+        lambda given: given.n == 0,
+        "documented for a positive n only",
+        "paddle.diff({x}, n={n}, axis={axis}, prepend={prepend}, append={append})",
+    ),
     "sort": _either_way("paddle.sort({x}, axis={axis}, descending={descending})"),
     "argsort": _never_stable("paddle.argsort({x}, axis={axis}, descending={descending})"),
     "topk": "paddle.topk({x}, {k}, axis={axis}, largest={largest}, sorted={sorted})",
@@ -87,7 +90,6 @@ _CALLS_2: dict[str, Row] = {
 _CALLS_3: dict[str, Row] = _CALLS_2 | {
     "nanquantile": _nanquantile(", interpolation={interpolation}"),
     "vector_norm": f"paddle.linalg.vector_norm{_REDUCE}, p={{ord}})",
-    "diff": unless(lambda given: given.n == 0, "documented for a positive n only", _DIFF),
     **{
         name: f"paddle.{name}({{x}}, axis={{axis}}, descending={{descending}}, stable={{stable}})"
         for name in ("sort", "argsort")
