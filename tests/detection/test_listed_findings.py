@@ -88,6 +88,8 @@ PADDLE_3 = [
     Listed("equal", "neighbours", "value", lambda c: c.finite and c.dtypes == {"float64"}, "float64 int64"),
     Listed("silu", "far-below-0", "gradient", lambda c: c.finite and c.symptom == "nan"),
     Listed("getitem_tensor", "transposed", "value shape raises", lambda c: c.layouts["x"] == "transposed"),
+    Listed("clip", "tensor-bound", "gradient", says("of min is missing")),
+    Listed("expand_dims", "axes-one-after-another", "shape", lambda c: np.size(c.axis) > 1),
 ]
 
 PADDLE_2 = [
@@ -173,7 +175,7 @@ def run(request, tmp_path_factory):
             "--examples=0",
             "--jobs=1",
         ]
-        command += [f"--python={python_of(release)}", f"--out={out}"]
+        command += [f"--python={python_of(release)}", f"--out={out}", "--timeout=3"]  # wild kernels hang
         command += [f"--op={op}" for op in sorted(ops)] + [f"--dtype={dtype}" for dtype in dtypes.split()]
         return out, subprocess.run(command, capture_output=True, text=True, timeout=900)
 
