@@ -97,7 +97,7 @@ PADDLE_2 = [
     Listed("l1_loss", "empty", "crash", lambda c: c.empty and "backward" in c.symptom, repro=True),
     Listed("sum", "empty", "raises", lambda c: c.empty, "float16"),
     Listed("binary_cross_entropy_with_logits", "pos_weight", "value", lambda c: "pos_weight" in c.layouts),
-    Listed("group_norm", "zero-weight", "gradient", lambda c: "weight" in c.summary and 0 in c.weight),
+    Listed("group_norm", "zero-weight", "gradient", lambda c: "weight" in c.summary and 0 in c.weight, ""),
     Listed("cosine_similarity", "large", "value", lambda c: c.finite and np.abs(c.x1).max() > 1e9, "float64"),
     Listed(
         "getitem_slice", "early-stop", "shape", lambda c: c.step > 0 and (c.stop or 0) < -c.x.shape[c.axis]

@@ -1,6 +1,6 @@
 """A run through the command line reports every planted fault but the known misses.
 
-All of them take ten minutes of one core, so they run only if OPCONFORM_TEST_ALL_FAULTS is set.
+All of them take about 15 minutes of one core, so they run only if OPCONFORM_TEST_ALL_FAULTS is set.
 """
 
 import os
@@ -31,12 +31,13 @@ _AT_THE_BOUNDS = ("small errors", "halves", "offsets")
 
 def _sample():
     """The kinds that a wider bound hides first, and one of each other kind, in an op not yet taken if any."""
-    sample = [fault for fault in CAUGHT if fault.kind in _AT_THE_BOUNDS]
-    for kind in dict.fromkeys(fault.kind for fault in CAUGHT if fault.kind not in _AT_THE_BOUNDS):
+    sample, kinds = [fault for fault in CAUGHT if fault.kind in _AT_THE_BOUNDS], {}
+    for fault in CAUGHT:
+        if fault.kind not in _AT_THE_BOUNDS:
+            kinds.setdefault(fault.kind.partition(":")[0], []).append(fault)
+    for faults in kinds.values():
         taken = [fault.op for fault in sample]
-        sample.append(
-            min((each for each in CAUGHT if each.kind == kind), key=lambda each: taken.count(each.op))
-        )
+        sample.append(min(faults, key=lambda fault: taken.count(fault.op)))
     return sample
 
 

@@ -152,5 +152,25 @@ FAULTS = [
             effect=forward(lambda c: c.result.float()),
             witness=Witness(floats([0.3], torch.float64), floats([1], torch.float64)),
         ),
+        # The bounds of these ops allow for a formula that cancels, which must not hide much more.
+        *(
+            Fault(
+                op,
+                "float32-value-off-by-3e-5-absolute",
+                "value",
+                when=lambda c: c.x.dtype == torch.float32,
+                effect=forward(lambda c: c.result + 3e-5),
+                witness=Witness(floats([0.9])),
+            )
+            for op in ("acos", "logsigmoid")
+        ),
+        Fault(
+            "logaddexp",
+            "float32-gradient-off-by-5e-5",
+            "gradient",
+            when=lambda c: torch.is_tensor(c.x1) and c.x1.dtype == torch.float32,
+            effect=backward(lambda c, grad: c.sound_gradient(grad) * (1 + 5e-5)),
+            witness=Witness(floats([1]), floats([0])),
+        ),
     ),
 ]
