@@ -304,6 +304,8 @@ def _check_numbers(
             else "float64"
         )
         expected = grade.expected[subject]
+        later_check = LaterCheck.FURTHER_GRADIENT if aspect == FURTHER_GRADIENT else None
+        later_check = LaterCheck.NOT_FINITE if grade.miss.beyond_bound else later_check
         failure = Failure(
             check,
             aspect,
@@ -315,7 +317,7 @@ def _check_numbers(
             shape=expected.shape,
             miss=grade.miss,
             backward=bool(subject),
-            later_check=LaterCheck.FURTHER_GRADIENT if aspect == FURTHER_GRADIENT else None,
+            later_check=later_check,
         )
         verdict.record(check, aspect, failure)
     elif grade.status == "unjudged":
