@@ -282,6 +282,8 @@ def _check_numbers(
             else "float64"
         )
         expected = grade.expected[subject]
+        later_check = LaterCheck.FURTHER_GRADIENT if aspect is Aspect.FURTHER_GRADIENT else None
+        later_check = LaterCheck.NOT_FINITE if grade.miss.beyond_bound else later_check
         failure = Failure(
             aspect,
             grade.miss.symptom,
@@ -292,7 +294,7 @@ def _check_numbers(
             shape=expected.shape,
             miss=grade.miss,
             backward=bool(subject),
-            later_check=LaterCheck.FURTHER_GRADIENT if aspect is Aspect.FURTHER_GRADIENT else None,
+            later_check=later_check,
         )
         verdict.record(aspect, failure)
     elif grade.status == "unjudged":
