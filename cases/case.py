@@ -1,13 +1,17 @@
-"""A case is plain data: everything needed to make one call again."""
+"""A case: everything needed to make one call again."""
 
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opconform.reference.dtypes import FORMATS, Array, represent
+from opconform.reference.record import Call
+
+if TYPE_CHECKING:
+    from opconform.cases.op import Op
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "expanded", "padded")
 OUTPUT = "output"  # the option that says which of several results a case judges
@@ -21,6 +25,8 @@ def possible_layout(layout: str, shape: tuple[int, ...]) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
+    """One input of a case."""
+
     values: Array
     dtype: str
     layout: str = "contiguous"
@@ -43,7 +49,9 @@ class Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    op: str
+    """One call of an op, with its numbers."""
+
+    op: "Op"
     tensors: Mapping[str, Tensor]  # the first one's dtype is the case's
     options: Mapping[str, Any] = field(default_factory=dict)  # every other parameter, and OUTPUT
     cotangent: Array | None = None  # flat; repeated to fill the output. None if there is no gradient
@@ -61,6 +69,12 @@ class Case:
     @property
     def arguments(self) -> dict[str, Any]:
         return {name: tensor.values for name, tensor in self.tensors.items()} | dict(self.options)
+
+    @property
+    def call(self) -> Call:
+        return Call(
+            self.arguments, {name: tensor.dtype for name, tensor in self.tensors.items()}, self.cotangent
+        )
 
     @property
     def typed_arguments(self) -> dict[str, Any]:

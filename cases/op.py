@@ -1,6 +1,7 @@
-"""One op of the catalogue: its reference, the form of its calls and its dtypes."""
+"""One op's record: everything that the harness knows about it is here, or is named here."""
 
-import inspect
+import contextlib
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -9,40 +10,50 @@ import numpy as np
 
 from opconform.cases import cotangents, values
 from opconform.cases.case import LAYOUTS, Case, possible_layout
-from opconform.cases.recipe import Draft, Factor, Form, Recipe, Shape
+from opconform.cases.recipe import Draft, Factor, Form, Recipe
+from opconform.cases.signature import FAMILY, Signature
+from opconform.reference.axes import Shape
+from opconform.reference.conventions.record import Convention
 from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, repeated
-from opconform.reference.oracle import Oracle
-from opconform.reference.record import Arguments, Reference
+from opconform.reference.interface import Reference
+from opconform.reference.record import REQUIRED, NoAnswer
+from opconform.reference.witnesses import Allowance
 
 
 @dataclass(frozen=True, eq=False)
 class Op:
+    """From the catalogue, or from a user's declaration."""
+
     name: str
-    family: str
     reference: Reference
     form: Form
     dtypes: tuple[str, ...] = FLOATS
+    allow: Sequence[Allowance] = ()  # tried in this order
+    conventions: Sequence[Convention] = ()
+    family: str = FAMILY
+    signature: Signature | None = None  # None if its form is written by hand
+    list_options: tuple[str, ...] = ()  # any other option with several values is a tuple
+    is_metadata: bool = False  # a Python value will do as its result, and so will a tensor on any device
+    drops_axes: bool = False  # its `axis` is spoken of as a reduction's, though it only moves elements
+    on_ranks: bool = False  # called by two processes together, and only if --op asks for it
+    in_place: bool = False  # its result may be left in its input
 
     @property
-    def on_request(self) -> bool:
-        """Runs only when --op asks for it."""
-        return self.family == "collective"
-
-    @cached_property
-    def _parameters(self) -> list[inspect.Parameter]:
-        parameters = inspect.signature(self.reference.numpy).parameters.values()
-        return [each for each in parameters if each.kind is not each.KEYWORD_ONLY]
+    def is_users(self) -> bool:
+        return self.family == FAMILY
 
     @cached_property
     def required(self) -> tuple[str, ...]:
-        return tuple(each.name for each in self._parameters if each.default is each.empty)
+        return tuple(name for name, default in self.reference.parameters.items() if default is REQUIRED)
 
     @cached_property
     def defaults(self) -> dict[str, Any]:
-        return {each.name: each.default for each in self._parameters if each.default is not each.empty}
+        return {
+            name: default for name, default in self.reference.parameters.items() if default is not REQUIRED
+        }
 
     @property
-    def signature(self) -> str:
+    def usage(self) -> str:
         options = [f"{name}={default!r}".replace("'", '"') for name, default in self.defaults.items()]
         return f"({', '.join([*self.required, *options])})"
 
@@ -66,27 +77,22 @@ class Op:
         )
 
     def changed_options(self, case: Case) -> list[str]:
-        """The options that `case` gives a value other than their default."""
+        """Those away from their default. A user's function may have other defaults, so it gets them all."""
+        listed = self.signature.options if self.signature and self.is_users else ()
         return [
             name
             for name, default in self.defaults.items()
-            if name in case.tensors or case.options[name] != default
+            if name in case.tensors or name in listed or case.options[name] != default
         ]
 
     def result_dtype(self, case: Case) -> str:
         return self.reference.result_dtype(case.dtype, case.typed_arguments)
 
     def result_shape(self, case: Case) -> Shape:
-        with np.errstate(all="ignore"):
-            return tuple(np.shape(self.reference.numpy(**case.arguments)))
-
-    def allows_dtype(self, case: Case, dtype: str) -> bool:
-        """Whether the result may have this dtype instead of `result_dtype`."""
-        return False
-
-    def oracle(self, case: Case, arguments: Arguments, precision: str, result_dtype: str) -> Oracle:
-        """A user's own op may raise NoAnswer."""
-        return Oracle(self.reference, arguments, precision, result_dtype, case.cotangent)
+        """() if a user's reference has no answer."""
+        with np.errstate(all="ignore"), contextlib.suppress(NoAnswer):
+            return tuple(self.reference.value(case.call).shape)
+        return ()
 
     def recipe(self, shape: Shape, choices: dict[str, Any], seed: int = 0, invalid: str = "") -> Recipe:
         """Takes the simplest level for each choice that is missing or does not fit."""
@@ -99,7 +105,7 @@ class Op:
     def build(self, recipe: Recipe) -> Case | None:
         if len(recipe.shape) < self.form.min_rank:
             return None
-        draft = Draft(self.name, recipe)
+        draft = Draft(self, recipe)
         with np.errstate(all="ignore"):
             case = self.form.build(draft)
             if case and recipe.invalid:
@@ -115,9 +121,9 @@ class Op:
         if layout != "contiguous":
             layout = possible_layout(layout, self.result_shape(case))
         cotangent = cotangents.pattern(draft.random, case.dtype, draft[cotangents.NUMBERS.name], layout)
-        if self.reference.has_marks and self.reference.left_out(case.first.values).any():
+        if self.reference.left_out(case.first.values).any():
             # Nothing downstream can use the output of a masked entry.
-            output = np.ravel(self.reference.numpy(**case.arguments))
+            output = np.ravel(self.reference.value(case.call))
             cotangent = np.where(np.isfinite(output), repeated(cotangent, output.shape), 0)
             layout = "contiguous" if layout == "expanded" else layout
         return replace(case, cotangent=cotangent, cotangent_layout=layout)

@@ -3,16 +3,17 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from opconform.cases import values
 from opconform.cases.case import Case, Tensor
-from opconform.reference.axes import Axis
+from opconform.reference.axes import Axis, Shape
 from opconform.reference.dtypes import FORMATS
 
-Shape = tuple[int, ...]
+if TYPE_CHECKING:
+    from opconform.cases.op import Op
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
+    """The shape, choices and seed that one case is built from."""
+
     shape: Shape  # of the first input
     choices: Mapping[str, Any]  # a level for each factor
     seed: int = 0  # fills the values
@@ -53,7 +56,7 @@ class Recipe:
 class Draft:
     """What a form builds a case from."""
 
-    def __init__(self, op: str, recipe: Recipe) -> None:
+    def __init__(self, op: "Op", recipe: Recipe) -> None:
         self.op, self.shape, self._choices = op, recipe.shape, recipe.choices
         self.dtype: str = recipe.choices["dtype"]
         self.random = np.random.default_rng(recipe.seed)
@@ -61,6 +64,9 @@ class Draft:
 
     def __getitem__(self, factor: str) -> Any:
         return self._choices[factor]
+
+    def chosen(self, *factors: str) -> dict[str, Any]:
+        return {name: self[name] for name in factors}
 
     def tensor(self, array: Any, dtype: str | None = None, simple: tuple[float, ...] = ()) -> Tensor:
         viewed = self._choices.get("viewed", "all")

@@ -10,7 +10,8 @@ from numpy.random import Generator
 
 from opconform.cases import values
 from opconform.cases.op import Op
-from opconform.cases.recipe import Factor, Recipe, Shape
+from opconform.cases.recipe import Factor, Recipe
+from opconform.reference.axes import Shape
 from opconform.reference.dtypes import Array
 
 MAX_RANK = 6

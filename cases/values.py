@@ -88,9 +88,17 @@ def specials_without(*words: str) -> tuple[str, ...]:
 
 @dataclass(frozen=True)
 class Domain:
-    simple: tuple[float, ...] = (1, 2, 0, -1)
+    """What an input may hold."""
+
+    simple: tuple[float, ...] = (1, 2, 0, -1)  # valid stand-ins for any element, for shrinking
     adjust: Callable[[Array, int], Array] = lambda array, length: array  # floats, given the row length
     degree: Callable[[int], int] = lambda length: 1  # how many integers the op multiplies together
+    landmarks: tuple[float, ...] = (
+        0,
+        1,
+        -1,
+    )  # edges and special cases of an elementwise op, with a finite result
+    beyond: tuple[float, ...] = ()  # its poles, and points outside the domain
 
 
 REAL = Domain()

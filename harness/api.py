@@ -11,8 +11,8 @@ from typing import Any
 
 import cloudpickle
 
-from opconform.cases.catalogue import CATALOGUE, FAMILIES
-from opconform.cases.declaration import FAMILY
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.signature import FAMILY
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.run import runner
 from opconform.harness.settings import Settings
@@ -43,11 +43,9 @@ def _pickled(names: dict[str, Any], functions: Sequence[Any]) -> str:
 
 
 def _own_name(function: Callable[..., Any]) -> str:
-    """For a declared op: the function's, where that is free."""
+    """For a declared op: the function's, where that will do."""
     name = getattr(getattr(function, "__self__", function), "__name__", "").strip("_")
-    if not (name.isascii() and name.isidentifier()):
-        return "kernel"
-    return f"own_{name}" if name in (*CATALOGUE, *FAMILIES, FAMILY) else name
+    return name if name.isascii() and name.isidentifier() and name != FAMILY else "kernel"
 
 
 def failure_message(report: Report) -> str:

@@ -34,9 +34,12 @@ class TargetCollector(pytest.Collector):
             if self._baseline:
                 opening.require_same(Path(self._path), "mode", self._baseline.mode, target.mode_name)
             # An op that has gone since the baseline must fail, not vanish.
-            offered = {*target.framework.calls, *(self._baseline.judged if self._baseline else ())}
+            gone = {name: name not in CATALOGUE for name in (self._baseline.judged if self._baseline else ())}
+            offered = gone | self._checker.offered()
             names = [
-                name for name in self._settings.selected_ops(offered - set(CATALOGUE)) if name in offered
+                name
+                for name in self._settings.selected_ops([*filter(offered.get, offered)])
+                if name in offered
             ]
             if not names:
                 raise UsageError(f"{self._settings.target} has none of the selected ops")

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from opconform.cases.catalogue import CATALOGUE, FAMILIES
-from opconform.cases.declaration import FAMILY
+from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.signature import FAMILY
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
@@ -63,7 +63,7 @@ class Settings:
     def may_select_declared(self) -> bool:
         """Whether the ops to run are known only once the target is loaded."""
         is_builtin = self.pickled is None and adapters.is_builtin(self.target)
-        return not is_builtin and not (self.ops and all(op in (*CATALOGUE, *FAMILIES) for op in self.ops))
+        return not is_builtin and not (self.ops and all(op in CATALOGUE for op in self.ops))
 
     def selected_ops(self, declared: Collection[str] = ()) -> list[str]:
         """In the catalogue's order and then the target's own by name, across all shards."""
@@ -71,7 +71,7 @@ class Settings:
             sorted(declared), FAMILY
         )
         if not self.ops:
-            return [name for name in families if name in declared or not CATALOGUE[name].on_request]
+            return [name for name in families if name in declared or not CATALOGUE[name].on_ranks]
         chosen = set()
         for pattern in self.ops:
             matches = fnmatch.filter(families, pattern) or [n for n in families if families[n] == pattern]

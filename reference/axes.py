@@ -4,6 +4,8 @@ import functools
 import math
 from typing import Any
 
+Shape = tuple[int, ...]
+Axes = int | tuple[int, ...]
 Axis = int | tuple[int, ...] | None
 
 
@@ -43,3 +45,13 @@ def as_rows(x: Any, axis: Axis) -> Any:
     if order:
         x = x.permute(order) if hasattr(x, "permute") else x.transpose(order)
     return x if x.shape == folded else x.reshape(folded)
+
+
+def as_tuple(value: Axes) -> tuple[int, ...]:
+    return (value,) if isinstance(value, int) else value
+
+
+def checked_axis(axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise ValueError(f"axis {axis} does not fit rank {rank}")
+    return axis % rank

@@ -1,7 +1,7 @@
 """Comparing numbers under a bound that is worked out only as far as it is needed."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
@@ -28,10 +28,13 @@ class Miss:
 
 @dataclass(frozen=True)
 class Grade:
+    """How a value, or the gradients of one call, measure up."""
+
     status: Literal["pass", "fail", "unjudged"]
     miss: Miss | None = None
     nearest: tuple[float, float] | None = None  # error and bound where their ratio is highest
     expected: Mapping[str, Array] = field(default_factory=dict)
+    allowances: tuple[str, ...] = ()  # the names of those without which it would have failed
 
 
 UNJUDGED = Grade("unjudged")
@@ -120,4 +123,17 @@ def worst_of(grades: list[Grade]) -> Grade:
         ratio = grade.nearest[0] / grade.nearest[1] if grade.nearest else 0.0
         return ("pass", "unjudged", "fail").index(grade.status), 0.0 if grade.miss else ratio
 
-    return grades[0] if len(grades) == 1 else max(grades, key=severity)
+    if len(grades) == 1:
+        return grades[0]
+    needed = dict.fromkeys(name for grade in grades for name in grade.allowances)
+    return replace(max(grades, key=severity), allowances=tuple(needed))
+
+
+def margin(precision: FloatFormat) -> float:
+    """The bound, as a multiple of the largest movement seen."""
+    return 4.0 if precision.is_half else 2.0
+
+
+def one_rounding(precision: FloatFormat) -> float:
+    """The relative size of a sampled rounding."""
+    return float(2.0 ** ((1 if precision.is_half else 4) - precision.bits))

@@ -13,6 +13,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from opconform.reference.axes import as_rows
+from opconform.reference.comparison import margin, one_rounding
 from opconform.reference.dtypes import Array, FloatFormat, repeated
 
 # These only move or pick values, so they round nothing.
@@ -67,11 +68,6 @@ def _run_on(change: Any, func: Any, args: Any, kwargs: Any) -> Any:
     return _listed(func(*(change(each.detach()) if _is_float(each) else each for each in args), **kwargs))
 
 
-def margin(precision: FloatFormat) -> float:
-    """The bound, as a multiple of the largest movement seen."""
-    return 4.0 if precision.is_half else 2.0
-
-
 class LimitedRange(TorchDispatchMode):
     """Nothing is rounded, but a step's result beyond `largest` is infinite."""
 
@@ -93,11 +89,13 @@ class LimitedRange(TorchDispatchMode):
 
 
 class CoarseRounding(TorchDispatchMode):
+    """Each step's result is moved at random, by about what the dtype's rounding could."""
+
     def __init__(self, precision: FloatFormat, seed: int, keep_ties: bool) -> None:
         """With `keep_ties`, equal values round alike, as in one kernel; without, they go their own ways."""
         super().__init__()  # type: ignore[no-untyped-call]
         self._precision, self._keep_ties = precision, keep_ties
-        self._unit = 2.0 ** ((1 if precision.is_half else 4) - precision.bits)
+        self._unit = one_rounding(precision)
         self._random = random.Random(seed)
         self._shift = self._random.uniform(0.5, 1)
 

@@ -162,7 +162,7 @@ class OpResult(Struct, kw_only=True):
 
 class Note(Struct, kw_only=True):
     op: str  # empty for a note on the whole run
-    kind: str  # "convention", "info" or "warning"
+    kind: str  # "convention", "allowance", "info" or "warning"
     topic: str  # "axis=()"
     choice: str = ""  # for a convention, the outcome that the target follows: "no-op"
     text: str  # a whole sentence

@@ -24,7 +24,7 @@ from opconform.reports.text import counted, listed, log_line, when_text
 from opconform.reports.verdict import verdict_of
 
 _INDENT = " " * 6
-_MOST_GAPS = 10
+_MOST_GAPS = 10  # or notes
 _MOST_ROWS = 40  # beyond which the passing ops are only counted
 _MOST_UNFOLDED, _FEWEST_ALIKE = 20, 4  # findings in all, and in one group
 _LABEL_STYLES = {
@@ -91,6 +91,7 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
             for finding, alike in _folded(new_findings(report))
         ),
         _wrapped(_baseline_lines(report), console),
+        _wrapped(_some("NOTE ", [note.text for note in report.notes if note.kind == "allowance"]), console),
         _wrapped(_closing_lines(report, out), console),
     ]
     paragraphs = (Text("\n").join(lines) for lines in sections if lines)

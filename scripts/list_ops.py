@@ -18,7 +18,7 @@ def dtypes_text(dtypes):
 
 def row(op):
     summary = " ".join(getattr(ops, op.name).__doc__.partition("\n\n")[0].split()).replace("|", "\\|")
-    return f"| `{op.name}{op.signature}` | {dtypes_text(op.dtypes)} | {summary} |"
+    return f"| `{op.name}{op.usage}` | {dtypes_text(op.dtypes)} | {summary} |"
 
 
 def page():

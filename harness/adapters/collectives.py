@@ -5,7 +5,7 @@ from dataclasses import replace
 from opconform.cases.case import OUTPUT, Case
 from opconform.cases.op import Op
 from opconform.harness.adapters.framework import Row, translate
-from opconform.reference.collectives import RANKS, place
+from opconform.reference.formulas.collectives import RANKS, place
 
 # The source finds its place in RANK, WORLD_SIZE, MASTER_ADDR and MASTER_PORT, as under torchrun, and
 # a folder that both ranks share in OPCONFORM_RANKS.

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from opconform.cases.catalogue import CATALOGUE, FAMILIES
-from opconform.cases.declaration import FAMILY, Declaration, Mistake, parse
+from opconform.cases.arithmetic import Mistake
+from opconform.cases.signature import FAMILY, Signature, parse
 from opconform.harness.adapters.framework import Given
 from opconform.harness.errors import UsageError
 
@@ -16,7 +16,7 @@ Parameters = list[list[Any]]  # each one's name and kind, and whether it has a d
 class DeclaredRow:
     """An adapter's row, which also carries what the target's worker sent."""
 
-    declaration: Declaration
+    signature: Signature
     reference: Mapping[str, Any]
     template: str
     is_own_reference: bool
@@ -25,30 +25,28 @@ class DeclaredRow:
         return self.template
 
 
-def _options_by_position(declaration: Declaration, role: str, parameters: Parameters | None) -> list[str]:
+def _options_by_position(signature: Signature, role: str, parameters: Parameters | None) -> list[str]:
     """Those that cannot go by keyword, in order. Raises Mistake if the call would not fit the parameters."""
     if parameters is None:
         return []
-    inputs, kinds = [each.name for each in declaration.inputs], {name: kind for name, kind, _ in parameters}
+    inputs, kinds = [each.name for each in signature.inputs], {name: kind for name, kind, _ in parameters}
     positional = [name for name, kind in kinds.items() if kind.startswith("POSITIONAL")]
     shown = f"the {role} takes ({', '.join(kinds)})"
     if len(positional) < len(inputs) and "VAR_POSITIONAL" not in kinds.values():
         raise Mistake(f"{shown}, but would get {', '.join(inputs)} by position")
     for theirs, ours in zip(positional, inputs, strict=False):
-        if theirs != ours and theirs in (*inputs, *declaration.options):
+        if theirs != ours and theirs in (*inputs, *signature.options):
             raise Mistake(f"{shown}, but would get {ours} as its {theirs}; list the inputs in its order")
     for name, kind, has_default in parameters:
         if not (
-            has_default
-            or kind.startswith("VAR_")
-            or name in (*positional[: len(inputs)], *declaration.options)
+            has_default or kind.startswith("VAR_") or name in (*positional[: len(inputs)], *signature.options)
         ):
             raise Mistake(f"the {role} needs {name!r}, which is neither among the inputs nor the options")
-    for name in declaration.options:
+    for name in signature.options:
         if name not in kinds and "VAR_KEYWORD" not in kinds.values():
             raise Mistake(f"{shown}, and so not the option {name!r}")
     fixed = [name for name in positional[len(inputs) :] if kinds[name] == "POSITIONAL_ONLY"]
-    options = [name for name in fixed if name in declaration.options]
+    options = [name for name in fixed if name in signature.options]
     if options != fixed[: len(options)] or (options and role == "reference"):
         raise Mistake(
             f"the {role} cannot be given {options[-1]!r}; wrap it in a function that takes it by keyword"
@@ -59,20 +57,19 @@ def _options_by_position(declaration: Declaration, role: str, parameters: Parame
 def declared_row(name: str, operator: Mapping[str, Any]) -> DeclaredRow:
     """From the worker's description of one entry of `operators`. Raises UsageError."""
     try:
-        if name in (*CATALOGUE, *FAMILIES, FAMILY):
-            advice = ", or give just the function to check it as that op" * (name in CATALOGUE)
-            raise Mistake(f"the catalogue has that name; choose another{advice}")
-        declaration = parse(name, operator["declaration"])
+        if name == FAMILY:
+            raise Mistake("that is the name of all declared ops together; choose another")
+        signature = parse(name, operator["declaration"])
         for role in ("function", "reference"):
             if not operator[role]["callable"]:
                 raise Mistake(f"the {role} cannot be called")
-        _options_by_position(declaration, "reference", operator["reference"]["parameters"])
-        positional = _options_by_position(declaration, "function", operator["function"]["parameters"])
+        _options_by_position(signature, "reference", operator["reference"]["parameters"])
+        positional = _options_by_position(signature, "function", operator["function"]["parameters"])
         if "problem" in operator["sent"]:
             raise Mistake(f"the reference cannot be sent to opconform: {operator['sent']['problem']}")
     except Mistake as mistake:
         raise UsageError(f"operators[{name!r}]: {mistake}") from None
-    arguments = [f"{{{each}}}" for each in (*(each.name for each in declaration.inputs), *positional)]
-    arguments += [f"{each}={{{each}}}" for each in declaration.options if each not in positional]
+    arguments = [f"{{{each}}}" for each in (*(each.name for each in signature.inputs), *positional)]
+    arguments += [f"{each}={{{each}}}" for each in signature.options if each not in positional]
     template = f"user['operators'][{name!r}]['function']({', '.join(arguments)})"
-    return DeclaredRow(declaration, operator["sent"], template, operator["is_own_reference"])
+    return DeclaredRow(signature, operator["sent"], template, operator["is_own_reference"])

@@ -57,9 +57,7 @@ def _declared_options(op: Op, parameters: list[list[Any]]) -> list[str]:
     where = f"operators[{op.name!r}]"
     positional = [name for name, kind, _ in parameters if kind.startswith("POSITIONAL")]
     if len(positional) < len(op.required) and not any(kind == "VAR_POSITIONAL" for _, kind, _ in parameters):
-        raise UsageError(
-            f"{where} takes too few arguments by position; the signature is {op.name}{op.signature}"
-        )
+        raise UsageError(f"{where} takes too few arguments by position; the signature is {op.name}{op.usage}")
     names = [name for name, _, _ in parameters]
     declared = []
     for name, kind, has_default in parameters:
@@ -74,7 +72,7 @@ def _declared_options(op: Op, parameters: list[list[Any]]) -> list[str]:
             raise UsageError(f"{where} has a parameter {name!r}; did you mean {close[0]!r}?")
         if not has_default:
             raise UsageError(
-                f"{where} needs {name!r}, which it would not get; the signature is {op.name}{op.signature}"
+                f"{where} needs {name!r}, which it would not get; the signature is {op.name}{op.usage}"
             )
     return declared
 

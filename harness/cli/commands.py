@@ -99,7 +99,7 @@ def list_ops(as_json: Annotated[bool, Option("--json", help="As a JSON list.")] 
 
     from opconform.cases.catalogue import CATALOGUE
 
-    rows = [{"op": op.name, "family": op.family, "signature": op.signature} for op in CATALOGUE.values()]
+    rows = [{"op": op.name, "family": op.family, "signature": op.usage} for op in CATALOGUE.values()]
     print(json.dumps(rows, indent=2) if as_json else tabulate(rows, headers="keys"))
 
 

@@ -7,14 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case
-from opconform.cases.declaration import Declaration
+from opconform.cases.case import OUTPUT
+from opconform.cases.signature import Signature
 from opconform.harness.errors import UsageError
-from opconform.harness.judging import stored
 from opconform.harness.judging.observation import Died, error_text
 from opconform.harness.trials.process import TargetProcess
-from opconform.reference.declared.call import Call
-from opconform.reference.record import NoAnswer
+from opconform.reference.declared.call import UserCall
+from opconform.reference.record import Call, NoAnswer
 
 _SERVER = {
     "kind": "module",
@@ -37,53 +36,64 @@ def start_process(stopped: Callable[[], bool]) -> TargetProcess:
 
 
 class ReferenceProcess:
+    """Puts questions to one user's reference, and turns its failures into errors that name the call."""
+
     def __init__(
-        self, process: TargetProcess, declaration: Declaration, reference: Mapping[str, Any], timeout: float
+        self, process: TargetProcess, signature: Signature, reference: Mapping[str, Any], timeout: float
     ) -> None:
         """`reference` is what the target's worker made of it."""
-        self._process, self._declaration = process, declaration
+        self._process, self.signature = process, signature
         self._seconds = max(timeout, _LEAST_SECONDS)
-        self.subject = f"the reference of {declaration.name}"
-        masked = [each.name for each in declaration.inputs if each.kind == "masked"]
+        self.subject = f"the reference of {signature.name}"
+        masked = [each.name for each in signature.inputs if each.kind == "masked"]
         try:
             process.start_worker(
-                {"executor": "Server", "results": len(declaration.results), "masked": masked, **reference}
+                {"executor": "Server", "results": len(signature.results), "masked": masked, **reference}
             )
         except UsageError as error:
             _, is_unusable, reason = str(error).rpartition("Unusable: ")
             raise UsageError(f"{self.subject}{' ' if is_unusable else ': '}{reason}") from None
 
-    def call(self, case: Case, differentiable: tuple[str, ...] = ()) -> Call:
-        declaration, arguments = self._declaration, case.arguments
-        return Call(
-            {each.name: arguments[each.name] for each in declaration.inputs},
-            {name: tensor.dtype for name, tensor in case.tensors.items()},
-            {name: arguments[name] for name in declaration.options},
-            declaration.results.index(declaration.result(arguments.get(OUTPUT))),
-            differentiable,
-            case.cotangent,
-        )
-
-    def ask(self, case: Case, method: str, *arguments: Any) -> Any:
-        """Raises NoAnswer where the reference may leave `case` out, and else UsageError if it fails."""
-        seconds = self._seconds * (_RUNS_PER_GRADE if method.startswith("grade") else 1)
+    def ask(self, call: Call, method: str, *arguments: Any) -> Any:
+        """Raises NoAnswer where the reference may leave `call` out, and else UsageError if it fails."""
+        seconds = self._seconds * (_RUNS_PER_GRADE if method in ("grade_value", "grade_gradients") else 1)
         request = {"method": method, "arguments": np.frombuffer(pickle.dumps(arguments), np.uint8)}
         try:
             self._process.send([request], seconds)
             (reply,) = self._process.replies(seconds)
         except Died as death:
-            text = f"{self.subject} {death.how} on {stored.call_text(case)}\n{death.output}"
-            raise UsageError(text.strip()) from None
+            raise UsageError(
+                f"{self.subject} {death.how} on {self._text(call)}\n{death.output}".strip()
+            ) from None
         if "unusable" in reply:
             raise UsageError(f"{self.subject} {reply['unusable']}")
         if "error" not in reply:
             return pickle.loads(reply["answer"].tobytes())
-        error, arrays = reply["error"], [tensor.values for tensor in case.tensors.values()]
+        error, arrays = reply["error"], [call.arguments[name] for name in call.dtypes]
         if error["not_implemented"]:
             raise NoAnswer("the reference raises NotImplementedError")
         if not all(each.size and np.isfinite(each).all() for each in arrays):
             raise NoAnswer(f"the reference raises {error['type']} on an empty, NaN or infinite input")
         raise Raised(
-            f"{self.subject} raises on {stored.call_text(case)}; repair it, narrow the declaration, "
+            f"{self.subject} raises on {self._text(call)}; repair it, narrow the declaration, "
             f"or raise NotImplementedError to leave such calls out\n{error_text(error)}"
         )
+
+    def run(self, method: str, call: Call, differentiable: tuple[str, ...] = (), *further: Any) -> Any:
+        """For a method of the server that takes a call."""
+        signature, arguments = self.signature, call.arguments
+        spelled = UserCall(
+            {each.name: arguments[each.name] for each in signature.inputs},
+            call.dtypes,
+            {name: arguments[name] for name in signature.options},
+            signature.results.index(signature.result(arguments.get(OUTPUT))),
+            differentiable,
+            call.cotangent,
+        )
+        return self.ask(call, method, spelled, *further)
+
+    def _text(self, call: Call) -> str:
+        given = (each.name for each in self.signature.inputs if each.name in call.dtypes)
+        arguments = [f"{call.dtypes[name]}{list(call.arguments[name].shape)}" for name in given]
+        arguments += [f"{name}={call.arguments[name]!r}" for name in self.signature.options]
+        return f"{self.signature.name}({', '.join(arguments)})"

@@ -5,7 +5,7 @@ import inspect
 import pickle
 import sys
 import traceback
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,18 +14,20 @@ import numpy as np
 import torch
 
 from opconform.harness.worker.execute import describe_error
-from opconform.reference.comparison import Grade
-from opconform.reference.declared.call import Call, Facts, Unusable
-from opconform.reference.declared.function import OUTPUT, Untraceable, UserFunction, describe
-from opconform.reference.declared.oracle import UserOracle, is_derivative
-from opconform.reference.declared.steps import ExtremesDetached, Watch
+from opconform.reference.comparison import UNJUDGED, Grade
+from opconform.reference.declared.call import Facts, Unusable, UserCall
+from opconform.reference.declared.function import Untraceable, UserFunction, describe
+from opconform.reference.declared.steps import ExtremesDetached, StepLog
+from opconform.reference.declared.witnesses import DOUBTS, UserWitnesses, is_derivative
 from opconform.reference.dtypes import Array
+from opconform.reference.judge import Judge
+from opconform.reference.witnesses import OUTPUT
 
 
 def _own_frames(error: Exception) -> str:
     """Where in the user's code. A pickled function keeps its line numbers, but may lose its file's name."""
     ours = tuple(
-        str(Path(each).parent) for each in (__file__, inspect.getfile(Call), torch.__file__, np.__file__)
+        str(Path(each).parent) for each in (__file__, inspect.getfile(UserCall), torch.__file__, np.__file__)
     )
     frames = [
         each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(ours)
@@ -46,7 +48,7 @@ class Server:
             raise Unusable(f"cannot be loaded in opconform's own interpreter: {describe(error)}") from None
         self._masked: Sequence[str] = setup["masked"]
         self._is_detached = False
-        self._oracle: UserOracle | None = None
+        self._judge: Judge | None = None
 
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         arguments = pickle.loads(request["arguments"].tobytes())
@@ -59,7 +61,7 @@ class Server:
         except Exception as error:
             yield {"error": describe_error(error) | {"traceback": _own_frames(error)}, "done": True}
 
-    def study(self, call: Call) -> Facts:
+    def study(self, call: UserCall) -> Facts:
         """Tries the reference on an ordinary call."""
         function = self._function
         if not function.library:
@@ -68,7 +70,7 @@ class Server:
         if not np.array_equal(first, second, equal_nan=True):
             raise Unusable("gives another result each time; pass any random numbers in as an input")
         try:
-            with Watch(np.inf) as watch:
+            with StepLog(np.inf) as watch:
                 exact = function.run(call)
             if first.shape != exact[OUTPUT].shape or not np.allclose(first, exact[OUTPUT], 0.01, 0.01, True):
                 raise Untraceable("torch gives another result")
@@ -82,7 +84,7 @@ class Server:
         dtype = None if first.dtype.kind == "f" else first.dtype.name
         return Facts(dtype, tuple(name for name in exact if name != OUTPUT), watch.steps, watch.most_elements)
 
-    def study_gradient(self, call: Call) -> None:
+    def study_gradient(self, call: UserCall) -> None:
         function = self._function
         exact = function.run(call)
         self._is_detached |= not is_derivative(function, call, exact)
@@ -92,23 +94,32 @@ class Server:
         if detaching.met_one and function.only_shifts is not False:
             function.only_shifts = all(np.allclose(without.get(name, np.nan), x) for name, x in exact.items())
 
-    def value(self, call: Call) -> Array:
+    def value(self, call: UserCall) -> Array:
         if self._function.library == "numpy":
             return self._function.in_numpy(call)
         return self._function.run(replace(call, differentiable=()))[OUTPUT]
 
-    def native_dtype(self, call: Call) -> str:
+    def native_dtype(self, call: UserCall) -> str:
         return self._function.run_natively(replace(call, differentiable=()))[1]
 
-    def open(self, call: Call, dtype: str) -> Array:
+    def open(self, call: UserCall, precision: str, result_dtype: str) -> Array:
         """The expected result. The next grades are of this call."""
-        self._oracle = UserOracle(self._function, call, dtype, self._masked, self._is_detached)
-        return self._oracle.value
+        witnesses = UserWitnesses(self._function, call, precision, self._masked, self._is_detached)
+        self._judge = Judge(witnesses, result_dtype, DOUBTS)
+        return witnesses.value
 
     def grade_value(self, observed: Array) -> Grade:
-        assert self._oracle is not None
-        return self._oracle.grade_value(observed)
+        return self._unless_it_raises(Judge.grade_value, observed)
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
-        assert self._oracle is not None
-        return self._oracle.grade_gradients(observed)
+        return self._unless_it_raises(Judge.grade_gradients, observed)
+
+    def _unless_it_raises(self, grade: Callable[[Judge, Any], Grade], observed: Any) -> Grade:
+        """Moved inputs may leave the reference's domain, or change the shape of its result."""
+        assert self._judge is not None
+        try:
+            return grade(self._judge, observed)
+        except Unusable:
+            raise
+        except Exception:
+            return UNJUDGED

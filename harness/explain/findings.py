@@ -82,7 +82,7 @@ def _write_up(
     shown = case if failure.backward else replace(case, cotangent_layout="contiguous")
     finding = Finding(
         id=identifier,
-        op=case.op,
+        op=case.op.name,
         check=failure.check,
         symptom=failure.symptom,
         also=[label for label in also if label != failure.label],

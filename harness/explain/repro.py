@@ -8,18 +8,16 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, exact_text
-from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.adapters.modes import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.explain.repro_guards import IN_A_CHILD, ON_TWO_RANKS, RANK_REPORTS
-from opconform.harness.judging.checks import PLAIN_RESULTS
 from opconform.harness.judging.verdict import Aspect, Death, Failure, Verdict
 from opconform.harness.trials import blame
 from opconform.harness.trials.process import LOAD_SECONDS, memory_limit
 from opconform.harness.trials.ranks import LOOPBACK
-from opconform.harness.trials.target import Target, is_collective
-from opconform.reference.collectives import place
+from opconform.harness.trials.target import Target
 from opconform.reference.dtypes import FORMATS, Array, carrier
+from opconform.reference.formulas.collectives import place
 from opconform.reports.record import Finding
 
 _STANDARD = "base64 importlib os pickle re resource runpy socket subprocess sys tempfile time"
@@ -67,7 +65,7 @@ class _Script:
 
     def values(self, tensor: str, case: Case) -> str:
         array = self.read("to_numpy", tensor)
-        if case.op in PLAIN_RESULTS:
+        if case.op.is_metadata:
             array = f"{tensor} if isinstance({tensor}, (int, tuple, list)) else {array}"
         return f"np.array({array})"
 
@@ -99,7 +97,7 @@ class _Script:
         return [f"cotangent = {made}", *self._view("cotangent", case.cotangent_layout)]
 
     def backward(self, case: Case, overwritten: Sequence[str] = ()) -> list[str]:
-        names = CATALOGUE[case.op].reference.inputs(case.arguments)
+        names = case.op.reference.inputs(case.arguments)
         given = tuple(
             f"{name} * 1" if name in overwritten and name in names else name for name in case.tensors
         )
@@ -129,7 +127,7 @@ class _Script:
             ]
         if failure.aspect in (Aspect.TYPE, Aspect.GRADIENT_TYPE):
             ok = f"{subject} is not None and {self.read('is_tensor', subject)}"
-            ok += " or isinstance(result, (int, tuple, list))" * (case.op in PLAIN_RESULTS)
+            ok += " or isinstance(result, (int, tuple, list))" * (case.op.is_metadata)
             return [f"observed = type({subject}).__name__", f"ok = {ok}"]
         if failure.aspect in (Aspect.SHAPE, Aspect.GRADIENT_SHAPE):
             shape = (
@@ -137,7 +135,7 @@ class _Script:
                 if failure.observed.endswith("elements")
                 else self.read("shape_of", subject)
             )
-            if case.op in PLAIN_RESULTS:
+            if case.op.is_metadata:
                 shape = f"np.shape(result) if isinstance(result, (int, tuple, list)) else {shape}"
             return [f"observed = list({shape})", f"ok = observed == {list(failure.shape)}"]
         if failure.aspect in (Aspect.DTYPE, Aspect.GRADIENT_DTYPE):
@@ -190,7 +188,7 @@ class _Script:
         if not failure.aspect.is_about_errors:
             return [*calls, f"expected = {expected}", *self.check(case, failure)]
         # A lazy framework computes, and so raises, only when asked for the numbers.
-        names = CATALOGUE[case.op].reference.inputs(case.arguments)
+        names = case.op.reference.inputs(case.arguments)
         results = [f"grad_{name}" for name in names] if failure.backward else ["result"]
         calls.append(f"observed = {', '.join(self.values(each, case) for each in results)}")
         return [
@@ -230,13 +228,13 @@ def script(
             *writer.inputs(earlier),
             *writer.forward(earlier),
         ]
-        body += [] if is_collective(earlier) else [writer.values("result", earlier)]
+        body += [] if earlier.op.on_ranks else [writer.values("result", earlier)]
         if earlier.cotangent is not None and framework.vjp:
             body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
             needs_vjp = True
         body.append("")
     judging = "\n".join(writer.body(case, failure, verdict))
-    on_ranks, guard = is_collective(case), ""
+    on_ranks, guard = case.op.on_ranks, ""
     body += [*writer.inputs(case), writer.on_each_rank(case, failure, judging) if on_ranks else judging]
     text = "\n".join(body)
     seconds = target.settings.timeout + target.mode.seconds_to_compile + 10  # the import counts too

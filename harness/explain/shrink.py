@@ -9,9 +9,10 @@ import numpy as np
 
 from opconform.cases import values
 from opconform.cases.case import Case
-from opconform.cases.recipe import Factor, Recipe, Shape
+from opconform.cases.recipe import Factor, Recipe
 from opconform.cases.steering import MAX_RANK, MOST_ELEMENTS
 from opconform.harness.trials.case_runner import CaseRunner, Trial
+from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS, Array
 
 _BUDGET = 240  # for each of the three steps, in ordinary calls

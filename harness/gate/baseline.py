@@ -100,7 +100,7 @@ def entry_for(finding: Finding, error: float) -> Entry:
 
 
 def declared_in(baseline: Baseline | None) -> list[str]:
-    """The ops that were the target file's own."""
+    """The ops that were the target file's own, as far as their names tell."""
     if baseline is None or adapters.is_builtin(baseline.target):
         return []
     return [name for name in baseline.judged if name not in CATALOGUE]
@@ -112,11 +112,12 @@ def read(path: Path) -> Baseline:
         if count > 1:
             raise UsageError(f"{path}: {count} entries have the id {identifier!r}; each needs its own")
     for index, entry in enumerate(baseline.findings):
-        if entry.op in declared_in(baseline):
-            continue  # checked once the target file has said what the op is
         try:
             for case in (entry.case, *entry.after):
-                stored.check(case, entry.op)
+                if adapters.is_builtin(baseline.target):
+                    stored.check_in_catalogue(case, entry.op)
+                else:
+                    stored.check_arrays(case)
         except ValueError as error:
             raise UsageError(f"{path}: {error} - at `$.findings[{index}].case`") from None
     return baseline

@@ -25,8 +25,8 @@ def run_stored(
     """In a fresh worker, and under the conventions that the case was first judged by."""
     runner.target.restart()
     for earlier in after:
-        runner.target.observe(stored.restore(earlier))
-    restored = stored.restore(case)
+        runner.target.observe(stored.restore(earlier, runner.op))
+    restored = stored.restore(case, runner.op)
     verdict = judge_under(restored, runner.target.observe(restored), conventions)
     runner.target.restart()
     return restored, verdict
@@ -90,7 +90,7 @@ class WatchedEntry:
     def is_alive(self) -> bool:
         """Once its cases pass, an entry excuses nothing: a failure like it is another fault."""
         entry = self.entry
-        is_fixed_in_part = stored.restore(entry.case).dtype not in entry.dtypes
+        is_fixed_in_part = next(iter(entry.case.arrays.values())).dtype not in entry.dtypes
         return bool(
             self.shown or not self.cleared or entry.intermittent or self.still_fails or is_fixed_in_part
         )

@@ -71,7 +71,7 @@ class OpGate:
                 shown = trial.case, trial.verdict, failure
             if shown is not None:
                 target, entry = self._runner.target, self._brought_up_to_date(watch)
-                after = [stored.restore(each) for each in entry.after]
+                after = [stored.restore(each, self._runner.op) for each in entry.after]
                 example = confirm.shown(target, *shown, after, not entry.intermittent)
                 finding = findings.write_again(target, entry, example)
                 finding.hits = max(1, len({trial for trial, _, _ in watch.hits}))

@@ -9,16 +9,14 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import Case, exact_text, run_starts, values_to_text
-from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
 from opconform.reference.comparison import Grade
-from opconform.reference.conventions import Outcome
+from opconform.reference.conventions.record import Outcome
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array, dtype_name
-from opconform.reference.oracle import Oracle
+from opconform.reference.interface import Grader
 from opconform.reference.record import NoAnswer
 
-PLAIN_RESULTS = ("shape", "numel")  # metadata: Python values will do, and so will any device
 _SHOWN = 12  # elements of an array
 _PARTICULARS = re.compile(rf"\[[^\]]*\]|\((?:[\d, -]|newaxis)*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
 _HOW_WRONG = {
@@ -58,7 +56,7 @@ def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict
     if case.invalid:
         _check_refusal(verdict, case, seen)
         return verdict
-    op = CATALOGUE[case.op]
+    op = case.op
     arguments = case.arguments
     dtype = op.result_dtype(case)
     if op.reference.plain_indices and dtype == "int64":
@@ -68,39 +66,43 @@ def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict
     with np.errstate(all="ignore"):
         # A result in too narrow a dtype is a finding already; its lost digits are not another.
         returned = dtype_name((seen.output or {}).get("dtype")) or ""
-        if returned and returned != dtype and op.allows_dtype(case, returned):
+        if returned and returned != dtype and op.reference.allows_dtype(case.call, returned):
             dtype = returned
         given = [tensor.dtype for tensor in case.tensors.values()]
         floats = [name for name in (*given, dtype, returned) if name in FORMATS]
         precision = min(floats, key=lambda name: FORMATS[name].bits, default=case.dtype)
         try:
-            oracle = op.oracle(case, arguments, precision if dtype in FORMATS else case.dtype, dtype)
+            call = replace(case.call, arguments=arguments)
+            allowances = [*(each for outcome in outcomes for each in outcome.allow), *op.allow]
+            grader = op.reference.judge(
+                call, precision if dtype in FORMATS else case.dtype, dtype, allowances
+            )
         except NoAnswer as why:
             verdict.outcomes |= dict.fromkeys(("shape", "dtype", "value"), "unjudged")
             verdict.no_value = Excuse(
                 Why.UNDEFINED if _has_no_plain_answer(case) else Why.NO_REFERENCE, str(why)
             )
             return verdict
-        verdict.expected_shape = oracle.value.shape
+        verdict.expected_shape = grader.value.shape
         if seen.output is None:
             if seen.error:
-                verdict.record(Aspect.RAISES, _raised(seen.error, oracle.value.shape))
+                verdict.record(Aspect.RAISES, _raised(seen.error, grader.value.shape))
             return verdict
         verdict.record(Aspect.RAISES)
         verdict.changed = tuple(seen.changed)
         _check_mutation(verdict, seen.changed, backward=False)
-        device = None if case.op in PLAIN_RESULTS else next(iter(seen.inputs.values())).get("device")
-        values = _check_tensor(verdict, seen.output, "", oracle.value.shape, dtype, device)
+        device = None if case.op.is_metadata else next(iter(seen.inputs.values())).get("device")
+        values = _check_tensor(verdict, seen.output, "", grader.value.shape, dtype, device)
         if values is not None:
-            _check_numbers(verdict, Aspect.VALUE, oracle.grade_value(values), {"": values}, dtype)
+            _check_numbers(verdict, Aspect.VALUE, grader.grade_value(values), {"": values}, dtype)
         elif not verdict.failures:
             verdict.no_value = Excuse(Why.UNMADE, "the result's values cannot be read")
         if case.cotangent is not None:
-            _check_backward(verdict, case, seen, oracle if values is not None else None)
+            _check_backward(verdict, case, seen, grader if values is not None else None)
         if verdict.outcomes.get("value") == "unjudged":
-            verdict.no_value = _why_undecided(case, oracle, precision)
+            verdict.no_value = _why_undecided(case, grader, precision)
         if verdict.outcomes.get("gradient") == "unjudged" and values is not None:
-            verdict.no_gradient = _why_undecided(case, oracle, precision)
+            verdict.no_gradient = _why_undecided(case, grader, precision)
     _check_inferred(verdict, seen)
     if seen.fallback:
         verdict.withdraw([check for check in verdict.outcomes if check != "gradient"])
@@ -115,10 +117,10 @@ def _has_no_plain_answer(case: Case) -> bool:
     return not all(each.values.size and np.isfinite(each.values).all() for each in case.tensors.values())
 
 
-def _why_undecided(case: Case, oracle: Oracle, precision: str) -> Excuse:
+def _why_undecided(case: Case, grader: Grader, precision: str) -> Excuse:
     largest = FORMATS[precision].largest if precision in FORMATS else math.inf
     is_finite = all(np.isfinite(each.values).all() for each in case.tensors.values())
-    return _UNDECIDED if is_finite and (np.abs(oracle.value) <= largest).all() else _UNDEFINED
+    return _UNDECIDED if is_finite and (np.abs(grader.value) <= largest).all() else _UNDEFINED
 
 
 def _check_inferred(verdict: Verdict, seen: Observation) -> None:
@@ -273,6 +275,7 @@ def _check_numbers(
     verdict: Verdict, aspect: Aspect, grade: Grade, observed: Mapping[str, Array], dtype: str
 ) -> None:
     check = aspect.check
+    verdict.allowances += grade.allowances if grade.miss is None else ()
     if grade.miss is not None:
         subject = grade.miss.elements[0][0]
         noun = f"the gradient of {subject}" if subject else "the value"
@@ -313,7 +316,7 @@ def _is_telling(expected: Array) -> bool:
     return bool((np.isfinite(expected) & (expected != 0)).any())
 
 
-def _check_backward(verdict: Verdict, case: Case, seen: Observation, oracle: Oracle | None) -> None:
+def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Grader | None) -> None:
     if not seen.has_autodiff:
         verdict.outcomes["gradient"] = "unchecked"
         verdict.no_gradient = NO_AUTODIFF
@@ -333,14 +336,14 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, oracle: Ora
             values = _check_tensor(verdict, described, name, given.values.shape, given.dtype, device)
             if values is not None:
                 gradients[name] = values
-        grade = oracle.grade_gradients(gradients) if oracle and gradients else Grade("unjudged")
+        grade = grader.grade_gradients(gradients) if grader and gradients else Grade("unjudged")
         _check_numbers(verdict, Aspect.GRADIENT_VALUE, grade, gradients, case.dtype)
         verdict.gradient_error = grade.nearest
         # One input's wrong gradient must not hide another's.
         wrong = dict(grade.miss.elements) if grade.miss else gradients
-        if oracle and (others := {name: each for name, each in gradients.items() if name not in wrong}):
+        if grader and (others := {name: each for name, each in gradients.items() if name not in wrong}):
             _check_numbers(
-                verdict, Aspect.FURTHER_GRADIENT, oracle.grade_gradients(others), others, case.dtype
+                verdict, Aspect.FURTHER_GRADIENT, grader.grade_gradients(others), others, case.dtype
             )
         elif len(gradients) > 1 and Aspect.GRADIENT_VALUE in verdict.cleared:
             verdict.cleared.add(Aspect.FURTHER_GRADIENT)

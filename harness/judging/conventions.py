@@ -5,10 +5,11 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 from opconform.cases.case import Case
+from opconform.cases.op import Op
 from opconform.harness.judging import checks
 from opconform.harness.judging.observation import Observation, Stage
 from opconform.harness.judging.verdict import Aspect, Excuse, Verdict, Why
-from opconform.reference.conventions import RAISES, Convention, Outcome, conventions_of
+from opconform.reference.conventions.record import RAISES, Convention, Outcome
 from opconform.reports.record import Note
 
 _ENOUGH_VOTES = 9
@@ -17,7 +18,7 @@ _FOLLOWED = "!"  # marks a choice that --follow made the rule
 
 def applicable(case: Case) -> list[Convention]:
     arguments, dtype = case.typed_arguments, case.dtype
-    return [] if case.invalid else [c for c in conventions_of(case.op) if c.applies(arguments, dtype)]
+    return [] if case.invalid else [c for c in case.op.conventions if c.applies(arguments, dtype)]
 
 
 def judge_under(case: Case, seen: Observation, choices: Mapping[str, str]) -> Verdict:
@@ -64,7 +65,7 @@ def _judge_all(
 class ConventionTracker:
     """Lets an op's fixed cases vote on each convention, and judges its cases under the winners."""
 
-    def __init__(self, op: str, followed: Mapping[str, str], library: str | None) -> None:
+    def __init__(self, op: Op, followed: Mapping[str, str], library: str | None) -> None:
         """`followed` are the choices of `library`, which --follow has made the rule."""
         self._op, self._library = op, library
         self.choices = {topic: _FOLLOWED + choice for topic, choice in followed.items()}
@@ -95,7 +96,7 @@ class ConventionTracker:
     def settle(self) -> None:
         """Only the fixed cases vote, so that the choices depend on the seed only after a tie."""
         self._voting = False
-        for convention in conventions_of(self._op):
+        for convention in self._op.conventions:
             topic = convention.topic
             if topic in self.choices:
                 continue
@@ -118,8 +119,8 @@ class ConventionTracker:
         for topic, marked in sorted(self.choices.items()):
             choice = marked.lstrip(_FOLLOWED)
             rule = f", required as {self._library}'s choice" if choice != marked else ""
-            text = f"{self._op}, {topic}: {choice}{rule}."
-            notes.append(Note(op=self._op, kind="convention", topic=topic, choice=choice, text=text))
+            text = f"{self._op.name}, {topic}: {choice}{rule}."
+            notes.append(Note(op=self._op.name, kind="convention", topic=topic, choice=choice, text=text))
         return notes
 
     def _vote(self, still_open: list[Convention], seen: Observation, verdicts: list[Verdict]) -> None:

@@ -9,7 +9,6 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from opconform.cases.case import Case
-from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.axes import Axis, as_rows, reduced_axes, reduced_shape
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Features, Term
@@ -137,14 +136,7 @@ def _operand_features(case: Case) -> Features:
             "all labels ignored": bool(ignored.all()),
             "ignore_index is a class": 0 <= case.options["ignore_index"] < classes,
         }
-    if case.op == "matmul":
-        columns = second.shape[-1] if second.ndim > 1 else 1
-        return features | {
-            "batches broadcast": first.shape[:-2] != second.shape[:-2],
-            "columns of y": columns,
-            "highest rank": max(first.ndim, second.ndim),
-        }
-    if CATALOGUE[case.op].family != "loss":
+    if case.op.family != "loss":
         return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
     if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
         features["soft targets"] = bool((second % 1 != 0).any())
@@ -155,7 +147,7 @@ def _operand_features(case: Case) -> Features:
 def _row_axis(case: Case) -> Axis:
     """None also where the axis is not one of the first input's: an invalid one, or one to be inserted."""
     try:
-        axis: Axis = CATALOGUE[case.op].reference.along(case.arguments)
+        axis: Axis = case.op.reference.along(case.arguments)
         reduced_axes(axis, case.first.values.ndim)
     except ValueError:
         return None
@@ -173,14 +165,14 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
             features[f"len({name})"] = len(value)
         if not isinstance(value, tuple) and name != "axis":
             features[f"{name}="] = "a list" if isinstance(value, list) else repr(value)
-    op = CATALOGUE[case.op]
+    op = case.op
     features |= {f"{name}=": "given" for name in case.tensors if name in op.defaults}
     if case.invalid:
         features["invalid"] = case.invalid
     axis = _row_axis(case)
     if "axis" in case.options and "axis" not in case.invalid and axis == case.options["axis"]:
         features |= _axis_features(axis, x.ndim)
-        if op.family in ("structure", "indexing") and op.name != "squeeze":
+        if op.family in ("structure", "indexing") and not op.drops_axes:
             del features["all axes reduced"], features["axes reduced"]
         if "keepdims" in case.options:
             features["no axis left"] = not reduced_shape(x.shape, axis, case.options["keepdims"])

@@ -6,15 +6,14 @@ from typing import Any
 
 from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.op import Op
 from opconform.harness.judging.checks import array_text
 from opconform.harness.judging.features import features_of
-from opconform.reference.collectives import OPERATIONS
 from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reference.formulas.collectives import OPERATIONS
 from opconform.reference.record import members
 from opconform.reports.record import StoredArray, StoredCase
 
-_LIST_OPTIONS = ("q",)  # JSON has no tuples, and every other sequence is one
-_NUMBERS_OR_WORDS = ("ord",)  # any other option takes a word only if its default is one
 _WORD = re.compile(r"[\w-]+", re.ASCII)
 
 
@@ -32,7 +31,7 @@ def store(case: Case) -> StoredCase:
     options = {
         name: {"float": str(v)} if v in (math.inf, -math.inf) else v for name, v in case.options.items()
     }
-    return StoredCase(case.op, arrays, options, cotangents, case.invalid)
+    return StoredCase(case.op.name, arrays, options, cotangents, case.invalid)
 
 
 def _restore_array(stored: StoredArray) -> Tensor:
@@ -47,28 +46,24 @@ def _restore_option(value: Any) -> Any:
     return tuple(map(_restore_option, value)) if isinstance(value, list) else value
 
 
-def restore(stored: StoredCase) -> Case:
-    """Raises ValueError if the stored case is no call of a catalogue op."""
-    try:
-        op = CATALOGUE[stored.op]
-    except KeyError:
-        raise ValueError(f"unknown op {stored.op!r}") from None
+def restore(stored: StoredCase, op: Op) -> Case:
+    """Raises ValueError if the stored case is no call of `op`."""
     parameters = [
         each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
     ]
     expected = parameters + [OUTPUT] * (op.reference.outputs is not None)
     if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
-        raise ValueError(f"the arguments do not fit {op.name}{op.signature}")
+        raise ValueError(f"the arguments do not fit {op.name}{op.usage}")
     options = {
-        name: value if name in _LIST_OPTIONS and op.name in CATALOGUE else _restore_option(value)
+        name: value if name in op.list_options else _restore_option(value)
         for name, value in stored.options.items()
     }
     order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
     tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
     if not stored.cotangents:
-        return Case(stored.op, tensors, options, None, stored.invalid)
+        return Case(op, tensors, options, None, stored.invalid)
     cotangent = _restore_array(stored.cotangents[0])
-    return Case(stored.op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
+    return Case(op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
 
 
 def _is_plain(value: Any) -> bool:
@@ -79,43 +74,54 @@ def _is_plain(value: Any) -> bool:
 
 def _require_literals(case: Case) -> None:
     """Adapters write options into the source that a worker runs, some without quotes, as in x[1:3]."""
-    op = CATALOGUE[case.op]
+    op = case.op
     for name, value in case.options.items():
         if name == OUTPUT:
             continue  # only ever looked up
-        if op.family == "collective" and name == "op":
-            fits = value in OPERATIONS  # it becomes the name of an attribute
-        elif isinstance(value, str):
-            takes_word = isinstance(op.defaults.get(name), str) or name in _NUMBERS_OR_WORDS
-            fits = takes_word and _WORD.fullmatch(value) is not None
+        if isinstance(value, str):
+            levels = [level for factor in op.factors if factor.name == name for level in factor.levels]
+            takes_word = isinstance(op.defaults.get(name), str) or value in levels
+            # A collective's becomes the name of an attribute.
+            fits = value in OPERATIONS if op.on_ranks else takes_word and _WORD.fullmatch(value) is not None
         else:
             fits = _is_plain(value) or value in (math.inf, -math.inf)
         if not fits:
             raise ValueError(f"{value!r} is no value for the option {name} of {op.name}")
 
 
-def check(stored: StoredCase, op: str) -> None:
+def check_arrays(stored: StoredCase) -> None:
+    """Raises ValueError. That much can be told before a target file has said what its ops are."""
+    for array in (*stored.arrays.values(), *stored.cotangents):
+        _restore_array(array)
+
+
+def check(stored: StoredCase, op: Op) -> None:
     """Raises ValueError unless the case can be run and judged as a call of `op`."""
-    if stored.op != op:
-        raise ValueError(f"the case is a call of {stored.op!r}, not of {op!r}")
+    if stored.op != op.name:
+        raise ValueError(f"the case is a call of {stored.op!r}, not of {op.name!r}")
     try:
-        case = restore(stored)
-        declaration = getattr(CATALOGUE[op], "declaration", None)
-        if not declaration:  # whose options are any text that it lists, and are always quoted
-            _require_literals(case)
+        case = restore(stored, op)
         shapes = {name: tensor.values.shape for name, tensor in case.tensors.items()}
-        if declaration and not case.invalid and not declaration.allows(shapes, case.options):
+        if not op.is_users:  # whose options are any text that it lists, and are always quoted
+            _require_literals(case)
+        elif op.signature and not case.invalid and not op.signature.allows(shapes, case.options):
             raise ValueError("its shapes or options are not as declared")
         features_of(case)
         if not case.invalid:
-            CATALOGUE[op].result_shape(case)
+            op.result_shape(case)
     except (ArithmeticError, LookupError, TypeError, AttributeError) as error:
-        raise ValueError(f"the case is no valid call of {op} ({error})") from None
+        raise ValueError(f"the case is no valid call of {op.name} ({error})") from None
+
+
+def check_in_catalogue(stored: StoredCase, name: str) -> None:
+    if name not in CATALOGUE:
+        raise ValueError(f"unknown op {name!r}")
+    check(stored, CATALOGUE[name])
 
 
 def call_text(case: Case, with_values: bool = False) -> str:
     """mean(float32[1, 1], axis=None, keepdims=True)"""
-    op = CATALOGUE[case.op]
+    op = case.op
 
     def text(name: str) -> Any:
         if listed := members(name, case.tensors):
@@ -137,4 +143,4 @@ def call_text(case: Case, with_values: bool = False) -> str:
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
     handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"
-    return f"{case.op}({', '.join(arguments)}){picked}{handed}"
+    return f"{case.op.name}({', '.join(arguments)}){picked}{handed}"

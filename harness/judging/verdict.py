@@ -171,6 +171,7 @@ class Verdict:
     observed_dtype: str = ""
     gradient_error: tuple[float, float] | None = None
     choices: dict[str, str] = field(default_factory=dict)  # the conventions that it was judged under
+    allowances: tuple[str, ...] = ()  # the names of those that it needed
     changed: tuple[str, ...] = ()  # the inputs that the forward pass overwrote
 
     def record(self, aspect: Aspect, failure: Failure | None = None) -> None:

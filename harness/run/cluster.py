@@ -63,7 +63,7 @@ def _checker(settings: Settings, version: str, file: File) -> Iterator[tuple[OpC
             yield checker, folder
 
 
-def _offered(settings: Settings, version: str, file: File) -> list[str]:
+def _offered(settings: Settings, version: str, file: File) -> dict[str, bool]:
     with _checker(settings, version, file) as (checker, _):
         return checker.offered()
 
@@ -97,10 +97,10 @@ def on_cluster(settings: Settings, work: Sequence[Work], address: str, stop: Sto
     return _submit(_run_unit, settings, work, address, stop)
 
 
-def offered_on_cluster(settings: Settings, address: str, stop: StopFlag) -> list[str]:
+def offered_on_cluster(settings: Settings, address: str, stop: StopFlag) -> dict[str, bool]:
     """The target's ops. It is loaded there, since this machine may lack what it needs."""
     for names in list(_submit(_offered, settings, [()], address, stop)):
-        return list(names)
+        return dict(names)
     raise Interrupted
 
 

@@ -2,9 +2,9 @@
 
 import contextlib
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
-from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.harness.explain import confirm, findings
@@ -15,7 +15,7 @@ from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
 from opconform.harness.trials.case_runner import CaseRunner
 from opconform.reports.files import read_report, report_file
-from opconform.reports.record import Finding, Run
+from opconform.reports.record import Finding, Run, StoredCase
 from opconform.reports.text import log_line
 
 _TRIES_IF_INTERMITTENT = 20
@@ -31,16 +31,16 @@ def replay(
         if not report.findings:
             raise UsageError(f"{path} has no findings")
         raise unknown("finding", identifier, [each.id for each in report.findings])
-    if finding.op in CATALOGUE or adapters.is_builtin(report.run.target):
-        _require_valid(path, finding)
+    if adapters.is_builtin(report.run.target):
+        _require_valid(path, finding, lambda case: stored.check_in_catalogue(case, finding.op))
     settings = _settings(path, report.run, {"target": target, "python": python, "device": device})
     with contextlib.closing(OpChecker(settings)) as checker:
         checker.prepare()
         if finding.op not in checker.target.framework.calls:
             raise UsageError(f"{settings.target} does not have {finding.op}")
-        with checker.opened(finding.op) as op:
-            _require_valid(path, finding)
-            return _run_again(CaseRunner(checker.target, op, {}), finding)
+        op = checker.op(finding.op)
+        _require_valid(path, finding, lambda case: stored.check(case, op))
+        return _run_again(CaseRunner(checker.target, op, {}), finding)
 
 
 def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
@@ -62,10 +62,10 @@ def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
     return settings
 
 
-def _require_valid(path: Path, finding: Finding) -> None:
+def _require_valid(path: Path, finding: Finding, check: Callable[[StoredCase], None]) -> None:
     try:
         for each in (finding.case, *finding.after):
-            stored.check(each, finding.op)
+            check(each)
     except ValueError as error:
         raise UsageError(f"{path}: finding {finding.id}: {error}") from None
 
@@ -80,7 +80,7 @@ def _run_again(runner: CaseRunner, finding: Finding) -> Finding | None:
             if failure is None:
                 raise UsageError(f"the case cannot be judged now: {verdict.unsupported or 'no verdict'}")
         if failure is not None:
-            after = [stored.restore(each) for each in finding.after]
+            after = [stored.restore(each, runner.op) for each in finding.after]
             example = confirm.shown(runner.target, case, verdict, failure, after, not finding.intermittent)
             return findings.write_again(runner.target, finding, example)
     return None

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import opconform
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
-from opconform.cases.declaration import FAMILY
+from opconform.cases.signature import FAMILY
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.gate import baseline as baselines
 from opconform.harness.gate import opening, update
@@ -136,7 +136,7 @@ def _start(
 ) -> tuple[list[str], jobs.Results]:
     """The ops of this run, and their results to come."""
     with contextlib.ExitStack() as cleanup:
-        loaded, offered = None, list(CATALOGUE)
+        loaded, offered = None, dict.fromkeys(CATALOGUE, False)
         try:
             if settings.may_select_declared and cluster is not None:
                 offered = offered_on_cluster(settings, cluster, stop)
@@ -144,9 +144,9 @@ def _start(
                 loaded = cleanup.enter_context(contextlib.closing(OpChecker(settings, stop.is_set)))
                 offered = loaded.offered()
         except Interrupted:
-            offered = [pattern for pattern in settings.ops if pattern not in FAMILIES]
+            offered = {each: each not in CATALOGUE for each in settings.ops if each not in FAMILIES}
         # An op that has gone since the baseline must fail, not vanish.
-        names = settings.shard_ops({*offered, *baselines.declared_in(baseline)} - set(CATALOGUE))
+        names = settings.shard_ops({*filter(offered.get, offered), *baselines.declared_in(baseline)})
         is_gated = baseline is not None or is_updating
         work = [(name, opening.accepted(baseline, name, is_updating) if is_gated else None) for name in names]
         job_count = min(job_count, len(set(names) & set(offered)))

@@ -1,14 +1,13 @@
 """The unit of work: one op, from its first case to its findings. It depends on no other unit."""
 
-import contextlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.cases.declaration import FAMILY
 from opconform.cases.op import Op
+from opconform.cases.signature import FAMILY
 from opconform.harness.adapters.declared import DeclaredRow
-from opconform.harness.declared.op import opened
+from opconform.harness.declared.op import declared_op
 from opconform.harness.declared.reference_process import ReferenceProcess, start_process
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.explain import confirm, findings
@@ -54,13 +53,14 @@ def not_run(name: str, status: str = "not-run") -> OpResult:
     return OpResult(op=name, family=CATALOGUE[name].family if name in CATALOGUE else FAMILY, status=status)
 
 
-def _require_fit(entry: Entry) -> None:
+def _require_fit(entry: Entry, op: Op) -> None:
     try:
         for case in (entry.case, *entry.after):
-            stored.check(case, entry.op)
+            stored.check(case, op)
     except ValueError as error:
         raise UsageError(
-            f"the baseline's entry {entry.id} is from another declaration of {entry.op} ({error}); delete it"
+            f"the baseline's entry {entry.id} is damaged, or from another declaration of {entry.op} "
+            f"({error}); delete it"
         ) from None
 
 
@@ -84,21 +84,19 @@ class OpChecker:
             if each is not None:
                 each.close()
 
-    def offered(self) -> list[str]:
-        """The target's ops, its own among them."""
-        return list(self.target.framework.calls)
+    def offered(self) -> dict[str, bool]:
+        """The target's ops, and whether it declares each."""
+        return {name: isinstance(row, DeclaredRow) for name, row in self.target.framework.calls.items()}
 
-    @contextlib.contextmanager
-    def opened(self, name: str) -> Iterator[Op]:
-        """One of the offered ops. A declared one is in the catalogue for just this long."""
+    def op(self, name: str) -> Op:
+        """One of the offered ops. A declared one can be judged until the next is asked for."""
         row = self.target.framework.calls[name]
         if not isinstance(row, DeclaredRow):
-            yield CATALOGUE[name]
-            return
+            return CATALOGUE[name]
         self._references = self._references or start_process(self._stopped)
-        process = ReferenceProcess(self._references, row.declaration, row.reference, self._settings.timeout)
-        with opened(row.declaration, process) as op:
-            yield op
+        return declared_op(
+            ReferenceProcess(self._references, row.signature, row.reference, self._settings.timeout)
+        )
 
     def prepare(self) -> None:
         """Raises UsageError if the target cannot be used as asked."""
@@ -116,12 +114,11 @@ class OpChecker:
         unit = UnitResult(not_run(name, "absent"), versions=self.target.versions, mode=self.target.mode_name)
         if name not in self.target.framework.calls:
             return replace(unit, gate=self._gone(unit.result, accepted))
-        with self.opened(name) as op:
-            for entry in accepted.entries if accepted and op.family == FAMILY else ():
-                _require_fit(entry)
-            dtypes = tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes))
-            if dtypes:
-                return self._check(op, dtypes, accepted, unit)
+        op = self.op(name)
+        for entry in accepted.entries if accepted else ():
+            _require_fit(entry, op)
+        if dtypes := tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes)):
+            return self._check(op, dtypes, accepted, unit)
         return replace(unit, result=not_run(name), gate=self._gone(not_run(name), accepted))
 
     def _gone(self, result: OpResult, accepted: Accepted | None) -> GateResult | None:
@@ -171,12 +168,17 @@ class OpChecker:
         )
         unit.result = op_result.summarise(op, search, ledger, bool(unit.findings), unit.complete)
         passes = unit.result.status in ("pass", "partial")
-        if op.family == FAMILY and passes and (why := why_inconclusive(search.trials)):
+        if op.is_users and passes and (why := why_inconclusive(search.trials)):
             unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
         unit.problems = [
             _UNMADE.format(op.name, each.text.rstrip(".")) for each in ledger.excused(Why.UNMADE)[:1]
         ]
-        unit.notes = [*target.notes, *runner.conventions.notes(), *self._warnings(op)]
+        unit.notes = [
+            *target.notes,
+            *runner.conventions.notes(),
+            *self._warnings(op),
+            *op_result.allowance_notes(search.trials),
+        ]
         if accepted and unit.complete:
             unit.notes += [] if accepted.is_updating else gate.notes()
             try:
@@ -193,7 +195,7 @@ class OpChecker:
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
         """Asks the installed library itself, since a table of its choices would go stale."""
-        if self._followed is None or op.name not in self._followed.framework.calls:
+        if self._followed is None or op.is_users or op.name not in self._followed.framework.calls:
             return {}
         runner = CaseRunner(self._followed, op, {})
         OpSearch(runner, dtypes).run_fixed(lambda case: bool(conventions.applicable(case)))

@@ -1,16 +1,18 @@
 """Sums up one op's search."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
 from opconform.cases.op import Op
+from opconform.harness.explain.causes import simplest
 from opconform.harness.judging import stored
 from opconform.harness.judging.verdict import Why
 from opconform.harness.search.account import Ledger
 from opconform.harness.search.op_search import OpSearch
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import ALL_DTYPES
-from opconform.reports.record import CHECKS, Behaviour, Counts, Coverage, ErrorPoint, OpResult
+from opconform.reports.record import CHECKS, Behaviour, Counts, Coverage, ErrorPoint, Note, OpResult
+from opconform.reports.text import counted
 
 _POINTS_PER_DTYPE = 12
 _MOST_REASONS = 12
@@ -112,3 +114,14 @@ def summarise(op: Op, search: OpSearch, ledger: Ledger, has_findings: bool, comp
     )
     result.status = _status(ledger, result, has_findings, complete)
     return result
+
+
+def allowance_notes(trials: Iterable[Trial]) -> Iterator[Note]:
+    needing: dict[str, list[Trial]] = defaultdict(list)
+    for trial in trials:
+        for name in dict.fromkeys(trial.verdict.allowances):
+            needing[name].append(trial)
+    for name, cases in needing.items():
+        op, example = cases[0].op.name, stored.call_text(simplest(cases).case, with_values=True)
+        text = f"{op} needed the allowance for {name} in {counted(len(cases), 'case')}, such as {example}."
+        yield Note(op=op, kind="allowance", topic=name, text=text)

@@ -12,7 +12,7 @@ from typing import Any
 from opconform.harness.errors import Interrupted
 from opconform.harness.judging.observation import Died
 from opconform.harness.trials.process import TargetProcess
-from opconform.reference.collectives import RANKS
+from opconform.reference.formulas.collectives import RANKS
 
 LOOPBACK = {
     "WORLD_SIZE": str(RANKS),

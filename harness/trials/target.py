@@ -9,27 +9,20 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, Tensor
-from opconform.cases.catalogue import CATALOGUE
-from opconform.cases.families.collectives import IN_PLACE
 from opconform.harness import adapters
 from opconform.harness.adapters import collectives, target_file
 from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
 from opconform.harness.adapters.modes import EAGER, INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
-from opconform.harness.judging.checks import PLAIN_RESULTS
 from opconform.harness.judging.observation import Died, Observation, Stage, error_text
 from opconform.harness.judging.verdict import Death, Excuse, Why
 from opconform.harness.settings import Settings
 from opconform.harness.trials import blame
 from opconform.harness.trials.process import LOAD_SECONDS, TargetProcess
 from opconform.harness.trials.ranks import Ranks
-from opconform.reference.collectives import place
 from opconform.reference.dtypes import FORMATS, carrier
+from opconform.reference.formulas.collectives import place
 from opconform.reports.record import Note
-
-
-def is_collective(case: Case) -> bool:
-    return CATALOGUE[case.op].family == "collective"
 
 
 class _NoViews(Unsupported):
@@ -191,10 +184,10 @@ class Target:
 
     def call_source(self, case: Case) -> str:
         """Defines `call`, a function of the case's tensors. Raises Unsupported."""
-        op, row = CATALOGUE[case.op], self.framework.calls[case.op]
+        op, row = case.op, self.framework.calls[case.op.name]
         if self.is_builtin:
-            row = self.mode.calls.get(case.op, row)
-        if not is_collective(case):
+            row = self.mode.calls.get(case.op.name, row)
+        if not case.op.on_ranks:
             body = returning(translate(row, op, case), op, case)
         elif self.mode.wrap:
             raise Unsupported("collectives are checked in eager mode only")
@@ -246,11 +239,11 @@ class Target:
         return True
 
     def _case_request(self, case: Case) -> dict[str, Any]:
-        op = CATALOGUE[case.op]
+        op = case.op
         request = self._request(dict(case.tensors), self.call_source(case))
-        request["plain_allowed"] = case.op in PLAIN_RESULTS
-        if is_collective(case):
-            request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op in IN_PLACE}
+        request["plain_allowed"] = case.op.is_metadata
+        if case.op.on_ranks:
+            request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op.in_place}
         if case.cotangent is not None and self.framework.vjp is not None:
             request["backward"] = {
                 "inputs": op.reference.inputs(case.arguments),
@@ -322,7 +315,7 @@ class Target:
         error = seen.error
         is_ruined = error is not None and blame.ruins_the_device(error)
         if error and (blame.is_device_trouble(error) or (is_ruined and seen.stage == Stage.INPUT)):
-            raise UsageError(f"device {self.settings.device!r} failed during {case.op}: {error['gist']}")
+            raise UsageError(f"device {self.settings.device!r} failed during {case.op.name}: {error['gist']}")
         if error and is_ruined:
             how = f"lost its device ({error['gist']})"
             seen.error, seen.died = None, Died(Death.DEVICE_ERROR, how, error_text(error))
@@ -332,4 +325,4 @@ class Target:
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
         elif error:
-            seen.excuse = blame.excuse_for_error(self.framework, error, seen.stage, call, is_collective(case))
+            seen.excuse = blame.excuse_for_error(self.framework, error, seen.stage, call, case.op.on_ranks)

@@ -12,7 +12,9 @@ class Unusable(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Call:
+class UserCall:
+    """One call of a user's reference."""
+
     arrays: Mapping[str, Array | None]  # in the order of the parameters; floats as float64
     dtypes: Mapping[str, str]  # the first is the case's
     options: Mapping[str, Any]

@@ -11,12 +11,10 @@ import numpy as np
 import torch
 
 from opconform.reference.declared import tracing
-from opconform.reference.declared.call import Call, Unusable
+from opconform.reference.declared.call import Unusable, UserCall
 from opconform.reference.declared.widening import Widening, standing_for
 from opconform.reference.dtypes import FORMATS, Array, carrier, repeated
-
-OUTPUT = ""
-Run = dict[str, Array]  # the output, and each gradient that it reaches under that input's name
+from opconform.reference.witnesses import OUTPUT, Run
 
 
 class Untraceable(Exception):
@@ -32,6 +30,8 @@ def _as_array(tensor: torch.Tensor) -> Array:
 
 
 class UserFunction:
+    """Runs a user's reference in float64, in its own dtypes, or step by step through torch."""
+
     def __init__(self, pickled: bytes, results: int) -> None:
         self._pickled, self._results = pickled, results
         self._function: Callable[..., Any] = pickle.loads(pickled)
@@ -43,7 +43,7 @@ class UserFunction:
     def _traced(self) -> Callable[..., Any]:
         return tracing.load_traced(self._pickled)
 
-    def find_library(self, call: Call) -> None:
+    def find_library(self, call: UserCall) -> None:
         """By trying both. Raises the reference's own error if it runs in neither."""
         outcomes: dict[str, Any] = {}
         for library in self._candidates():
@@ -78,7 +78,7 @@ class UserFunction:
             else ["torch", "numpy"]
         )
 
-    def in_numpy(self, call: Call, natively: bool = False) -> Array:
+    def in_numpy(self, call: UserCall, natively: bool = False) -> Array:
         """`natively`, floats have the call's own dtypes; bfloat16 is float32 then."""
         arrays = [
             None if x is None else x.astype(carrier(call.dtypes[name]) if natively else x.dtype)
@@ -91,7 +91,7 @@ class UserFunction:
             raise Unusable(f"returns {np.asarray(result).dtype} values, which cannot be checked")
         return np.asarray(result)
 
-    def run(self, call: Call, moved: Mapping[str, Array] | None = None) -> Run:
+    def run(self, call: UserCall, moved: Mapping[str, Array] | None = None) -> Run:
         """In float64, with the gradients of `call.differentiable` if the call has a cotangent."""
         arrays = {**call.arrays, **(moved or {})}
         tensors = {name: None if x is None else torch.from_numpy(x.copy()) for name, x in arrays.items()}
@@ -99,7 +99,7 @@ class UserFunction:
         with standing_for(call.dtype):
             return self._differentiate(call, tensors, self._wide if self.library == "torch" else self._trace)
 
-    def run_natively(self, call: Call) -> tuple[Run, str]:
+    def run_natively(self, call: UserCall) -> tuple[Run, str]:
         """As its author would run it, and the dtype of its result. NumPy gives no gradients."""
         if self.library == "numpy":
             result = self.in_numpy(call, natively=True)
@@ -110,7 +110,7 @@ class UserFunction:
         }
         dtypes = []
 
-        def forward(inputs: list[Any], call: Call) -> torch.Tensor:
+        def forward(inputs: list[Any], call: UserCall) -> torch.Tensor:
             result = self._in_torch(inputs, call)
             dtypes.append(str(result.dtype).removeprefix("torch."))
             return result
@@ -118,7 +118,7 @@ class UserFunction:
         return self._differentiate(call, tensors, forward), dtypes[0]
 
     def _differentiate(
-        self, call: Call, tensors: dict[str, Any], forward: Callable[..., torch.Tensor]
+        self, call: UserCall, tensors: dict[str, Any], forward: Callable[..., torch.Tensor]
     ) -> Run:
         leaves = {name: tensors[name].requires_grad_() for name in call.differentiable}
         # Copies, since a reference may work in place.
@@ -138,17 +138,17 @@ class UserFunction:
             name: _as_array(g) for name, g in zip(leaves, gradients, strict=True) if g is not None
         }
 
-    def _in_torch(self, inputs: list[Any], call: Call) -> torch.Tensor:
+    def _in_torch(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
         result = self._pick(self._function(*inputs, **call.options), call)
         if not isinstance(result, torch.Tensor):
             raise TypeError(f"it returns {type(result).__name__}, not a tensor")
         return result
 
-    def _wide(self, inputs: list[Any], call: Call) -> torch.Tensor:
+    def _wide(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
         with Widening(self.named):
             return self._in_torch(inputs, call)
 
-    def _trace(self, inputs: list[Any], call: Call) -> torch.Tensor:
+    def _trace(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
         tracing.named.clear()
         try:
             result = self._traced(*(None if x is None else tracing.Traced(x) for x in inputs), **call.options)
@@ -158,7 +158,7 @@ class UserFunction:
         self.named = tracing.named & set(FORMATS)
         return tensor
 
-    def _pick(self, result: Any, call: Call) -> Any:
+    def _pick(self, result: Any, call: UserCall) -> Any:
         count = len(result) if isinstance(result, tuple | list) else None
         if count != (self._results if self._results > 1 else None):
             given = "one value" if count is None else f"a sequence of {count}"

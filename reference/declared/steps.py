@@ -191,7 +191,7 @@ class Overflowing(_Stepwise, LimitedRange):  # type: ignore[no-untyped-call]
         return LimitedRange.__torch_dispatch__(self, func, types, args, kwargs)
 
 
-class Watch(_Stepwise):  # type: ignore[no-untyped-call]
+class StepLog(_Stepwise):  # type: ignore[no-untyped-call]
     """An exact run, in which it is noted what the steps choose and whether one leaves the range."""
 
     def __init__(self, largest: float) -> None:

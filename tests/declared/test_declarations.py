@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from opconform.cases.declaration import parse
-from opconform.cases.forms.declared import Costs, declared_form
+from opconform.cases.builders.named_lengths import Costs, declared_form
 from opconform.cases.op import Op
+from opconform.cases.signature import parse
 from opconform.harness.adapters import target_file
 from opconform.harness.errors import UsageError
 from opconform.harness.search.plan import Plan

@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 
 from opconform.reference.dtypes import represent
-from opconform.reference.elementwise import REFERENCES, special
-from opconform.reference.elementwise.promotion import promote
-from opconform.reference.oracle import Oracle
+from opconform.reference.elementwise import REFERENCES
+from opconform.reference.formulas.elementwise import special
+from opconform.reference.formulas.elementwise.promotion import promote
+from opconform.reference.judge import Oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 

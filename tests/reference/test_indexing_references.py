@@ -3,12 +3,12 @@
 import numpy as np
 import pytest
 
+from opconform.cases.builders.indexing import most_repeats
 from opconform.cases.catalogue import CATALOGUE
-from opconform.cases.forms.indexing import most_repeats
 from opconform.cases.steering import Steering
 from opconform.reference.axes import as_rows
 from opconform.reference.dtypes import ALL_DTYPES, represent
-from opconform.reference.oracle import Oracle
+from opconform.reference.judge import Oracle
 
 
 def cases_of(name):

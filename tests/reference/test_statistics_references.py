@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.reference.oracle import Oracle
+from opconform.reference.judge import Oracle
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 VALUES, INDICES = {"output": "values"}, {"output": "indices"}

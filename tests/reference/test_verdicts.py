@@ -5,7 +5,7 @@ import pytest
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.dtypes import represent
-from opconform.reference.oracle import Oracle
+from opconform.reference.judge import Oracle
 
 INF, NAN = np.inf, np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

@@ -6,7 +6,7 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.steering import Steering
 from opconform.reference import differences
 from opconform.reference.dtypes import represent
-from opconform.reference.oracle import Oracle
+from opconform.reference.judge import Oracle
 
 INF, NAN = np.inf, np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")

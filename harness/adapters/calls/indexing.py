@@ -22,7 +22,7 @@ from opconform.harness.adapters.calls.indexing_common import (
 )
 from opconform.harness.adapters.framework import Given, Row, Unsupported, one_axis
 from opconform.harness.adapters.paddle_limits import unless
-from opconform.reference.indexing.shapes import NUMPY_PAD_MODES
+from opconform.reference.formulas.structure import NUMPY_PAD_MODES
 
 
 def _torch_take(given: Given) -> str:

@@ -4,8 +4,8 @@ import numpy as np
 
 from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.paddle_limits import unless
+from opconform.reference.formulas.structure import pad_widths, section_lengths
 from opconform.reference.indexing.common import as_tuple
-from opconform.reference.indexing.shapes import pad_widths, section_lengths
 
 
 def is_array(value: object) -> bool:

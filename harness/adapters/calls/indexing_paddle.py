@@ -14,7 +14,7 @@ from opconform.harness.adapters.calls.indexing_common import (
 from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.paddle_limits import WIDE_FLOATS, WIDE_NUMBERS, unless, with_dtypes
 from opconform.reference.dtypes import ALL_DTYPES
-from opconform.reference.indexing.shapes import section_lengths
+from opconform.reference.formulas.structure import section_lengths
 
 _F = "paddle.nn.functional."
 _HALVES = ("float16", "bfloat16")

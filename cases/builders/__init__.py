@@ -1,0 +1,1 @@
+"""What turns a recipe into a case: three builders that read a signature, and some for a single op."""

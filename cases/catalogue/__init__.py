@@ -1,0 +1,35 @@
+"""Every op that can be checked without a declaration: one record each, filed by family."""
+
+from opconform.cases.catalogue import (
+    collectives,
+    elementwise,
+    indexing,
+    layers,
+    linalg,
+    losses,
+    ordering,
+    reductions,
+    scans,
+    structure,
+)
+
+_FILES = (reductions, scans, linalg, structure, losses, ordering, elementwise, indexing, layers, collectives)
+# In the order of reports and of shards.
+FAMILIES = (
+    *("reduction", "search", "scan", "linalg", "structure", "loss", "statistics", "order", "unary"),
+    *(
+        "activation",
+        "binary",
+        "comparison",
+        "logical",
+        "bitwise",
+        "ternary",
+        "indexing",
+        "layer",
+        "collective",
+    ),
+)
+CATALOGUE = {
+    op.name: op
+    for op in sorted((op for file in _FILES for op in file.OPS), key=lambda op: FAMILIES.index(op.family))
+}

@@ -1,1 +1,0 @@
-"""The rows of the catalogue: each op's name, family, reference, form and dtypes."""

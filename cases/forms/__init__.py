@@ -1,1 +1,0 @@
-"""How the calls of each family are put together."""

@@ -1,0 +1,159 @@
+"""A catalogue op's reference: its mathematics, written once in NumPy and once in torch."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from opconform.reference import differences
+from opconform.reference.axes import Axis
+from opconform.reference.comparison import Grade
+from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.interface import Reference
+from opconform.reference.judge import Judge
+from opconform.reference.kinks import check_sums, sum_to
+from opconform.reference.lazy import torch
+from opconform.reference.record import Arguments, Call, members
+from opconform.reference.witnesses import OUTPUT, Allowance, Run, Witnesses
+
+Function = Callable[..., Any]
+
+
+@dataclass(frozen=True)
+class Formula(Reference):
+    """Two witnesses of one op, both in float64.
+
+    `numpy` is as accurate as it can be made, and its signature is the op's (keyword-only parameters aside,
+    which select a convention). `torch` is the textbook formula. It gives the gradient, and is also run under
+    coarse rounding to bound the error.
+    """
+
+    numpy: Function
+    torch: Function
+    _: KW_ONLY
+    exact_inputs: bool = False  # the op jumps, so the result at a moved input is no sound kernel's
+    conserves: bool = False  # in each row, the gradient sums to the cotangent at any offset
+    # Such as a sign or a count, to which libraries give a zero gradient or none.
+    is_flat: Callable[[Arguments], bool] = lambda arguments: False
+    undefined: Callable[..., Mapping[str, Any]] | None = None  # by input: where it has no gradient
+
+    @cached_property
+    def parameters(self) -> dict[str, Any]:
+        parameters = inspect.signature(self.numpy).parameters.values()
+        return {each.name: each.default for each in parameters if each.kind is not each.KEYWORD_ONLY}
+
+    def inputs(self, arguments: Arguments) -> tuple[str, ...]:
+        names = (each for name in self.differentiable for each in members(name, arguments) or [name])
+        floats = (n for n in names if getattr(getattr(arguments.get(n), "dtype", 0), "kind", "") == "f")
+        return () if self.is_flat(arguments) else tuple(floats)
+
+    def value(self, call: Call) -> Array:
+        return np.asarray(self.numpy(**call.arguments))
+
+    def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Judge:
+        return Judge(FormulaWitnesses(self, call, precision, result_dtype), result_dtype, allowances)
+
+
+class FormulaWitnesses(Witnesses):
+    """NumPy gives the value and torch the gradients. Each must bear the other out."""
+
+    def __init__(self, formula: Formula, call: Call, precision: str, result_dtype: str) -> None:
+        self._formula = formula
+        names = () if call.cotangent is None else formula.inputs(call.arguments)
+        own = FORMATS.get(precision) or FORMATS.get(result_dtype, FORMATS["float64"])
+        super().__init__(formula, call.arguments, names, formula.value(call), call.cotangent, own)
+
+    @cached_property
+    def exact(self) -> Run:
+        return self.run({}, self.cotangent)
+
+    @property
+    def second_value(self) -> Array:
+        return self.exact[OUTPUT]
+
+    def run(self, moved: Arguments, cotangent: Array, formula: Function | None = None) -> Run:
+        arguments = {
+            name: torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
+            for name, value in {**self.arguments, **moved}.items()
+        }
+        leaves = [arguments[name].requires_grad_() for name in self.inputs]
+        with contextlib.nullcontext() if torch.is_grad_enabled() else torch.enable_grad():
+            output = (formula or self._formula.torch)(**arguments)
+        results = {OUTPUT: output.detach().numpy()}
+        if not (leaves and output.requires_grad):
+            return results | {name: np.full(x.shape, np.nan) for name, x in self.inputs.items()}
+        # Straight to the engine: torch.autograd.grad first imports sympy, which takes a second.
+        gradients = torch.autograd.Variable._execution_engine.run_backward(
+            (output,), (torch.from_numpy(cotangent),), False, False, tuple(leaves), True, False
+        )
+        for name, leaf, gradient in zip(self.inputs, leaves, gradients, strict=True):
+            results[name] = np.zeros(leaf.shape) if gradient is None else gradient.numpy()
+            if name in self._undefined:
+                results[name] = np.where(sum_to(self._undefined[name], leaf.shape), np.nan, results[name])
+        return results
+
+    def rounded(self, sample: int, allowances: Sequence[Allowance]) -> Run:
+        from opconform.reference.rounding import CoarseRounding
+
+        formula = self._formula
+        rounding = CoarseRounding(self.precision, sample, formula.kinks or formula.selects or sample % 4 == 2)
+        moved: dict[str, Any] = {
+            name: rounding.perturb(value)
+            for name, value in self.arguments.items()
+            if isinstance(value, np.ndarray) and value.dtype.kind == "f" and not formula.exact_inputs
+        }
+        for each in allowances:
+            moved |= each.options(self.arguments) if each.options else {}
+        other = next((each.formula for each in allowances if each.formula), None)
+        cotangent = rounding.perturb(self.cotangent)
+        with rounding:
+            return self.run(moved, cotangent, other)
+
+    def limited(self, largest: float) -> contextlib.AbstractContextManager[object]:
+        from opconform.reference.rounding import LimitedRange
+
+        return LimitedRange(largest)
+
+    def has_gradients(self) -> bool:
+        formula = self._formula
+        for value in (each for each in self.arguments.values() if isinstance(each, np.ndarray)):
+            finite = np.isfinite(value)
+            if not finite.all() and not (finite | formula.left_out(value)).all():
+                return False
+        representable = np.abs(self.value) <= self.precision.largest
+        return bool((representable | (self.cotangent == 0) if formula.has_marks else representable).all())
+
+    def confirm_gradients(self, have_failed: bool) -> bool:
+        def function(inputs: Mapping[str, Array]) -> Array:
+            return np.asarray(self._formula.numpy(**{**self.arguments, **inputs}))
+
+        near = {name: mask for name, mask in self.near_kink.items() if name in self.inputs}
+        smooth = self.exact | {name: np.where(mask, np.nan, self.exact[name]) for name, mask in near.items()}
+        is_a_derivative = self.arguments.get("ties") != "full"
+        if is_a_derivative and differences.confirms(function, self.inputs, self.cotangent, smooth):
+            return True
+        if not (self._formula.kinks or self._formula.selects or self._formula.at_ties):
+            return False
+        # A difference across a kink proves nothing, so the witnesses meet a little way off.
+        random = np.random.default_rng(0)
+        point = {
+            name: np.asarray(x + random.uniform(-0.01, 0.01, x.shape) * np.maximum(np.abs(x), 1))
+            for name, x in self.inputs.items()
+        }
+        return differences.confirms(function, point, self.cotangent, self.run(point, self.cotangent))
+
+    def grade_total(self, name: str, observed: Array, defined: Array, undecided: Grade) -> Grade:
+        if not self._formula.conserves:
+            return undecided
+        expected = np.where(defined, self.exact[name].ravel(), np.nan)
+        axis: Axis = self._formula.along(self.arguments)
+        return check_sums(name, self.inputs[name], axis, observed, expected, self.cotangent) or undecided
+
+    @cached_property
+    def _undefined(self) -> dict[str, Array]:
+        masks = self._formula.undefined(**self.arguments) if self._formula.undefined else {}
+        return {name: np.broadcast_to(mask, self.value.shape) for name, mask in masks.items() if np.any(mask)}

@@ -1,0 +1,1 @@
+"""Formulas for sorting, picking by order, and searching."""

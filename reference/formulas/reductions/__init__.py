@@ -1,0 +1,1 @@
+"""Formulas for the reductions and statistics."""

@@ -1,0 +1,1 @@
+"""Formulas for the ops that run along an axis."""

@@ -1,1 +1,0 @@
-"""References for the ops that move elements: changes of shape, joins and cuts, and indexing."""
