@@ -1,25 +1,69 @@
 """Tensor operators on torch tensors, each with its own shape rule, forward and backward."""
 
-# ruff: noqa: F403, F405, RUF022
-
-from opconform.ops.binary_losses import (
-    binary_cross_entropy,
-    binary_cross_entropy_with_logits,
-    sigmoid_focal_loss,
+# Names are packed, since one to a line would take hundreds. Ruff checks that the two lists agree.
+# ruff: noqa: I001, RUF022
+# fmt: off
+from opconform.ops.collectives import (
+    all_gather, all_reduce, all_to_all, broadcast, dist_scatter, reduce, reduce_scatter,
 )
-from opconform.ops.class_losses import cross_entropy, nll_loss
-from opconform.ops.collectives import *
-from opconform.ops.elementwise import *
-from opconform.ops.exponentials import log_softmax, logcumsumexp, logsumexp, softmax
-from opconform.ops.indexing import *
-from opconform.ops.layers import *
-from opconform.ops.linalg import matmul
-from opconform.ops.losses import l1_loss, margin_ranking_loss, mse_loss
-from opconform.ops.order_statistics import amax, amin, argmax, argmin, max, median, min, quantile
-from opconform.ops.products import cumprod, prod
-from opconform.ops.statistics import *
-from opconform.ops.structure import numel, reshape_log_det, shape, squeeze
-from opconform.ops.sums import all, any, cumsum, mean, std, sum, var
+from opconform.ops.elementwise.activations import (
+    celu, elu, gelu, hardshrink, hardsigmoid, hardswish, hardtanh, leaky_relu, logsigmoid, mish, relu, relu6,
+    selu, sigmoid, silu, softplus, softshrink, softsign, tanhshrink, threshold,
+)
+from opconform.ops.elementwise.arithmetic import (
+    add, atan2, copysign, divide, floor_divide, fmax, fmin, fmod, gcd, heaviside, hypot, lcm, logaddexp,
+    logaddexp2, maximum, minimum, multiply, pow, remainder, subtract, xlog1py, xlogy,
+)
+from opconform.ops.elementwise.logic import (
+    bitwise_and, bitwise_invert, bitwise_left_shift, bitwise_or, bitwise_right_shift, bitwise_xor, equal,
+    greater, greater_equal, isclose, less, less_equal, logical_and, logical_not, logical_or, logical_xor,
+    not_equal,
+)
+from opconform.ops.elementwise.mathematics import (
+    abs, acos, acosh, asin, asinh, atan, atanh, ceil, cos, cosh, deg2rad, erf, erfc, erfinv, exp, exp2, expm1,
+    floor, frac, isfinite, isinf, isnan, isneginf, isposinf, lgamma, log, log10, log1p, log2, logit,
+    nan_to_num, negative, positive, rad2deg, reciprocal, round, rsqrt, sign, signbit, sin, sinc, sinh, sqrt,
+    square, tan, tanh, trunc,
+)
+from opconform.ops.elementwise.selection import clip, lerp, where
+from opconform.ops.indexing.elements import gather, masked_fill, one_hot, scatter, scatter_add
+from opconform.ops.indexing.slices import getitem, getitem_slice, getitem_tensor, masked_select, take
+from opconform.ops.layers.attention import scaled_dot_product_attention
+from opconform.ops.layers.feed_forward import glu, linear
+from opconform.ops.layers.normalization import cosine_similarity, group_norm, layer_norm, normalize, rms_norm
+from opconform.ops.linalg.determinants import det, slogdet
+from opconform.ops.linalg.norms import dist, matrix_norm
+from opconform.ops.linalg.products import dot, inner, matmul, outer, tensordot, trace, vecdot
+from opconform.ops.losses.binary import (
+    binary_cross_entropy, binary_cross_entropy_with_logits, sigmoid_focal_loss,
+)
+from opconform.ops.losses.classes import cross_entropy, nll_loss, soft_cross_entropy
+from opconform.ops.losses.ctc import ctc_loss
+from opconform.ops.losses.distances import huber_loss, kl_div, l1_loss, mse_loss, smooth_l1_loss
+from opconform.ops.losses.margins import (
+    cosine_embedding_loss, hinge_embedding_loss, margin_ranking_loss, multi_margin_loss, soft_margin_loss,
+    triplet_margin_loss,
+)
+from opconform.ops.ordering import (
+    argsort, argwhere, kthvalue, mode, nonzero, searchsorted, sort, topk, unique,
+)
+from opconform.ops.reductions.extremes import (
+    amax, amin, argmax, argmin, max, min, nanmax, nanmin, ptp, vector_norm,
+)
+from opconform.ops.reductions.quantiles import median, nanmedian, nanquantile, quantile
+from opconform.ops.reductions.sums import (
+    all, any, count_nonzero, logsumexp, mean, nanmean, nansum, prod, std, sum, trapezoid, var,
+)
+from opconform.ops.scans.differences import cumulative_trapezoid, diff
+from opconform.ops.scans.exponentials import log_softmax, logcumsumexp, softmax
+from opconform.ops.scans.running import cummax, cummin, cumprod, cumsum
+from opconform.ops.structure.copying import flip, pad, repeat, roll, tile
+from opconform.ops.structure.joining import concat, split, stack, unstack
+from opconform.ops.structure.matrices import diagonal, tril, triu
+from opconform.ops.structure.sizes import numel, reshape_log_det, shape
+from opconform.ops.structure.views import (
+    atleast_1d, broadcast_to, expand_dims, flatten, moveaxis, permute_dims, reshape, squeeze,
+)
 
 __all__ = [
     "abs", "acos", "acosh", "add", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any",
@@ -49,4 +93,4 @@ __all__ = [
     "squeeze", "stack", "std", "subtract", "sum", "take", "tan", "tanh", "tanhshrink", "tensordot",
     "threshold", "tile", "topk", "trace", "trapezoid", "tril", "triplet_margin_loss", "triu", "trunc",
     "unique", "unstack", "var", "vecdot", "vector_norm", "where", "xlog1py", "xlogy",
-]  # fmt: skip
+]

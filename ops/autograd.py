@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
@@ -12,6 +13,7 @@ from opconform.ops.dtypes import DtypeRule, cast, unchanged, widened
 from opconform.ops.shapes import Shape
 
 Gradients = Sequence[Tensor | None]
+_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
 class ShapeRuleError(RuntimeError):
@@ -44,7 +46,21 @@ class Operator:
     twice_differentiable: bool = False
 
 
+mover = partial(Operator, structural=True, linear=True)  # moves elements, and does no arithmetic
+
+
+def published(function: _Function, name: str, doc: str) -> _Function:
+    """Names a function that a row of a table made, as if it were written out in `opconform.ops`."""
+    # The compiler limits how often it compiles one code object, so each op needs its own.
+    function.__code__ = function.__code__.replace(co_name=name, co_qualname=name)
+    function.__name__ = function.__qualname__ = name
+    function.__doc__, function.__module__ = doc, "opconform.ops"  # where pickle looks it up
+    return function
+
+
 class _Call(NamedTuple):
+    """What forward and backward need to know about one call of an op, besides its tensors."""
+
     operator: Operator
     options: dict[str, Any]
     names: list[str]
@@ -162,6 +178,8 @@ def _gradients(ctx: Any, saved: Sequence[Tensor | None], grads: Sequence[Tensor]
 
 
 class _Checked(torch.autograd.Function):
+    """Runs an op under autograd, and checks its outputs and gradients against its shape rule."""
+
     @staticmethod
     def forward(ctx: Any, call: _Call, *inputs: Tensor | None) -> tuple[Tensor, ...]:
         outputs = _outputs(call, inputs)

@@ -9,8 +9,6 @@ from torch import Tensor, distributed
 from opconform.ops import arguments
 from opconform.ops.dtypes import cast, widened
 
-__all__ = ["all_gather", "all_reduce", "all_to_all", "broadcast", "dist_scatter", "reduce", "reduce_scatter"]
-
 _OPERATIONS: dict[str, Callable[[Tensor, Tensor], Tensor]] = {
     "sum": torch.add,
     "prod": torch.mul,
@@ -100,10 +98,8 @@ def all_reduce(x: Tensor, op: str = "sum") -> Tensor:
 
 def reduce(x: Tensor, dst: int = 0, op: str = "sum") -> Tensor | None:
     """As `all_reduce` on rank `dst`, and None on the others."""
-    combine, outgoing = (
-        _combiner("reduce", op),
-        {_rank("reduce", "dst", dst): arguments.tensor("reduce", "x", x)},
-    )
+    combine = _combiner("reduce", op)
+    outgoing = {_rank("reduce", "dst", dst): arguments.tensor("reduce", "x", x)}
     parts = _exchange(outgoing, _ranks("reduce") if distributed.get_rank() == dst else [], x)
     return combine(parts) if parts else None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import torch
+from torch import Tensor
 
 DtypeRule = Callable[[torch.dtype], torch.dtype]
 
@@ -29,6 +30,24 @@ def floating_only(dtype: torch.dtype) -> torch.dtype:
     return dtype
 
 
+def numbers_only(dtype: torch.dtype) -> torch.dtype:
+    if dtype == torch.bool:
+        raise TypeError("needs a numeric input, got torch.bool")
+    return dtype
+
+
+def integers_or_bool(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_floating_point:
+        raise TypeError(f"needs an integer or bool input, got {dtype}")
+    return dtype
+
+
+def integers_only(dtype: torch.dtype) -> torch.dtype:
+    if dtype.is_floating_point or dtype == torch.bool:
+        raise TypeError(f"needs an integer input, got {dtype}")
+    return dtype
+
+
 def widened(dtype: torch.dtype) -> torch.dtype:
     return torch.float32 if dtype in HALVES else dtype
 
@@ -36,3 +55,8 @@ def widened(dtype: torch.dtype) -> torch.dtype:
 def cast(x: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
     # The comparison is several times cheaper than a `to` that does nothing.
     return x if x.dtype == dtype else x.to(dtype)
+
+
+def for_summing(grad: Tensor) -> Tensor:
+    """Moving keeps a half a half, but the gradients of an element's copies are added in float32."""
+    return cast(grad, widened(grad.dtype))

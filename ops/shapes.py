@@ -1,11 +1,21 @@
 """Shape arithmetic, and the layout changes that let a kernel work along its last axis only."""
 
 import math
+from typing import Any
 
 from torch import Tensor
 
 Shape = tuple[int, ...]
 Axes = tuple[int, ...]
+
+
+def same_shape(shape: Shape, **options: Any) -> Shape:
+    return shape
+
+
+def spliced(shape: Shape, axis: int, lengths: Shape, span: int = 1) -> Shape:
+    """`shape` with other lengths in place of `span` axes from `axis` on."""
+    return (*shape[:axis], *lengths, *shape[axis + span :])
 
 
 def reduced_shape(shape: Shape, axes: Axes, keepdims: bool = False) -> Shape:

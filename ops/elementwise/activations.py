@@ -25,7 +25,7 @@ def _logistic_slope(x: Tensor) -> Tensor:
     return tanh_slope(x / 2) / 4
 
 
-def _log1p_exp(x: Tensor) -> Tensor:
+def log1p_exp(x: Tensor) -> Tensor:
     return x.clamp(min=0) + (-x.abs()).exp().log1p()
 
 
@@ -59,7 +59,7 @@ def _gelu_slope(x: Tensor, approximate: str) -> Tensor:
 
 
 def _mish_slope(x: Tensor) -> Tensor:
-    inner = _log1p_exp(x)
+    inner = log1p_exp(x)
     return inner.tanh() + _gated(x, tanh_slope(inner) * logistic(x))
 
 
@@ -85,14 +85,14 @@ _straight = partial(unary, dtype_rule=floating_only)
 relu = _straight("relu", "max(x, 0).", lambda x: x.clamp(min=0), lambda x: x > 0)
 relu6 = _straight("relu6", "x clipped to [0, 6].", lambda x: x.clamp(0, 6), lambda x: _between(x, 0, 6))
 sigmoid = _straight("sigmoid", "1 / (1 + exp(-x)).", logistic, _logistic_slope)
-logsigmoid = _plain("logsigmoid", "log(sigmoid(x)).", lambda x: -_log1p_exp(-x), lambda x: logistic(-x))
+logsigmoid = _plain("logsigmoid", "log(sigmoid(x)).", lambda x: -log1p_exp(-x), lambda x: logistic(-x))
 silu = _plain(
     "silu",
     "x sigmoid(x).",
     lambda x: _gated(x, logistic(x)),
     lambda x: logistic(x) + _gated(x, _logistic_slope(x)),
 )
-mish = _plain("mish", "x tanh(softplus(x)).", lambda x: _gated(x, _log1p_exp(x).tanh()), _mish_slope)
+mish = _plain("mish", "x tanh(softplus(x)).", lambda x: _gated(x, log1p_exp(x).tanh()), _mish_slope)
 selu = _plain(
     "selu",
     "elu with the constants that keep a mean of 0 and a variance of 1.",
@@ -135,7 +135,7 @@ _CELU = _with_options("celu", _elu, _elu_slope)
 _GELU = _with_options("gelu", lambda x, approximate: _gated(x, _gelu_gate(x, approximate)), _gelu_slope)
 _SOFTPLUS = _with_options(
     "softplus",
-    lambda x, beta, limit: torch.where(beta * x > limit, x, _log1p_exp(beta * x) / beta),
+    lambda x, beta, limit: torch.where(beta * x > limit, x, log1p_exp(beta * x) / beta),
     lambda x, beta, limit: torch.where(beta * x > limit, 1, logistic(beta * x)),
 )
 _HARDTANH = _with_options("hardtanh", lambda x, low, high: x.clamp(low, high), _between, twice=True)

@@ -8,9 +8,9 @@ import torch
 from torch import Tensor
 
 from opconform.ops import arguments
-from opconform.ops.dtypes import integers_to_float64
+from opconform.ops.dtypes import integers_only, integers_to_float64, numbers_only
 from opconform.ops.elementwise.activations import logistic
-from opconform.ops.elementwise.pointwise import Binary, binary, integers_only, numbers_only
+from opconform.ops.elementwise.pointwise import Binary, binary
 
 
 def _fmod(op: str, x: Tensor, y: Tensor) -> Tensor:
@@ -61,12 +61,8 @@ def _extreme(name: str, doc: str, beats: Callable[[Tensor, Tensor], Tensor]) -> 
     )
 
 
-def _legs(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    return torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
-
-
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
-    long, short = _legs(x, y)
+    long, short = torch.maximum(x.abs(), y.abs()), torch.minimum(x.abs(), y.abs())
     length = long * (1 + (short / long.masked_fill(long == 0, 1)).square()).sqrt()
     return length.masked_fill(x.isinf() | y.isinf(), math.inf)  # even beside NaN
 

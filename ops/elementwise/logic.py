@@ -7,16 +7,8 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import apply
-from opconform.ops.dtypes import integers_to_float64, unchanged
-from opconform.ops.elementwise.pointwise import (
-    Operand,
-    as_tensors,
-    binary,
-    integers_only,
-    integers_or_bool,
-    pointwise,
-    unary,
-)
+from opconform.ops.dtypes import integers_only, integers_or_bool, integers_to_float64, unchanged
+from opconform.ops.elementwise.pointwise import Operand, as_tensors, binary, pointwise, unary
 
 equal = binary("equal", "x1 == x2.", torch.eq)
 not_equal = binary("not_equal", "x1 != x2.", torch.ne)

@@ -8,8 +8,8 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import apply
-from opconform.ops.dtypes import integers_to_float64, unchanged
-from opconform.ops.elementwise.pointwise import numbers_only, pointwise, unary
+from opconform.ops.dtypes import integers_to_float64, numbers_only, unchanged
+from opconform.ops.elementwise.pointwise import pointwise, unary
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 # The series of (cos t - sin t / t) / t^2 in t^2, highest power first. It reaches float64 for |t| < 1.

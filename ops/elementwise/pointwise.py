@@ -1,13 +1,13 @@
 """Turn a formula and its derivatives, each written for one element, into an op that broadcasts."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from opconform.ops import arguments
-from opconform.ops.autograd import Gradients, Operator, apply
+from opconform.ops.autograd import Gradients, Operator, apply, published
 from opconform.ops.dtypes import DtypeRule, integers_to_float64, unchanged
 from opconform.ops.shapes import Shape, broadcast_shape, unbroadcast
 
@@ -15,33 +15,18 @@ Operand = Tensor | bool | int | float
 Formula = Callable[..., Tensor]
 # A partial derivative. A mask stands for 1 or 0, and keeps an infinite cotangent from making NaN.
 Slope = Callable[..., Tensor | float]
-_Function = TypeVar("_Function", bound=Callable[..., Tensor])
 
 
 class Unary(Protocol):
+    """The signature of an op that `unary` makes."""
+
     def __call__(self, x: Tensor) -> Tensor: ...
 
 
 class Binary(Protocol):
+    """The signature of an op that `binary` makes."""
+
     def __call__(self, x1: Operand, x2: Operand) -> Tensor: ...
-
-
-def numbers_only(dtype: torch.dtype) -> torch.dtype:
-    if dtype == torch.bool:
-        raise TypeError("needs a numeric input, got torch.bool")
-    return dtype
-
-
-def integers_or_bool(dtype: torch.dtype) -> torch.dtype:
-    if dtype.is_floating_point:
-        raise TypeError(f"needs an integer or bool input, got {dtype}")
-    return dtype
-
-
-def integers_only(dtype: torch.dtype) -> torch.dtype:
-    if dtype.is_floating_point or dtype == torch.bool:
-        raise TypeError(f"needs an integer input, got {dtype}")
-    return dtype
 
 
 def _chain(grad: Tensor, slope: Tensor | float) -> Tensor:
@@ -99,12 +84,6 @@ def as_tensors(op: str, operands: dict[str, Any], beside: Tensor | None = None) 
     }
 
 
-def _published(function: _Function, name: str, doc: str) -> _Function:
-    function.__name__ = function.__qualname__ = name
-    function.__doc__, function.__module__ = doc, "opconform.ops"  # where pickle looks it up
-    return function
-
-
 def unary(
     name: str,
     doc: str,
@@ -118,7 +97,7 @@ def unary(
     def function(x: Tensor) -> Tensor:
         return apply(operator, {"x": x})
 
-    return _published(function, name, doc)
+    return published(function, name, doc)
 
 
 def binary(
@@ -134,4 +113,4 @@ def binary(
     def function(x1: Operand, x2: Operand) -> Tensor:
         return apply(operator, as_tensors(name, {"x1": x1, "x2": x2}))
 
-    return _published(function, name, doc)
+    return published(function, name, doc)

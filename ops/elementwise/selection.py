@@ -7,8 +7,8 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import apply
-from opconform.ops.dtypes import floating_only, unchanged
-from opconform.ops.elementwise.pointwise import Operand, as_tensors, numbers_only, pointwise
+from opconform.ops.dtypes import floating_only, numbers_only, unchanged
+from opconform.ops.elementwise.pointwise import Operand, as_tensors, pointwise
 
 
 def _clip(x: Tensor, low: Tensor | None, high: Tensor | None) -> Tensor:

@@ -10,7 +10,8 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
-from opconform.ops.layers.row_norms import inner_products
+from opconform.ops.rows import inner_products
+from opconform.ops.scans.exponentials import softmax_rows
 from opconform.ops.shapes import Shape, broadcast_shape, broadcasts_to, unbroadcast
 
 _NAME = "scaled_dot_product_attention"
@@ -71,9 +72,7 @@ def _weights(
     if causal:
         queries, keys = [torch.arange(length, device=query.device) for length in scores.shape[-2:]]
         scores = scores.masked_fill(keys > queries.unsqueeze(-1), -math.inf)
-    peak = scores.amax(-1, keepdim=True)
-    terms = (scores - peak).exp()
-    return (terms / terms.sum(-1, keepdim=True)).masked_fill(peak == -math.inf, 0)
+    return softmax_rows(scores).masked_fill(scores.amax(-1, keepdim=True) == -math.inf, 0)
 
 
 def _forward(

@@ -1,6 +1,5 @@
 """The affine layer and the gated linear unit."""
 
-import math
 from collections.abc import Sequence
 
 import torch
@@ -9,6 +8,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
+from opconform.ops.linalg.products import contract, contract_backward
 from opconform.ops.shapes import Axes, Shape, broadcasts_to, unbroadcast
 
 
@@ -24,24 +24,16 @@ def _linear_shape(input: Shape, weight: Shape, bias: Shape | None) -> Shape:
     return input[:-1] + weight[:-1]
 
 
-def _as_matrix(x: Tensor) -> Tensor:
-    return x.reshape(math.prod(x.shape[:-1]), x.shape[-1])
-
-
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
-    product = (_as_matrix(x) @ _as_matrix(weight).mT).reshape(x.shape[:-1] + weight.shape[:-1])
+    product = contract(x, weight, pairs=((x.ndim - 1,), (weight.ndim - 1,)))
     return product if bias is None else product + bias
 
 
 def _linear_backward(
     grad: Tensor, wanted: Sequence[bool], x: Tensor, weight: Tensor, bias: Tensor | None
 ) -> Gradients:
-    rows = _as_matrix(grad if weight.ndim == 2 else grad.unsqueeze(-1))
-    return (
-        (rows @ _as_matrix(weight)).reshape(x.shape) if wanted[0] else None,
-        (rows.mT @ _as_matrix(x)).reshape(weight.shape) if wanted[1] else None,
-        None if bias is None else unbroadcast(grad, bias.shape),
-    )
+    of_factors = contract_backward(grad, wanted, x, weight, pairs=((x.ndim - 1,), (weight.ndim - 1,)))
+    return (*of_factors, None if bias is None else unbroadcast(grad, bias.shape))
 
 
 def _glu_shape(shape: Shape, *, axes: Axes) -> Shape:
@@ -79,7 +71,5 @@ def linear(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 def glu(input: Tensor, axis: int = -1) -> Tensor:
     """The first half of the axis times the sigmoid of the second."""
-    axes = arguments.axes(
-        "glu", arguments.tensor("glu", "input", input), arguments.integer("glu", "axis", axis)
-    )
+    axes = arguments.single_axis("glu", arguments.tensor("glu", "input", input), axis)
     return apply(_GLU, {"input": input}, axes=axes)

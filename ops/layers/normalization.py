@@ -1,4 +1,4 @@
-"""Layers that scale each row to unit mean square, then apply a weight and a bias."""
+"""Layers that scale each row: to unit mean square with a weight and a bias, or to unit length."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,22 +10,18 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
-from opconform.ops.layers.row_norms import inner_products, norm
-from opconform.ops.shapes import Shape, unbroadcast
+from opconform.ops.rows import along_axis, centred, deviations_of, inner_products, norm, norm_slope, rowwise
+from opconform.ops.shapes import Axes, Shape, broadcast_shape, fold, reduced_shape, unbroadcast, unfold
 
 # From the input's shape and an op's own options: the shape as rows, and the shape in which a weight
 # lines up with the input. It raises ValueError if they do not fit.
 Layout = Callable[..., tuple[Shape, Shape]]
 
 
-def _centred(rows: Tensor) -> Tensor:
-    return rows - rows.sum(-1, keepdim=True) / rows.shape[-1]
-
-
 def _standardized(rows: Tensor, eps: float | None, centre: bool) -> tuple[Tensor, Tensor]:
     """The rows over their spread, and that spread."""
     if centre:
-        rows = _centred(_centred(rows))  # the second pass removes the rounding error of a large mean
+        rows = deviations_of(rows)
     floor = math.sqrt(torch.finfo(rows.dtype).eps if eps is None else eps)
     root_mean_square = norm(rows) / math.sqrt(max(rows.shape[-1], 1))
     spread = torch.hypot(root_mean_square, torch.full_like(root_mean_square, floor))
@@ -64,13 +60,12 @@ def _normalization(name: str, layout: Layout, weight_shape: Callable[..., Shape]
         as_rows, aligned = layout(tuple(x.shape), **own)
         unit, spread = _standardized(x.reshape(as_rows), eps, centre)
         pull = (grad if weight is None else grad * weight.reshape(aligned)).reshape(as_rows)
-        pull = _centred(pull) if centre else pull
+        pull = centred(pull) if centre else pull
         by_rows = (pull - unit * (inner_products(pull, unit) / as_rows[-1])) / spread
+        unit = unit.reshape(x.shape)
         return (
             by_rows.reshape(x.shape),
-            None
-            if weight is None
-            else unbroadcast(grad * unit.reshape(x.shape), aligned).reshape(weight.shape),
+            None if weight is None else unbroadcast(grad * unit, aligned).reshape(weight.shape),
             None if bias is None else unbroadcast(grad, aligned).reshape(bias.shape),
         )
 
@@ -93,9 +88,46 @@ def _group_layout(shape: Shape, groups: int) -> tuple[Shape, Shape]:
     return (shape[0], groups, math.prod(shape[1:]) // groups), (shape[1], *[1] * (len(shape) - 2))
 
 
+def _unit(rows: Tensor, eps: float, p: float = 2) -> Tensor:
+    return rows / norm(rows, p).clamp_min(eps)
+
+
+def _unit_gradient(grad: Tensor, rows: Tensor, eps: float, p: float = 2) -> Tensor:
+    norms = norm(rows, p)
+    divisor = norms.clamp_min(eps)
+    radial = norm_slope(rows, norms, p) * inner_products(grad, rows / divisor)
+    return (grad - radial.masked_fill(norms < eps, 0)) / divisor  # a clamped norm is a constant
+
+
+def _cosine_shape(x1: Shape, x2: Shape, *, axes: Axes, eps: float) -> Shape:
+    return reduced_shape(broadcast_shape(x1, x2), axes)
+
+
+def _cosine(x1: Tensor, x2: Tensor, *, axes: Axes, eps: float) -> Tensor:
+    shape = broadcast_shape(tuple(x1.shape), tuple(x2.shape))
+    left, right = [_unit(fold(x.expand(shape), axes), eps) for x in (x1, x2)]
+    return (left * right).sum(-1)
+
+
+def _cosine_backward(
+    grad: Tensor, wanted: Sequence[bool], x1: Tensor, x2: Tensor, *, axes: Axes, eps: float
+) -> Gradients:
+    shape = broadcast_shape(tuple(x1.shape), tuple(x2.shape))
+
+    def gradient(x: Tensor, other: Tensor) -> Tensor:
+        pull = grad.unsqueeze(-1) * _unit(fold(other.expand(shape), axes), eps)
+        return unbroadcast(
+            unfold(_unit_gradient(pull, fold(x.expand(shape), axes), eps), shape, axes), x.shape
+        )
+
+    return gradient(x1, x2) if wanted[0] else None, gradient(x2, x1) if wanted[1] else None
+
+
 _LAYER_NORM = _normalization("layer_norm", _trailing_layout, lambda shape, trailing: trailing, centre=True)
 _RMS_NORM = _normalization("rms_norm", _trailing_layout, lambda shape, trailing: trailing, centre=False)
 _GROUP_NORM = _normalization("group_norm", _group_layout, lambda shape, groups: shape[1:2], centre=True)
+_NORMALIZE = rowwise("normalize", _unit, _unit_gradient, dtype_rule=floating_only)
+_COSINE = Operator("cosine_similarity", _cosine_shape, _cosine, _cosine_backward, floating_only)
 
 
 def layer_norm(
@@ -140,3 +172,17 @@ def group_norm(
         groups=arguments.integer("group_norm", "num_groups", num_groups),
         eps=arguments.number("group_norm", "eps", eps, 0),
     )
+
+
+def normalize(input: Tensor, p: float = 2.0, axis: int = 1, eps: float = 1e-12) -> Tensor:
+    """input / max(its p-norm along the axis, eps)."""
+    p, eps = arguments.number("normalize", "p", p), arguments.number("normalize", "eps", eps, 0)
+    return along_axis(_NORMALIZE, arguments.tensor("normalize", "input", input), axis, p=p, eps=eps)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, axis: int = 1, eps: float = 1e-8) -> Tensor:
+    """The cosine of the angle along the axis, with each norm at least eps. Two vectors give 0-D."""
+    name = _COSINE.name
+    x1, x2 = arguments.tensor(name, "x1", x1), arguments.tensor(name, "x2", x2)
+    axes = arguments.single_axis(name, x1 if x1.ndim >= x2.ndim else x2, axis)
+    return apply(_COSINE, {"x1": x1, "x2": x2}, axes=axes, eps=arguments.number(name, "eps", eps, 0))

@@ -1,4 +1,4 @@
-"""Layers, linear algebra and the later losses, on what the catalogue's cases leave out."""
+"""Layers, linear algebra and losses, on what the catalogue's cases leave out."""
 
 import itertools
 import math

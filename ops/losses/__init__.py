@@ -1,0 +1,1 @@
+"""Losses, each with a `reduction` of its terms."""

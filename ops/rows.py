@@ -1,0 +1,89 @@
+"""Work along the last axis: the ops made of such a kernel, and the kernels that several families use.
+
+A kernel gets `rows` (see `shapes.fold`). Those here keep the last axis.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from opconform.ops import arguments
+from opconform.ops.arguments import Axis
+from opconform.ops.autograd import Gradients, Operator, apply
+from opconform.ops.dtypes import DtypeRule, unchanged
+from opconform.ops.shapes import Axes, fold, same_shape, unfold
+
+Kernel = Callable[..., Tensor]
+
+
+def rowwise(
+    name: str, kernel: Kernel, gradient: Kernel, *, dtype_rule: DtypeRule = unchanged, linear: bool = False
+) -> Operator:
+    """kernel(rows) and gradient(grad, rows) keep the shape of `rows`, which is never empty."""
+
+    def forward(x: Tensor, *, axes: Axes, **options: Any) -> Tensor:
+        if x.numel() == 0:
+            return x.new_empty(x.shape)
+        return unfold(kernel(fold(x, axes), **options), x.shape, axes).contiguous()
+
+    def backward(grad: Tensor, wanted: object, x: Tensor, *, axes: Axes, **options: Any) -> Gradients:
+        if x.numel() == 0:
+            return [grad]
+        return [unfold(gradient(fold(grad, axes), fold(x, axes), **options), x.shape, axes)]
+
+    return Operator(name, same_shape, forward, backward, dtype_rule, linear=linear)
+
+
+def over_axes(operator: Operator, x: Tensor, axis: Axis, **options: Any) -> Tensor:
+    return apply(operator, {"x": x}, axes=arguments.axes(operator.name, x, axis), **options)
+
+
+def along_axis(operator: Operator, x: Tensor, axis: int, **options: Any) -> Tensor:
+    return over_axes(operator, x, arguments.integer(operator.name, "axis", axis), **options)
+
+
+def centred(rows: Tensor) -> Tensor:
+    return rows - rows.sum(-1, keepdim=True) / rows.shape[-1]
+
+
+def deviations_of(rows: Tensor) -> Tensor:
+    # At a large offset the mean's rounding error rivals the spread; a second pass removes it.
+    return centred(centred(rows))
+
+
+def norm(rows: Tensor, p: float = 2) -> Tensor:
+    sizes = rows.abs()
+    if p == 0:
+        return (rows != 0).to(rows.dtype).sum(-1, keepdim=True)
+    if p == 1 or rows.shape[-1] == 0:
+        return sizes.sum(-1, keepdim=True)
+    extreme = sizes.amax(-1, keepdim=True) if p > 0 else sizes.amin(-1, keepdim=True)
+    if abs(p) == math.inf:
+        return extreme
+    # Over the extreme, no power can overflow and the ones that matter cannot underflow.
+    unit = torch.where((extreme > 0) & (extreme < math.inf), extreme, 1)
+    return unit * (sizes / unit).pow(p).sum(-1, keepdim=True).pow(1 / p)
+
+
+def norm_slope(rows: Tensor, norms: Tensor, p: float = 2) -> Tensor:
+    """Zero at a zero element or norm. Tied extremes share the slope evenly."""
+    if p == 0:
+        return torch.zeros_like(rows)
+    if p == 1:
+        return rows.sign()
+    if abs(p) == math.inf:
+        return rows.sign() * even_shares(rows.abs(), norms)
+    slope = rows / norms if p == 2 else rows.sign() * (rows.abs() / norms).pow(p - 1)
+    return slope.masked_fill((rows == 0) | (norms == 0), 0)
+
+
+def even_shares(rows: Tensor, extreme: Tensor) -> Tensor:
+    tied = (rows == extreme).to(rows.dtype)
+    return tied / tied.sum(-1, keepdim=True)
+
+
+def inner_products(left: Tensor, right: Tensor) -> Tensor:
+    return (left * right).sum(-1, keepdim=True)

@@ -1,0 +1,1 @@
+"""Ops that run along an axis and keep it: running totals, softmax and differences."""

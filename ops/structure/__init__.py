@@ -1,0 +1,1 @@
+"""Ops that reshape, copy, join or cut tensors, and do no arithmetic on their values."""
