@@ -2,47 +2,150 @@
 
 import re
 
+import numpy as np
+
+from opconform.harness.adapters import numpy_like
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
+from opconform.harness.adapters.numpy_like import REDUCE, with_same_mask
+from opconform.harness.adapters.rows import (
+    BINARY,
+    LOGICAL,
+    REAL,
+    UNARY,
+    documented_for,
+    each_row,
+    is_half,
+    is_mask,
+    named,
+    picked,
+    subscripts,
+    unless,
+)
+from opconform.reference.dtypes import FLOATS, INTEGERS
 
-_REDUCE = "({x}, axis={axis}, keepdims={keepdims}"
-_ANY, _NUMERIC, _FLOATING = "biuf", "iuf", "f"  # NumPy's kinds
 
-# For each op: the standard's call, and the dtypes for which the standard defines it.
-_FUNCTIONS = {
-    **{
-        name: (f"xp.{name}{_REDUCE})", _NUMERIC) for name in ("sum", "prod", "min", "max", "argmin", "argmax")
-    },
-    **{name: (f"xp.{name}{_REDUCE})", _ANY) for name in ("all", "any")},
-    **{name: (f"xp.{name}{_REDUCE}, correction={{correction}})", _FLOATING) for name in ("var", "std")},
-    "mean": (f"xp.mean{_REDUCE})", _FLOATING),
-    "cumsum": ("xp.cumulative_sum({x}, axis={axis})", _NUMERIC),
-    "cumprod": ("xp.cumulative_prod({x}, axis={axis})", _NUMERIC),
-    "matmul": ("xp.matmul({x}, {y})", _NUMERIC),
+def _numeric(row: Row) -> Row:
+    return unless(lambda given: given.input_dtype == "bool", "the standard asks for a numeric dtype", row)
+
+
+def _floating(row: Row) -> Row:
+    return unless(
+        lambda given: given.input_dtype not in FLOATS, "the standard asks for a floating dtype", row
+    )
+
+
+_REDUCTIONS: dict[str, Row] = {
+    **picked(numpy_like.reductions("xp"), "all any count_nonzero vector_norm"),
+    **each_row(_numeric, named(f"xp.${REDUCE})", "sum prod min max argmin argmax")),
+    **each_row(_floating, named(f"xp.${REDUCE}, correction={{correction}})", "var std")),
+    "mean": _floating(f"xp.mean{REDUCE})"),
+}
+
+_SCANS: dict[str, Row] = {
+    **each_row(_numeric, named("xp.cumulative_$({x}, axis={axis})", "cumsum=sum cumprod=prod")),
+    "diff": _numeric(numpy_like.scans("xp")["diff"]),
 }
 
 
-def _defined_for(template: str, kinds: str) -> Row:
-    def choose(given: Given) -> str:
-        if given.x.dtype.kind not in kinds:
-            raise Unsupported(
-                f"the standard asks for a {'floating' if kinds == _FLOATING else 'numeric'} dtype"
-            )
-        return template
+def _without_nan(name: str, row: Row) -> Row:
+    def has_nan(given: Given) -> bool:
+        return bool(np.isnan(getattr(given, name)).any())
 
-    return choose
+    return unless(has_nan, "the standard leaves the order of NaN open", row)
 
 
-def _squeeze(given: Given) -> str:
-    if given.axis is None:
-        raise Unsupported("the standard asks for an axis")
-    return "xp.squeeze({x}, axis={axis})"
+_SORT = "({x}, axis={axis}, descending={descending}, stable={stable})"
+# Its unique functions may give any order, in which one result says nothing without the others.
+_ORDERING: dict[str, Row] = {
+    **{name: _numeric(_without_nan("x", f"xp.{name}{_SORT}")) for name in ("sort", "argsort")},
+    "searchsorted": _without_nan("x2", numpy_like.searchsorted("xp")),
+    "nonzero": "xp.nonzero({x})",
+}
 
 
-_CALLS: dict[str, Row] = {
-    **{name: _defined_for(*function) for name, function in _FUNCTIONS.items()},
-    "squeeze": _squeeze,
-    "shape": "{x}.shape",
-    "numel": "{x}.size",
+def _of_one_kind(given: Given) -> bool:
+    """The standard leaves the rest to each library."""
+    operands = [(name, getattr(given, name)) for name in ("x1", "x2")]
+    floats = {
+        given.dtypes[name] in FLOATS if name in given.dtypes else isinstance(x, float) for name, x in operands
+    }
+    return len(floats) == 1 or (given.input_dtype in FLOATS and len(set(given.dtypes) - {"condition"}) == 1)
+
+
+def _unmixed(row: Row) -> Row:
+    return unless(lambda given: not _of_one_kind(given), "the standard does not mix integers and floats", row)
+
+
+_ELEMENTWISE = documented_for(
+    {
+        **named("xp.$({x})", f"{UNARY} signbit bitwise_invert"),
+        **each_row(_unmixed, picked(numpy_like.elementwise("xp"), f"{BINARY} hypot copysign where")),
+        "clip": "xp.clip({x}, min={min}, max={max})",
+    },
+    {
+        f"{REAL} signbit divide": FLOATS,
+        "maximum minimum": (*FLOATS, *INTEGERS),
+        f"logical_not {LOGICAL}": ("bool",),
+    },
+    every_operand=True,
+)
+
+_LINALG = picked(numpy_like.linalg("xp"), "matmul vecdot outer tensordot trace det slogdet matrix_norm")
+_LINALG |= {
+    "matmul": _numeric(_LINALG["matmul"]),
+    "vecdot": unless(
+        lambda given: given.axis >= 0, "the standard asks for a negative axis", _LINALG["vecdot"]
+    ),
+    **{
+        name: unless(is_half, "the standard has no half dtype", _LINALG[name])
+        for name in ("det", "slogdet", "matrix_norm")
+    },
+}
+
+_STRUCTURE: dict[str, Row] = {
+    **picked(
+        numpy_like.structure("xp"),
+        "reshape broadcast_to expand_dims unstack flip stack concat tril triu permute_dims moveaxis roll "
+        "tile repeat",
+    ),
+    "squeeze": unless(
+        lambda given: given.axis is None, "the standard asks for an axis", "xp.squeeze({x}, axis={axis})"
+    ),
+    **named("{x}.$", "shape numel=size"),
+    "diagonal": "xp.linalg.diagonal({x}, offset={offset})",
+}
+
+
+def _take(given: Given) -> str:
+    if given.indices.ndim != 1 or (given.axis is None and given.x.ndim != 1):
+        raise Unsupported("the standard asks for a vector of indices, and an axis unless x is a vector")
+    return "xp.take({x}, {indices}, axis={axis})"
+
+
+def _beyond_standard_slices(given: Given) -> bool:
+    length, forwards = given.x.shape[given.axis], given.step > 0
+    starts = range(-length, length + 1)
+    stops = starts if forwards else range(-length - 1, max(length - 1, 0) + 1)
+    return given.start not in (None, *starts) or given.stop not in (None, *stops)
+
+
+def _beyond_standard_indices(given: Given) -> bool:
+    return bool(given.axis != 0 or (given.x.ndim > 1 and not is_mask(given)))
+
+
+_INDEXING: dict[str, Row] = {
+    **numpy_like.indexing("xp"),
+    "getitem": subscripts(complete=True)["getitem"],
+    "getitem_slice": unless(
+        _beyond_standard_slices,
+        "the standard leaves a bound outside the axis unspecified",
+        subscripts(complete=True)["getitem_slice"],
+    ),
+    "getitem_tensor": unless(
+        _beyond_standard_indices, "the standard does not combine an array with slices", "{x}[{index}]"
+    ),
+    "take": _take,
+    "masked_select": with_same_mask("{x}[{mask}]"),
 }
 
 _TO_NUMPY = """\
@@ -52,7 +155,6 @@ def to_numpy(array):
     except (TypeError, RuntimeError):  # the standard promises only DLPack
         return np.from_dlpack(array, device="cpu")
 """
-
 
 _BACKWARDS = "tuple(range({t}.ndim))[::-1]"
 _FLATTENED = f"xp.reshape(xp.permute_dims({{t}}, {_BACKWARDS}), (-1,))"  # a copy, in the permuted order
@@ -72,5 +174,5 @@ def for_module(module: str) -> Framework:
         is_tensor="hasattr({t}, 'shape') and hasattr({t}, 'dtype')",
         views=_VIEWS,
         no_kernel=rf"^module '{re.escape(module)}' has no attribute '\w+'",
-        calls=_CALLS,
+        calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _STRUCTURE | _INDEXING,
     )

@@ -45,7 +45,7 @@ dist.init_parallel_env()
 PADDLE_GROUPS = {"cpu": _PADDLE_GROUP + _IN_PLACE}
 
 
-def _calls(zeros_like: str, product: str, all_to_all: str) -> dict[str, Row]:
+def collective_rows(zeros_like: str, product: str, all_to_all: str) -> dict[str, Row]:
     def reducing(start: str) -> Row:
         return lambda given: (
             f"{start}, op=dist.ReduceOp.{product if given.op == 'prod' else given.op.upper()})"
@@ -64,10 +64,6 @@ def _calls(zeros_like: str, product: str, all_to_all: str) -> dict[str, Row]:
         "broadcast": "in_place(dist.broadcast, {x}, src={src})",
         "reduce_scatter": reducing(f"in_place(dist.reduce_scatter, {share}, {{arrays}}"),
     }
-
-
-TORCH_COLLECTIVES = _calls("LIKE.new_zeros(LIKE.shape)", "PRODUCT", "all_to_all")
-PADDLE_COLLECTIVES = _calls("paddle.zeros(LIKE.shape, LIKE.dtype)", "PROD", "alltoall")
 
 
 def body(row: Row, op: Op, case: Case) -> str:

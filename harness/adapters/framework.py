@@ -15,6 +15,8 @@ from opconform.cases.op import Op
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reference.record import members
 
+EAGER = "eager"
+
 
 class Unsupported(Exception):
     """The framework has no way to make this call."""
@@ -51,6 +53,8 @@ Row = str | Callable[[Given], str]
 
 @dataclass(frozen=True)
 class Mode:
+    """One way to run a call, such as eagerly or compiled."""
+
     wrap: str = ""  # an expression that compiles `call`
     setup: str = ""  # follows the framework's
     vjp: str = ""  # in place of the framework's
@@ -65,6 +69,8 @@ class Mode:
 
 @dataclass(frozen=True)
 class Framework:
+    """How to make, read and differentiate a framework's tensors, and its row for each op."""
+
     setup: str  # imports and switches
     from_numpy: str
     to_numpy: str
@@ -82,12 +88,14 @@ class Framework:
     varies_by_release: bool = True  # a function that a row names may not exist yet
     gradients_on: str = ""  # a statement, for a target file that has switched them off
     message: str | None = None  # a pattern whose first group is the gist of a long error
-    modes: Mapping[str, Mode] = field(default_factory=lambda: {"eager": Mode()})  # the first is the default
+    modes: Mapping[str, Mode] = field(default_factory=lambda: {EAGER: Mode()})  # the first is the default
     groups: Mapping[str, str] = field(default_factory=dict)  # by --device: joins two ranks, given `rank`
     calls: Mapping[str, Row] = field(default_factory=dict)
 
 
 class _Formatter(string.Formatter):
+    """Fills a template with a case's arguments, and notes which it used."""
+
     def __init__(self, case: Case) -> None:
         self._case = case
         self.used: set[str] = set()
@@ -132,14 +140,3 @@ def returning(expression: str, op: Op, case: Case) -> str:
         f"        raise TypeError('the result is no sequence of {len(labels)} tensors')\n"
         f"    return outputs[{labels.index(case.options[OUTPUT])}]"
     )
-
-
-def one_axis(row: Row) -> Row:
-    """For a function that takes no tuple of axes."""
-
-    def choose(given: Given) -> str:
-        if isinstance(given.axis, tuple):
-            raise Unsupported("no tuple of axes")
-        return row if isinstance(row, str) else row(given)
-
-    return choose

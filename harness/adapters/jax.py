@@ -1,29 +1,138 @@
 """JAX. Its arrays have no strides, so there are no views, and its losses live in other packages."""
 
-from opconform.harness.adapters.framework import Framework, Given, Row
-from opconform.harness.adapters.modes import JAX_MODES
-from opconform.harness.adapters.numpy import NUMPY
+import numpy as np
+
+from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters.framework import EAGER, Framework, Given, Mode, Row, Unsupported
+from opconform.harness.adapters.numpy_like import (
+    REDUCE,
+    along_whole_axes,
+    coordinates,
+    flattens_all,
+    with_same_mask,
+    without_masks,
+)
+from opconform.harness.adapters.rows import (
+    always_sorted,
+    gelu_by_flag,
+    is_array,
+    named,
+    normalized_axes,
+    require_heads,
+    unless,
+    values_only,
+    with_known_classes,
+)
+from opconform.reference.dtypes import FLOATS
+
+_REDUCTIONS: dict[str, Row] = {
+    **numpy_like.reductions("jnp"),
+    **numpy_like.quantiles("jnp", lambda given: "jnp.array({q})" if isinstance(given.q, list) else "{q}"),
+    "logsumexp": f"jax.nn.logsumexp{REDUCE})",
+}
 
 
-def _quantile(given: Given) -> str:
-    q = "jnp.array({q})" if isinstance(given.q, list) else "{q}"
-    return f"jnp.quantile({{x}}, {q}, axis={{axis}}, keepdims={{keepdims}}, method={{interpolation}})"
+def _lax_scan(name: str) -> Row:
+    def choose(given: Given) -> str:
+        """lax counts axes from the front only."""
+        axis = given.axis + given.x.ndim if -given.x.ndim <= given.axis < 0 else given.axis
+        return f"jax.lax.{name}({{x}}, axis={axis})"
+
+    return choose
 
 
-def _logcumsumexp(given: Given) -> str:
-    """lax counts axes from the front only."""
-    axis = given.axis + given.x.ndim if -given.x.ndim <= given.axis < 0 else given.axis
-    return f"jax.lax.cumlogsumexp({{x}}, axis={axis})"
+_SCANS: dict[str, Row] = {
+    **numpy_like.scans("jnp"),
+    **named("jax.nn.$({x}, axis={axis})", "softmax log_softmax"),
+    "logcumsumexp": _lax_scan("cumlogsumexp"),
+    **{name: values_only(_lax_scan(name)) for name in ("cummax", "cummin")},
+}
 
 
-_CALLS: dict[str, Row] = {
-    **{name: f"j{row}" for name, row in NUMPY.calls.items() if isinstance(row, str)},  # np.sum is jnp.sum
-    **{name: f"jax.nn.{name}({{x}}, axis={{axis}})" for name in ("softmax", "log_softmax")},
-    "logsumexp": "jax.nn.logsumexp({x}, axis={axis}, keepdims={keepdims})",
-    "logcumsumexp": _logcumsumexp,
-    "quantile": _quantile,
-    # By default a GPU is allowed to round float32 operands to fewer bits.
-    "matmul": "jnp.matmul({x}, {y}, precision='highest')",
+def _sized(name: str) -> Row:
+    return lambda given: f"jnp.{name}({{x}}, size={np.count_nonzero(given.x)})"
+
+
+_ORDERING: dict[str, Row] = {
+    **named("jnp.$({x}, axis={axis}, descending={descending}, stable={stable})", "sort argsort"),
+    "topk": always_sorted("jax.lax.top_k({x}, {k}, axis={axis})"),
+    "mode": values_only(f"jax.scipy.stats.mode{REDUCE}).mode"),
+    "searchsorted": numpy_like.searchsorted("jnp"),
+    "unique": numpy_like.sized_unique("jnp", equal_nan=True),
+    **{name: _sized(name) for name in ("nonzero", "argwhere")},
+}
+
+_ELEMENTWISE: dict[str, Row] = {
+    **numpy_like.elementwise("jnp"),
+    "rsqrt": unless(
+        lambda given: given.input_dtype not in FLOATS, "documented for floats only", "jax.lax.rsqrt({x})"
+    ),
+    **named("jax.scipy.special.$({x})", "erf erfc erfinv lgamma=gammaln logit"),
+    **named("jax.scipy.special.$({x1}, {x2})", "xlogy xlog1py"),
+    **named(
+        "jax.nn.$({x})",
+        "relu relu6 selu silu mish sigmoid softplus logsigmoid=log_sigmoid softsign=soft_sign "
+        "hardtanh=hard_tanh hardsigmoid=hard_sigmoid hardswish=hard_swish",
+    ),
+    **named("jax.nn.$({x}, alpha={alpha})", "elu celu"),
+    "leaky_relu": "jax.nn.leaky_relu({x}, negative_slope={negative_slope})",
+    "gelu": gelu_by_flag("jax.nn.gelu"),
+}
+
+# By default a GPU is allowed to round float32 operands to fewer bits.
+_LINALG = numpy_like.linalg("jnp", ", precision='highest'")
+
+
+def _attention(given: Given) -> str:
+    require_heads(given)
+    given.read.add("enable_gqa")  # heads are grouped wherever there are fewer for the keys
+    kind = "mask" if given.attn_mask is None or given.attn_mask.dtype == bool else "bias"
+    return (
+        "jax.nn.dot_product_attention({query}.swapaxes(-3, -2), {key}.swapaxes(-3, -2), "
+        f"{{value}}.swapaxes(-3, -2), {kind}={{attn_mask}}, is_causal={{is_causal}}, scale={{scale}})"
+        ".swapaxes(-3, -2)"
+    )
+
+
+_LAYERS: dict[str, Row] = {
+    # Its default algorithm is documented to cancel.
+    "layer_norm": lambda given: (
+        f"jax.nn.standardize({{input}}, axis={normalized_axes(given)}, epsilon={{eps}}, algorithm='stable')"
+    ),
+    "glu": "jax.nn.glu({input}, axis={axis})",
+    "scaled_dot_product_attention": _attention,
+}
+
+
+def _flatten(given: Given) -> str:
+    if flattens_all(given):
+        return "jnp.ravel({x})"
+    rank = given.x.ndim
+    if not all(-rank <= axis < rank for axis in (given.start_axis, given.end_axis)):
+        raise Unsupported("no way to give collapse an axis out of range")
+    if given.start_axis % rank > given.end_axis % rank:
+        raise Unsupported("no way to give collapse its axes out of order")
+    return f"jax.lax.collapse({{x}}, {{start_axis}}, {given.end_axis + 1 or None})"
+
+
+def _repeat(given: Given) -> str:
+    """Under jit, a shape that depends on the data has to be stated."""
+    if not is_array(given.repeats):
+        return "jnp.repeat({x}, {repeats}, axis={axis})"
+    length = given.x.size if given.axis is None or not given.x.ndim else given.x.shape[given.axis]
+    total = given.repeats.sum() * (length if given.repeats.size == 1 else 1)
+    return f"jnp.repeat({{x}}, {{repeats}}, axis={{axis}}, total_repeat_length={total})"
+
+
+_STRUCTURE: dict[str, Row] = {**numpy_like.structure("jnp"), "flatten": _flatten, "repeat": _repeat}
+
+_INDEXING: dict[str, Row] = {
+    **numpy_like.indexing("jnp"),
+    "getitem_tensor": without_masks("documents that a mask cannot be traced"),
+    "scatter": along_whole_axes("jnp.put_along_axis({x}, {index}, {src}, {axis}, inplace=False)"),
+    "scatter_add": lambda given: f"{{x}}.at[{coordinates(given, 'jnp')}].add({{src}})",
+    "masked_select": with_same_mask(lambda given: f"jnp.extract({{mask}}, {{x}}, size={given.mask.sum()})"),
+    "one_hot": with_known_classes("jax.nn.one_hot({x}, {num_classes})"),
 }
 
 _SETUP = """\
@@ -34,6 +143,12 @@ import jax.numpy as jnp
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 jax.config.update("jax_enable_x64", True)
 """
+
+_EVAL_SHAPE = "jax.eval_shape(call, *tensors).shape"
+_MODES = {
+    "jit": Mode(wrap="jax.jit(call)", watch="watch.Jit", infer=_EVAL_SHAPE, structures=40),
+    EAGER: Mode(infer=_EVAL_SHAPE, structures=20),
+}
 
 JAX = Framework(
     setup=_SETUP,
@@ -46,8 +161,8 @@ JAX = Framework(
 def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
-    modes=JAX_MODES,
+    modes=_MODES,
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",
-    calls=_CALLS,
+    calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _LAYERS | _STRUCTURE | _INDEXING,
 )

@@ -2,10 +2,99 @@
 
 import numpy as np
 
-from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported, lacks
+from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
+from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
+from opconform.harness.adapters.rows import (
+    BINARY,
+    SPECTRAL,
+    UNARY,
+    always_stable,
+    each_row,
+    ignoring_no_label,
+    is_affine,
+    is_array,
+    is_half,
+    last_axis_only,
+    leaking_by_maximum,
+    named,
+    of_tensors,
+    one_axis,
+    picked,
+    plain_losses,
+    unless,
+    values_only,
+    with_one_count,
+)
 
-_REDUCE = "({x}, axis={axis}, keepdims={keepdims}"
-_REDUCTIONS = ("sum", "mean", "prod", "min", "max", "all", "any", "logsumexp", "median", "argmin", "argmax")
+
+def _vector_norm(given: Given) -> str:
+    if given.axis is None and given.ord == 2:
+        return f"mx.linalg.norm{REDUCE})"
+    if given.axis is None and given.x.ndim != 1:
+        raise Unsupported("documents no vector norm over several axes, but that of order 2")
+    return f"mx.linalg.norm{REDUCE}, ord={{ord}})"
+
+
+_REDUCTIONS: dict[str, Row] = {
+    **named(f"mx.${REDUCE})", "sum mean prod min max all any logsumexp median argmin argmax count_nonzero"),
+    **picked(numpy_like.reductions("mx"), "var std"),
+    "vector_norm": one_axis(_vector_norm),
+}
+
+_SCANS: dict[str, Row] = {
+    **named("mx.$({x}, axis={axis})", "cumsum cumprod logcumsumexp"),
+    **each_row(values_only, named("mx.$({x}, axis={axis})", "cummax cummin")),
+    # It documents that halves lose precision otherwise.
+    "softmax": "mx.softmax({x}, axis={axis}, precise=True)",
+    "log_softmax": "nn.log_softmax({x}, axis={axis})",
+    "diff": "mx.diff({x}, n={n}, axis={axis})",
+}
+
+_ORDERING: dict[str, Row] = {
+    **each_row(always_stable, named("mx.$({x}, axis={axis})", "sort argsort")),
+    "topk": values_only(
+        unless(
+            lambda given: given.sorted and given.k > 1, "documents no order", "mx.topk({x}, {k}, axis={axis})"
+        )
+    ),
+    "searchsorted": numpy_like.searchsorted("mx", sorter=""),
+    "unique": numpy_like.sized_unique("mx", equal_nan=False),
+}
+
+_ELEMENTWISE: dict[str, Row] = {
+    **picked(numpy_like.elementwise("mx"), f"{UNARY} {BINARY} isposinf isneginf nan_to_num where clip"),
+    **named("mx.$({x})", "rsqrt erf erfinv deg2rad=radians rad2deg=degrees sigmoid bitwise_invert"),
+    **named("nn.$({x})", "relu relu6 silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
+    "selu": unless(
+        lambda given: not is_half(given), "documented with constants of five digits", "nn.selu({x})"
+    ),
+    **named("nn.$({x}, alpha={alpha})", "elu celu"),
+    **named("nn.$({x}, lambd={lambd})", "softshrink hardshrink=hard_shrink"),
+    "leaky_relu": leaking_by_maximum("nn.leaky_relu({x}, negative_slope={negative_slope})"),
+    "gelu": lambda given: "nn.gelu_approx({x})" if given.approximate == "tanh" else "nn.gelu({x})",
+    "hardtanh": "nn.hard_tanh({x}, min_val={min_val}, max_val={max_val})",
+    **of_tensors(picked(numpy_like.elementwise("mx"), "isclose")),
+}
+
+
+def _tensordot(given: Given) -> str:
+    axes = given.axes if isinstance(given.axes, int) else [list(each) for each in given.axes]
+    return f"mx.tensordot({{x1}}, {{x2}}, axes={axes})"
+
+
+_LINALG: dict[str, Row] = {
+    **picked(numpy_like.linalg("mx"), "matmul vecdot inner"),
+    "outer": "mx.outer({x1}, {x2})",
+    "tensordot": _tensordot,
+    "trace": "mx.trace({x}, offset={offset}, axis1=-2, axis2=-1)",
+    # Its decompositions run on the CPU only.
+    **named("mx.linalg.$({x}, stream=mx.cpu)", "det slogdet"),
+    "matrix_norm": lambda given: (
+        "mx.linalg.norm({x}, ord={ord}, axis=[-2, -1], keepdims={keepdims}"
+        + (", stream=mx.cpu)" if given.ord in SPECTRAL else ")")
+    ),
+}
 
 
 def _binary_cross_entropy(with_logits: bool) -> Row:
@@ -22,38 +111,106 @@ def _binary_cross_entropy(with_logits: bool) -> Row:
     return choose
 
 
-def _label_loss(name: str, options: str = "") -> Row:
+def _over_classes(name: str, options: str = "") -> Row:
     """Its cross_entropy weighs samples, not classes, so that is no `weight` of ours."""
-
-    def choose(given: Given) -> str:
-        if np.any(given.target == -100):
-            raise lacks("ignore_index")
-        axis = min(given.input.ndim - 1, 1)
-        return f"nn.losses.{name}({{input}}, {{target}}, axis={axis}, {options}reduction={{reduction}})"
-
-    return choose
+    return lambda given: (
+        f"nn.losses.{name}({{input}}, {{target}}, axis={min(given.input.ndim - 1, 1)}, "
+        f"{options}reduction={{reduction}})"
+    )
 
 
-_CALLS: dict[str, Row] = {
-    **{name: f"mx.{name}{_REDUCE})" for name in _REDUCTIONS},
-    **{name: f"mx.{name}{_REDUCE}, ddof={{correction}})" for name in ("var", "std")},
-    **{name: f"mx.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "cumprod", "logcumsumexp", "squeeze")},
-    # It documents that halves lose precision otherwise.
-    "softmax": "mx.softmax({x}, axis={axis}, precise=True)",
-    "log_softmax": "nn.log_softmax({x}, axis={axis})",
-    "matmul": "mx.matmul({x}, {y})",
-    "shape": "{x}.shape",
-    "numel": "{x}.size",
-    **{
-        name: f"nn.losses.{name}({{input}}, {{target}}, reduction={{reduction}})"
-        for name in ("l1_loss", "mse_loss")
-    },
+def _kl_div(given: Given) -> str:
+    """It sums over the last axis first, so its mean over the rows of a matrix is our batchmean."""
+    if not given.log_target:
+        raise Unsupported("documented for the logarithm of the target only")
+    if given.reduction == "sum" and given.input.ndim:
+        return "nn.losses.kl_div_loss({input}, {target}, reduction='sum')"
+    if given.reduction == "batchmean" and given.input.ndim == 2:
+        return "nn.losses.kl_div_loss({input}, {target}, reduction='mean')"
+    raise Unsupported("documents a sum over one axis")
+
+
+_CROSS_ENTROPY = _over_classes("cross_entropy", "label_smoothing={label_smoothing}, ")
+_LOSSES: dict[str, Row] = {
+    **plain_losses("nn.losses.", "l1_loss mse_loss margin_ranking_loss smooth_l1_loss huber_loss"),
     "binary_cross_entropy": _binary_cross_entropy(with_logits=False),
     "binary_cross_entropy_with_logits": _binary_cross_entropy(with_logits=True),
-    "margin_ranking_loss": "nn.losses.margin_ranking_loss({input1}, {input2}, {target}, "
-    "margin={margin}, reduction={reduction})",
-    "nll_loss": _label_loss("nll_loss"),
-    "cross_entropy": _label_loss("cross_entropy", "label_smoothing={label_smoothing}, "),
+    "nll_loss": ignoring_no_label(_over_classes("nll_loss")),
+    "cross_entropy": ignoring_no_label(_CROSS_ENTROPY),
+    "soft_cross_entropy": _CROSS_ENTROPY,
+    "kl_div": _kl_div,
+    "triplet_margin_loss": "nn.losses.triplet_loss({anchor}, {positive}, {negative}, "
+    "margin={margin}, p={p}, eps={eps}, reduction={reduction})",
+}
+
+
+def _group_norm(given: Given) -> str:
+    """Its channels come last."""
+    affine = is_affine(given)
+    layer = f"nn.GroupNorm({{num_groups}}, {{input}}.shape[1], {{eps}}, {affine}, pytorch_compatible=True)"
+    weights = ".update(dict(weight={weight}, bias={bias}))" * affine
+    return f"{layer}{weights}({{input}}.moveaxis(1, -1)).moveaxis(-1, 1)"
+
+
+def _linear(given: Given) -> str:
+    if given.weight.ndim != 2:
+        raise Unsupported("documented for a 2-D weight")
+    outputs, inputs = given.weight.shape
+    inputs = max(inputs, 1)  # it divides by this to draw the weights that we replace
+    if given.bias is None:
+        return f"nn.Linear({inputs}, {outputs}, bias=False).update(dict(weight={{weight}}))({{input}})"
+    return f"nn.Linear({inputs}, {outputs}).update(dict(weight={{weight}}, bias={{bias}}))({{input}})"
+
+
+def _attention(given: Given) -> str:
+    if given.query.ndim != 4:
+        raise Unsupported("documented for rank 4 only")
+    given.read.update(("enable_gqa", "attn_mask"))
+    scale = given.query.shape[-1] ** -0.5 if given.scale is None else given.scale
+    mask = "'causal'" if given.is_causal else "{attn_mask}"
+    return f"mx.fast.scaled_dot_product_attention({{query}}, {{key}}, {{value}}, scale={scale}, mask={mask})"
+
+
+_LAYERS: dict[str, Row] = {
+    "layer_norm": last_axis_only("mx.fast.layer_norm({input}, {weight}, {bias}, {eps})"),
+    "rms_norm": last_axis_only("mx.fast.rms_norm({input}, {weight}, {eps})"),
+    "group_norm": _group_norm,
+    "linear": _linear,
+    "scaled_dot_product_attention": _attention,
+    "cosine_similarity": "nn.losses.cosine_similarity_loss({x1}, {x2}, axis={axis}, eps={eps})",
+    "glu": "nn.glu({input}, axis={axis})",
+}
+
+
+def _outside_the_axes(given: Given) -> bool:
+    rank = max(given.x.ndim, 1)
+    return not all(-rank <= axis < rank for axis in (given.start_axis, given.end_axis))
+
+
+_STRUCTURE = numpy_like.structure("mx")
+_STRUCTURE |= {
+    **named("{x}.$", "shape numel=size"),
+    "flatten": unless(
+        _outside_the_axes, "documents that it clamps axes", "mx.flatten({x}, {start_axis}, {end_axis})"
+    ),
+    "moveaxis": unless(
+        lambda given: isinstance(given.source, tuple), "no tuple of axes", _STRUCTURE["moveaxis"]
+    ),
+    "repeat": with_one_count(_STRUCTURE["repeat"]),
+    "pad": numpy_like.pad_by_axis(
+        "mx.pad", {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
+    ),
+}
+
+_INDEXING: dict[str, Row] = {
+    **numpy_like.indexing("mx"),
+    "getitem_tensor": without_masks("documents a mask for assignment only"),
+    "scatter": unless(
+        lambda given: not is_array(given.src),
+        "documented for an array as the source",
+        along_whole_axes("mx.put_along_axis({x}, {index}, {src}, {axis})"),
+    ),
+    "scatter_add": lambda given: f"{{x}}.at[{coordinates(given, 'mx')}].add({{src}})",
 }
 
 # Its arrays belong to no device: ops run on the default one. Without a dtype, float64 is narrowed.
@@ -86,5 +243,13 @@ def vjp(function, inputs, cotangents):
     r"|^\[linalg::\w+\] Arrays must have type |^\[nan_to_num\] Does not yet support given type"
     r"|^\[Primitive::vjp\] Not implemented for ",
     index_dtype="uint32",
-    calls=_CALLS,
+    calls=_REDUCTIONS
+    | _SCANS
+    | _ORDERING
+    | _ELEMENTWISE
+    | _LINALG
+    | _LOSSES
+    | _LAYERS
+    | _STRUCTURE
+    | _INDEXING,
 )

@@ -1,45 +1,44 @@
 """NumPy."""
 
+from opconform.harness.adapters import numpy_like
 from opconform.harness.adapters.framework import Framework, Given, Row
+from opconform.harness.adapters.numpy_like import along_whole_axes, coordinates, flattens_all, with_same_mask
+from opconform.harness.adapters.rows import each_row, named, unless, values_only
 from opconform.reference.dtypes import ALL_DTYPES
 
-_REDUCTIONS = (
-    "sum",
-    "mean",
-    "prod",
-    "min",
-    "max",
-    "amin",
-    "amax",
-    "all",
-    "any",
-    "median",
-    "argmin",
-    "argmax",
-)
 
-
-def quantile_row(name: str) -> Row:
+def _q(given: Given) -> str:
     """As a list, q would be a float64 operand, and the result would follow it."""
-
-    def choose(given: Given) -> str:
-        q = "np.array({q}, {x}.dtype)" if isinstance(given.q, list) and given.x.dtype.kind == "f" else "{q}"
-        return f"np.{name}({{x}}, {q}, axis={{axis}}, keepdims={{keepdims}}, method={{interpolation}})"
-
-    return choose
+    return "np.array({q}, {x}.dtype)" if isinstance(given.q, list) and given.x.dtype.kind == "f" else "{q}"
 
 
-_CALLS: dict[str, Row] = {
-    **{name: f"np.{name}({{x}}, axis={{axis}}, keepdims={{keepdims}})" for name in _REDUCTIONS},
-    **{
-        name: f"np.{name}({{x}}, axis={{axis}}, keepdims={{keepdims}}, ddof={{correction}})"
-        for name in ("var", "std")
-    },
-    **{name: f"np.{name}({{x}}, axis={{axis}})" for name in ("cumsum", "cumprod", "squeeze")},
-    "quantile": quantile_row("quantile"),
-    "matmul": "np.matmul({x}, {y})",
-    "shape": "np.shape({x})",
-    "numel": "np.size({x})",
+def _on_a_copy(statement: str) -> str:
+    """NumPy scatters in place."""
+    return f"[out := {{x}}.copy(), {statement}][0]"
+
+
+_REDUCTIONS = numpy_like.reductions("np") | numpy_like.quantiles("np", _q)
+_SCANS = numpy_like.scans("np") | each_row(
+    values_only, named("np.$.accumulate({x}, axis={axis})", "cummax=maximum cummin=minimum")
+)
+_ORDERING: dict[str, Row] = {
+    **named("np.$({x}, axis={axis}, stable={stable})", "sort argsort"),
+    "searchsorted": numpy_like.searchsorted("np"),
+    "unique": "np.unique({x}, return_inverse=True, return_counts=True)",
+    **named("np.$({x})", "nonzero argwhere"),
+}
+_ELEMENTWISE = numpy_like.elementwise("np")
+_LINALG = numpy_like.linalg("np")
+_STRUCTURE = numpy_like.structure("np") | {
+    "flatten": unless(
+        lambda given: not flattens_all(given), "no way to flatten only some axes", "np.ravel({x})"
+    )
+}
+_INDEXING: dict[str, Row] = {
+    **numpy_like.indexing("np"),
+    "scatter": along_whole_axes(_on_a_copy("np.put_along_axis(out, {index}, {src}, {axis})")),
+    "scatter_add": lambda given: _on_a_copy(f"np.add.at(out, np.s_[{coordinates(given, 'np')}], {{src}})"),
+    "masked_select": with_same_mask("np.extract({mask}, {x})"),
 }
 
 NUMPY = Framework(
@@ -55,5 +54,5 @@ NUMPY = Framework(
     },
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
     no_kernel=r"^array type float16 is unsupported in linalg",
-    calls=_CALLS,
+    calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _STRUCTURE | _INDEXING,
 )

@@ -9,8 +9,7 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.harness import adapters
 from opconform.harness.adapters.declared import declared_row
-from opconform.harness.adapters.framework import Framework, Given, Row
-from opconform.harness.adapters.modes import EAGER
+from opconform.harness.adapters.framework import EAGER, Framework, Given, Row
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES

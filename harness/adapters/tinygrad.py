@@ -1,36 +1,145 @@
 """tinygrad."""
 
-import numpy as np
+from functools import partial
 
-from opconform.harness.adapters.framework import Framework, Given, Mode, Row, lacks, one_axis
+from opconform.harness.adapters.framework import EAGER, Framework, Mode, Row
+from opconform.harness.adapters.rows import (
+    CLOSENESS,
+    OPERATORS,
+    TRIGONOMETRIC,
+    always_sorted,
+    always_stable,
+    count_for_each_axis,
+    each_row,
+    every_axis,
+    holding,
+    ignoring_no_label,
+    infix,
+    is_affine,
+    joined_along_an_axis,
+    last_axis_only,
+    named,
+    normalized_axes,
+    of_tensors,
+    one_axis,
+    subscripts,
+    text_of,
+    unless,
+    with_known_classes,
+    with_one_count,
+)
 from opconform.reference.dtypes import ALL_DTYPES
 
-_REDUCE = "(axis={axis}, keepdim={keepdims}"
-_REDUCTIONS = ("sum", "mean", "prod", "min", "max", "all", "any", "logsumexp", "argmin", "argmax")
+_REDUCE = "{x}.$(axis={axis}, keepdim={keepdims}"
+_REDUCTIONS: dict[str, Row] = {
+    **named(_REDUCE + ")", "sum mean prod min max all any logsumexp argmin argmax"),
+    **named(_REDUCE + ", correction={correction})", "var std"),
+}
 
+_SCANS = named("{x}.$(axis={axis})", "softmax log_softmax cumsum cumprod logcumsumexp cummax cummin")
 
-def _cross_entropy(given: Given) -> str:
-    if np.any(given.target == -100):
-        raise lacks("ignore_index")
-    return "{input}.cross_entropy({target}, label_smoothing={label_smoothing}, reduction={reduction})"
+_ORDERING: dict[str, Row] = {
+    "sort": always_stable("{x}.sort(dim={axis}, descending={descending})[0]"),
+    "argsort": always_stable("{x}.argsort(dim={axis}, descending={descending})"),
+    "topk": always_sorted("{x}.topk({k}, dim={axis}, largest={largest})"),
+    "argwhere": "{x}.nonzero()",
+}
 
+_ELEMENTWISE: dict[str, Row] = {
+    **named(
+        "{x}.$()",
+        f"abs negative=neg sign square sqrt rsqrt reciprocal exp exp2 log log2 log10 {TRIGONOMETRIC} erf "
+        "floor ceil trunc round isnan isinf isfinite logical_not bitwise_invert=bitwise_not "
+        "relu relu6 silu mish sigmoid logsigmoid softsign hardsigmoid hardswish",
+    ),
+    "isposinf": "{x}.isinf(detect_negative=False)",
+    "isneginf": "{x}.isinf(detect_positive=False)",
+    **named("{x}.$(alpha={alpha})", "elu celu"),
+    "selu": "{x}.selu(alpha=1.6732632423543772, gamma=1.0507009873554805)",  # its defaults have five digits
+    "leaky_relu": "{x}.leaky_relu(neg_slope={negative_slope})",
+    "gelu": "{x}.gelu(approximate={approximate})",
+    "softplus": "{x}.softplus(beta={beta})",
+    "hardtanh": "{x}.hardtanh(min_val={min_val}, max_val={max_val})",
+    **{op: partial(infix, op) for op in OPERATORS},
+    **of_tensors(named("{x1}.$({x2})", "maximum minimum fmod copysign logaddexp"), taking_scalars=("x2",)),
+    **of_tensors({"isclose": f"{{x1}}.isclose({{x2}}, {CLOSENESS})"}),
+    "where": "{condition}.where({x1}, {x2})",
+    "clip": "{x}.clip({min}, {max})",
+    "lerp": "{start}.lerp({end}, {weight})",
+}
 
-_CALLS: dict[str, Row] = {
-    **{name: f"{{x}}.{name}{_REDUCE})" for name in _REDUCTIONS},
-    **{name: f"{{x}}.{name}{_REDUCE}, correction={{correction}})" for name in ("var", "std")},
-    **{
-        name: f"{{x}}.{name}(axis={{axis}})"
-        for name in ("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp")
-    },
-    "matmul": "{x}.matmul({y})",
-    "squeeze": one_axis("{x}.squeeze({axis})"),
-    "shape": "{x}.shape",
-    "numel": "{x}.numel()",
+_LINALG: dict[str, Row] = {"matmul": "{x}.matmul({y})", "dot": "{input}.dot({other})"}
+
+_CROSS_ENTROPY = "{input}.cross_entropy({target}, label_smoothing={label_smoothing}, reduction={reduction})"
+_LOSSES: dict[str, Row] = {
     "binary_cross_entropy": "{input}.binary_crossentropy({target}, reduction={reduction})",
     "binary_cross_entropy_with_logits": "{input}.binary_crossentropy_logits({target}, "
     "pos_weight={pos_weight}, reduction={reduction})",
     "nll_loss": "{input}.nll_loss({target}, {weight}, ignore_index={ignore_index}, reduction={reduction})",
-    "cross_entropy": _cross_entropy,
+    "cross_entropy": ignoring_no_label(_CROSS_ENTROPY),
+    "soft_cross_entropy": _CROSS_ENTROPY,
+}
+
+
+def _affine_or_plain(plain: Row, layer: str) -> Row:
+    affine = holding(layer, "weight={weight}, bias={bias}")
+    return lambda given: affine if is_affine(given) else text_of(plain, given)
+
+
+_LAYERS: dict[str, Row] = {
+    "layer_norm": _affine_or_plain(
+        lambda given: f"{{input}}.layernorm(axis={normalized_axes(given)}, eps={{eps}})",
+        "nn.LayerNorm({normalized_shape}, eps={eps})",
+    ),
+    "rms_norm": last_axis_only(holding("nn.RMSNorm({input}.shape[-1], eps={eps})", "weight={weight}")),
+    "group_norm": _affine_or_plain(
+        "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps}, affine=False)({input})",
+        "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps})",
+    ),
+    "linear": unless(
+        lambda given: given.weight.ndim == 1,
+        "no way to contract with a 1-D weight, which scales each feature",
+        "{input}.linear({weight}.T, {bias})",
+    ),
+    "scaled_dot_product_attention": "{query}.scaled_dot_product_attention({key}, {value}, {attn_mask}, "
+    "is_causal={is_causal}, enable_gqa={enable_gqa})",
+    "normalize": "{input}.normalize(p={p}, dim={axis}, eps={eps})",
+}
+
+
+def _as_method(name: str, options: str) -> Row:
+    return lambda given: (
+        f"{{arrays_0}}.{name}({''.join(f'{{arrays_{n}}}, ' for n in range(1, len(given.arrays)))}{options})"
+    )
+
+
+_STRUCTURE: dict[str, Row] = {
+    **each_row(one_axis, named("{x}.$({axis})", "squeeze expand_dims=unsqueeze")),
+    "shape": "{x}.shape",
+    "numel": "{x}.numel()",
+    **named("{x}.$({shape})", "reshape broadcast_to=expand"),
+    "flatten": "{x}.flatten({start_axis}, {end_axis})",
+    "permute_dims": "{x}.permute({axes})",
+    "stack": _as_method("stack", "dim={axis}"),
+    "concat": joined_along_an_axis(_as_method("cat", "dim={axis}")),
+    "split": "{x}.split({split_size_or_sections}, dim={axis})",
+    "flip": lambda given: f"{{x}}.flip({every_axis(given)})",
+    "roll": "{x}.roll({shift}, {axis})",
+    "tile": lambda given: f"{{x}}.repeat({count_for_each_axis(given)})",
+    "repeat": with_one_count("{x}.repeat_interleave({repeats}, dim={axis})"),
+    "pad": "{x}.pad({pad}, mode={mode}, value={value})",
+    "diagonal": "{x}.diagonal({offset}, {axis1}, {axis2})",
+    **named("{x}.$({k})", "tril triu"),
+}
+
+_INDEXING: dict[str, Row] = {
+    **subscripts(),
+    "gather": "{x}.gather({axis}, {index})",
+    "scatter": "{x}.scatter({axis}, {index}, {src})",
+    "scatter_add": "{x}.scatter_reduce({axis}, {index}, {src}, 'sum')",
+    "masked_select": "{x}.masked_select({mask})",
+    "masked_fill": "{x}.masked_fill({mask}, {value})",
+    "one_hot": with_known_classes("{x}.one_hot({num_classes})"),
 }
 
 # Without clang, the kernels in its disk cache would still run, and every new one would raise.
@@ -69,7 +178,15 @@ TINYGRAD = Framework(
 def vjp(function, inputs, cotangents):
     return function(*inputs).gradient(*inputs, gradient=cotangents[0])
 """,
-    modes={"eager": Mode(structures=30)},
+    modes={EAGER: Mode(structures=30)},
     index_dtype="int32",
-    calls=_CALLS,
+    calls=_REDUCTIONS
+    | _SCANS
+    | _ORDERING
+    | _ELEMENTWISE
+    | _LINALG
+    | _LOSSES
+    | _LAYERS
+    | _STRUCTURE
+    | _INDEXING,
 )

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from opconform.cases.case import Case
-from opconform.harness.adapters.modes import EAGER
+from opconform.harness.adapters.framework import EAGER
 from opconform.harness.errors import Interrupted
 from opconform.harness.explain.causes import Cause, Example
 from opconform.harness.judging.conventions import judge_under

@@ -9,7 +9,7 @@ import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, exact_text
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness.adapters.modes import EAGER
+from opconform.harness.adapters.framework import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.explain.repro_guards import IN_A_CHILD, ON_TWO_RANKS, RANK_REPORTS
 from opconform.harness.judging.checks import PLAIN_RESULTS

@@ -13,8 +13,8 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.families.collectives import IN_PLACE
 from opconform.harness import adapters
 from opconform.harness.adapters import collectives, target_file
-from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
-from opconform.harness.adapters.modes import EAGER, INDUCTOR_RATIONS
+from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported, returning, translate
+from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.judging.checks import PLAIN_RESULTS
 from opconform.harness.judging.observation import Died, Observation, Stage, error_text

@@ -3,66 +3,10 @@
 from dataclasses import replace
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness.adapters.collectives import TORCH_COLLECTIVES, TORCH_GROUPS
-from opconform.harness.adapters.framework import Framework, Given, Row, one_axis
-from opconform.harness.adapters.modes import TORCH_MODES
-
-_REDUCE = "({x}, dim={axis}, keepdim={keepdims})"
-_F = "torch.nn.functional."
-
-
-def _whole_or_along(name: str, part: str = "") -> Row:
-    def choose(given: Given) -> str:
-        return f"torch.{name}({{x}})" if given.axis is None else f"torch.{name}{_REDUCE}{part}"
-
-    return one_axis(choose)
-
-
-def _logsumexp(given: Given) -> str:
-    axes = "{axis}" if given.axis is not None else repr(tuple(range(given.x.ndim)) or 0)
-    return f"torch.logsumexp({{x}}, dim={axes}, keepdim={{keepdims}})"
-
-
-def _quantile(given: Given) -> str:
-    q = "torch.tensor({q}, dtype={x}.dtype, device={x}.device)" if isinstance(given.q, list) else "{q}"
-    return f"torch.quantile({{x}}, {q}, dim={{axis}}, keepdim={{keepdims}}, interpolation={{interpolation}})"
-
-
-_CALLS: dict[str, Row] = {
-    **{
-        name: f"torch.{name}{_REDUCE}"
-        for name in ("sum", "mean", "amin", "amax", "all", "any", "argmin", "argmax")
-    },
-    **{name: _whole_or_along(name, ".values") for name in ("min", "max", "median")},
-    "prod": _whole_or_along("prod"),
-    "logsumexp": _logsumexp,
-    **{
-        name: f"torch.{name}({{x}}, dim={{axis}}, keepdim={{keepdims}}, correction={{correction}})"
-        for name in ("var", "std")
-    },
-    "quantile": one_axis(_quantile),
-    **{
-        name: f"torch.{name}({{x}}, dim={{axis}})"
-        for name in ("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp")
-    },
-    "matmul": "torch.matmul({x}, {y})",
-    "squeeze": lambda given: "torch.squeeze({x})" if given.axis is None else "torch.squeeze({x}, {axis})",
-    "shape": "{x}.shape",
-    "numel": "torch.numel({x})",
-    "reshape_log_det": "torch.distributions.ReshapeTransform({in_event_shape}, {out_event_shape})"
-    ".log_abs_det_jacobian({x}, None)",
-    "l1_loss": _F + "l1_loss({input}, {target}, reduction={reduction})",
-    "mse_loss": _F + "mse_loss({input}, {target}, reduction={reduction})",
-    "binary_cross_entropy": _F + "binary_cross_entropy({input}, {target}, {weight}, reduction={reduction})",
-    "binary_cross_entropy_with_logits": _F + "binary_cross_entropy_with_logits({input}, {target}, {weight}, "
-    "pos_weight={pos_weight}, reduction={reduction})",
-    "margin_ranking_loss": _F
-    + "margin_ranking_loss({input1}, {input2}, {target}, margin={margin}, reduction={reduction})",
-    "nll_loss": _F
-    + "nll_loss({input}, {target}, {weight}, ignore_index={ignore_index}, reduction={reduction})",
-    "cross_entropy": _F + "cross_entropy({input}, {target}, {weight}, ignore_index={ignore_index}, "
-    "label_smoothing={label_smoothing}, reduction={reduction})",
-}
+from opconform.harness.adapters.collectives import TORCH_GROUPS
+from opconform.harness.adapters.framework import Framework
+from opconform.harness.adapters.torch.calls import CALLS
+from opconform.harness.adapters.torch.modes import MODES
 
 TORCH = Framework(
     setup="import torch",
@@ -87,9 +31,9 @@ def vjp(function, inputs, cotangents):
     no_kernel=r"not implemented for '\w+'|input tensor must be either float or double dtype"
     r"|only support floating point and complex dtypes",
     gradients_on="torch.set_grad_enabled(True)",
-    modes=TORCH_MODES,
+    modes=MODES,
     groups=TORCH_GROUPS,
-    calls=_CALLS | TORCH_COLLECTIVES,
+    calls=CALLS,
 )
 
 # torch's engine sums a [1] gradient down to a 0-D input without a word, so a custom backward is watched.

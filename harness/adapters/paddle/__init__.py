@@ -1,0 +1,116 @@
+"""Paddle 2.6 and 3, and 1.8 through fluid's imperative mode."""
+
+import re
+from dataclasses import replace
+
+from opconform.harness.adapters.collectives import PADDLE_GROUPS
+from opconform.harness.adapters.framework import Framework
+from opconform.harness.adapters.paddle import (
+    collectives,
+    elementwise,
+    indexing,
+    layers,
+    linalg,
+    losses,
+    ordering,
+    reductions,
+    scans,
+    structure,
+)
+from opconform.harness.adapters.paddle.modes import MODES, ONEDNN
+from opconform.harness.adapters.paddle.releases import Release
+from opconform.harness.errors import UsageError
+from opconform.reference.dtypes import ALL_DTYPES
+
+_FAMILIES = (
+    reductions,
+    scans,
+    ordering,
+    elementwise,
+    linalg,
+    losses,
+    layers,
+    structure,
+    indexing,
+    collectives,
+)
+
+_VJP = """\
+def vjp(function, inputs, cotangents):
+    leaves = [each.detach() for each in inputs]
+    for leaf in leaves:
+        leaf.stop_gradient = False
+    output = function(*leaves)
+    if output.stop_gradient:
+        return [None] * len(leaves)
+    return paddle.grad([output], leaves, cotangents, allow_unused=True)
+"""
+
+_PADDLE = Framework(
+    setup="""\
+import paddle
+paddle.disable_signal_handler()  # it can hang
+paddle.set_flags({"FLAGS_enable_api_kernel_fallback": False})  # to the CPU
+paddle.set_device({device!r}.replace("cuda", "gpu"))""",
+    from_numpy="paddle.to_tensor({array}, dtype={dtype!r})",
+    # bfloat16 comes out as its bits, in uint16.
+    to_numpy="({t}.astype('float32') if {t}.dtype == paddle.bfloat16 else {t}).numpy()",
+    is_tensor="isinstance({t}, paddle.Tensor)",
+    device_of="str({t}.place)[len('Place('):-1].replace('gpu', 'cuda')",
+    views={
+        "transposed": "{t}.T.contiguous().T",
+        # Flattened, since Paddle slices nothing of rank 7.
+        "sliced": "paddle.stack([paddle.ones_like({t}), {t}], -1).flatten(-2)[..., 1::2]",
+        "expanded": "{t}.as_strided(list({t}.shape), [0] + {t}.strides[1:])",  # expand copies
+        "padded": "paddle.concat([paddle.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
+    },
+    vjp=_VJP,
+    no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
+    message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
+    gradients_on="paddle.set_grad_enabled(True)",
+    modes=MODES,
+    groups=PADDLE_GROUPS,
+)
+
+# It has no views and no bfloat16.
+_FLUID = Framework(
+    setup="""\
+import signal
+from paddle import fluid
+for fatal in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL, signal.SIGTERM):
+    signal.signal(fatal, signal.SIG_DFL)  # Paddle's own handler can hang
+fluid.set_flags({"FLAGS_use_pinned_memory": False})  # or each process first locks 500 MB
+kind, _, index = {device!r}.partition(":")
+if kind != "cpu" and not (kind == "cuda" and fluid.is_compiled_with_cuda()):
+    raise ValueError("this build of Paddle has no device " + kind)
+fluid.enable_dygraph(fluid.CPUPlace() if kind == "cpu" else fluid.CUDAPlace(int(index or 0)))""",
+    # Without a copy, the tensor would point into an array that may be freed.
+    from_numpy="fluid.dygraph.to_variable({array}, zero_copy=False)",
+    to_numpy="{t}.numpy()",
+    is_tensor="isinstance({t}, fluid.core.VarBase)",
+    dtype_of="fluid.data_feeder.convert_dtype({t}.dtype)",
+    device_of="(lambda place: 'cuda:%d' % place.gpu_device_id() if place.is_gpu_place() else 'cpu')"
+    "({t}.value().get_tensor()._place())",
+    vjp=_VJP.replace("paddle.grad", "fluid.dygraph.grad"),
+    dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
+    no_kernel=r"Operator \w+ does not have kernel for data_type",
+    # Where a check has no text of its own, the summary is an apology, and the gist is in the hint.
+    message=r"Error Message Summary:\s*-+\s*(?:Error: An error occurred here.*?\[Hint: |\w*Error: )?"
+    r"(.*?)(?:\s*\[Hint: |\]? at \(/|$)",
+    calls={op: row for family in _FAMILIES for op, row in family.FLUID.items()},
+)
+
+
+def _release_of(version: str) -> Release:
+    release = tuple(int(number) for number in re.findall(r"\d+", version)[:2])
+    return (3, 3) if release == (0, 0) else release  # a build from source calls itself 0.0.0
+
+
+def for_version(version: str) -> Framework:
+    release = _release_of(version)
+    if release == (1, 8):
+        return _FLUID
+    if release != (2, 6) and release < (3, 0):
+        raise UsageError(f"no adapter for Paddle {version}: there are adapters for 1.8, 2.6 and 3")
+    calls = {op: row for family in _FAMILIES for op, row in family.calls(release).items()}
+    return replace(_PADDLE, calls=calls, modes=MODES | {"onednn": ONEDNN} if release >= (3, 3) else MODES)

@@ -1,0 +1,68 @@
+"""Paddle's linear algebra."""
+
+from opconform.harness.adapters.framework import Given, Row
+from opconform.harness.adapters.paddle.releases import (
+    WIDE_FLOATS,
+    WIDE_NUMBERS,
+    CallsSince,
+    DtypesSince,
+    Release,
+    as_of,
+)
+from opconform.harness.adapters.rows import documented_for, named, unless
+
+
+def _tensordot(given: Given) -> str:
+    if isinstance(given.axes, int):
+        return "paddle.tensordot({x1}, {x2}, axes={axes})"
+    # Its axes count from the front.
+    pairs = [
+        [axis % x.ndim for axis in axes] for axes, x in zip(given.axes, (given.x1, given.x2), strict=True)
+    ]
+    return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
+
+
+_CALLS: CallsSince = {
+    (2, 6): {
+        "matmul": "paddle.matmul({x}, {y})",
+        **named("paddle.$({input}, {other})", "dot inner"),
+        "outer": "paddle.outer({x1}, {x2})",
+        "tensordot": _tensordot,
+        "trace": "paddle.trace({x}, offset={offset}, axis1=-2, axis2=-1)",
+        "det": "paddle.linalg.det({x})",
+        "slogdet": "paddle.unbind(paddle.linalg.slogdet({x}))",  # it stacks the two
+        "matrix_norm": "paddle.linalg.norm({x}, p='fro', axis=[-2, -1], keepdim={keepdims})",
+        "dist": "paddle.dist({input}, {other}, p={p})",
+    },
+    (3, 0): {
+        "vecdot": "paddle.linalg.vecdot({x1}, {x2}, axis={axis})",
+        "matrix_norm": "paddle.linalg.matrix_norm({x}, p={ord}, keepdim={keepdims})",
+    },
+}
+_DTYPES: DtypesSince = {
+    (2, 6): {
+        "matrix_norm": WIDE_FLOATS,
+        "tensordot": (*WIDE_FLOATS, "float16"),
+        "dot vecdot trace": WIDE_NUMBERS,
+    },
+    (3, 3): {"trace": (*WIDE_NUMBERS, "float16")},
+}
+
+
+def calls(release: Release) -> dict[str, Row]:
+    return documented_for(as_of(release, _CALLS), as_of(release, _DTYPES))
+
+
+FLUID = documented_for(
+    {
+        "matmul": unless(
+            lambda given: max(given.x.ndim, given.y.ndim) > 3 and given.x.ndim != given.y.ndim,
+            "documented for equal ranks above 3",
+            "fluid.layers.matmul({x}, {y})",
+        ),
+        "dot": "fluid.layers.dot({input}, {other})",
+        "trace": "fluid.layers.trace({x}, offset={offset}, dim1=-2, dim2=-1)",
+        "dist": "fluid.layers.dist({input}, {other}, p={p})",
+    },
+    {"dist": WIDE_FLOATS, "dot trace": WIDE_NUMBERS},
+)
