@@ -1,38 +1,20 @@
 """Any module that implements the array API standard. The standard has no autodiff."""
 
 import re
+from functools import partial
 
 import numpy as np
 
-from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters import numpy_like, rows
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, with_same_mask
-from opconform.harness.adapters.rows import (
-    BINARY,
-    LOGICAL,
-    REAL,
-    UNARY,
-    documented_for,
-    each_row,
-    is_half,
-    is_mask,
-    named,
-    picked,
-    subscripts,
-    unless,
-)
+from opconform.harness.adapters.rows import documented_for, each_row, named, picked, unless
 from opconform.reference.dtypes import FLOATS, INTEGERS
 
-
-def _numeric(row: Row) -> Row:
-    return unless(lambda given: given.input_dtype == "bool", "the standard asks for a numeric dtype", row)
-
-
-def _floating(row: Row) -> Row:
-    return unless(
-        lambda given: given.input_dtype not in FLOATS, "the standard asks for a floating dtype", row
-    )
-
+_numeric = partial(unless, lambda given: given.input_dtype == "bool", "the standard asks for a numeric dtype")
+_floating = partial(
+    unless, lambda given: given.input_dtype not in FLOATS, "the standard asks for a floating dtype"
+)
 
 _REDUCTIONS: dict[str, Row] = {
     **picked(numpy_like.reductions("xp"), "all any count_nonzero vector_norm"),
@@ -72,20 +54,20 @@ def _of_one_kind(given: Given) -> bool:
     return len(floats) == 1 or (given.input_dtype in FLOATS and len(set(given.dtypes) - {"condition"}) == 1)
 
 
-def _unmixed(row: Row) -> Row:
-    return unless(lambda given: not _of_one_kind(given), "the standard does not mix integers and floats", row)
-
+_unmixed = partial(
+    unless, lambda given: not _of_one_kind(given), "the standard does not mix integers and floats"
+)
 
 _ELEMENTWISE = documented_for(
     {
-        **named("xp.$({x})", f"{UNARY} signbit bitwise_invert"),
-        **each_row(_unmixed, picked(numpy_like.elementwise("xp"), f"{BINARY} hypot copysign where")),
+        **named("xp.$({x})", f"{rows.UNARY} signbit bitwise_invert"),
+        **each_row(_unmixed, picked(numpy_like.elementwise("xp"), f"{rows.BINARY} hypot copysign where")),
         "clip": "xp.clip({x}, min={min}, max={max})",
     },
     {
-        f"{REAL} signbit divide": FLOATS,
+        f"{rows.REAL} signbit divide": FLOATS,
         "maximum minimum": (*FLOATS, *INTEGERS),
-        f"logical_not {LOGICAL}": ("bool",),
+        f"logical_not {rows.LOGICAL}": ("bool",),
     },
     every_operand=True,
 )
@@ -97,7 +79,7 @@ _LINALG |= {
         lambda given: given.axis >= 0, "the standard asks for a negative axis", _LINALG["vecdot"]
     ),
     **{
-        name: unless(is_half, "the standard has no half dtype", _LINALG[name])
+        name: unless(rows.is_half, "the standard has no half dtype", _LINALG[name])
         for name in ("det", "slogdet", "matrix_norm")
     },
 }
@@ -130,16 +112,16 @@ def _beyond_standard_slices(given: Given) -> bool:
 
 
 def _beyond_standard_indices(given: Given) -> bool:
-    return bool(given.axis != 0 or (given.x.ndim > 1 and not is_mask(given)))
+    return bool(given.axis != 0 or (given.x.ndim > 1 and not rows.is_mask(given)))
 
 
 _INDEXING: dict[str, Row] = {
     **numpy_like.indexing("xp"),
-    "getitem": subscripts(complete=True)["getitem"],
+    "getitem": rows.subscripts(complete=True)["getitem"],
     "getitem_slice": unless(
         _beyond_standard_slices,
         "the standard leaves a bound outside the axis unspecified",
-        subscripts(complete=True)["getitem_slice"],
+        rows.subscripts(complete=True)["getitem_slice"],
     ),
     "getitem_tensor": unless(
         _beyond_standard_indices, "the standard does not combine an array with slices", "{x}[{index}]"

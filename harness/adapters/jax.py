@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters import numpy_like, rows
 from opconform.harness.adapters.framework import EAGER, Framework, Given, Mode, Row, Unsupported
 from opconform.harness.adapters.numpy_like import (
     REDUCE,
@@ -12,17 +12,7 @@ from opconform.harness.adapters.numpy_like import (
     with_same_mask,
     without_masks,
 )
-from opconform.harness.adapters.rows import (
-    always_sorted,
-    gelu_by_flag,
-    is_array,
-    named,
-    normalized_axes,
-    require_heads,
-    unless,
-    values_only,
-    with_known_classes,
-)
+from opconform.harness.adapters.rows import named, unless
 from opconform.reference.dtypes import FLOATS
 
 _REDUCTIONS: dict[str, Row] = {
@@ -45,7 +35,7 @@ _SCANS: dict[str, Row] = {
     **numpy_like.scans("jnp"),
     **named("jax.nn.$({x}, axis={axis})", "softmax log_softmax"),
     "logcumsumexp": _lax_scan("cumlogsumexp"),
-    **{name: values_only(_lax_scan(name)) for name in ("cummax", "cummin")},
+    **{name: rows.values_only(_lax_scan(name)) for name in ("cummax", "cummin")},
 }
 
 
@@ -55,8 +45,8 @@ def _sized(name: str) -> Row:
 
 _ORDERING: dict[str, Row] = {
     **named("jnp.$({x}, axis={axis}, descending={descending}, stable={stable})", "sort argsort"),
-    "topk": always_sorted("jax.lax.top_k({x}, {k}, axis={axis})"),
-    "mode": values_only(f"jax.scipy.stats.mode{REDUCE}).mode"),
+    "topk": rows.always_sorted("jax.lax.top_k({x}, {k}, axis={axis})"),
+    "mode": rows.values_only(f"jax.scipy.stats.mode{REDUCE}).mode"),
     "searchsorted": numpy_like.searchsorted("jnp"),
     "unique": numpy_like.sized_unique("jnp", equal_nan=True),
     **{name: _sized(name) for name in ("nonzero", "argwhere")},
@@ -76,7 +66,7 @@ _ELEMENTWISE: dict[str, Row] = {
     ),
     **named("jax.nn.$({x}, alpha={alpha})", "elu celu"),
     "leaky_relu": "jax.nn.leaky_relu({x}, negative_slope={negative_slope})",
-    "gelu": gelu_by_flag("jax.nn.gelu"),
+    "gelu": rows.gelu_by_flag("jax.nn.gelu"),
 }
 
 # By default a GPU is allowed to round float32 operands to fewer bits.
@@ -84,7 +74,7 @@ _LINALG = numpy_like.linalg("jnp", ", precision='highest'")
 
 
 def _attention(given: Given) -> str:
-    require_heads(given)
+    rows.require_heads(given)
     given.read.add("enable_gqa")  # heads are grouped wherever there are fewer for the keys
     kind = "mask" if given.attn_mask is None or given.attn_mask.dtype == bool else "bias"
     return (
@@ -97,7 +87,8 @@ def _attention(given: Given) -> str:
 _LAYERS: dict[str, Row] = {
     # Its default algorithm is documented to cancel.
     "layer_norm": lambda given: (
-        f"jax.nn.standardize({{input}}, axis={normalized_axes(given)}, epsilon={{eps}}, algorithm='stable')"
+        f"jax.nn.standardize({{input}}, axis={rows.normalized_axes(given)}, epsilon={{eps}}, "
+        "algorithm='stable')"
     ),
     "glu": "jax.nn.glu({input}, axis={axis})",
     "scaled_dot_product_attention": _attention,
@@ -117,7 +108,7 @@ def _flatten(given: Given) -> str:
 
 def _repeat(given: Given) -> str:
     """Under jit, a shape that depends on the data has to be stated."""
-    if not is_array(given.repeats):
+    if not rows.is_array(given.repeats):
         return "jnp.repeat({x}, {repeats}, axis={axis})"
     length = given.x.size if given.axis is None or not given.x.ndim else given.x.shape[given.axis]
     total = given.repeats.sum() * (length if given.repeats.size == 1 else 1)
@@ -132,7 +123,7 @@ _INDEXING: dict[str, Row] = {
     "scatter": along_whole_axes("jnp.put_along_axis({x}, {index}, {src}, {axis}, inplace=False)"),
     "scatter_add": lambda given: f"{{x}}.at[{coordinates(given, 'jnp')}].add({{src}})",
     "masked_select": with_same_mask(lambda given: f"jnp.extract({{mask}}, {{x}}, size={given.mask.sum()})"),
-    "one_hot": with_known_classes("jax.nn.one_hot({x}, {num_classes})"),
+    "one_hot": rows.with_known_classes("jax.nn.one_hot({x}, {num_classes})"),
 }
 
 _SETUP = """\

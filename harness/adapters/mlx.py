@@ -2,30 +2,10 @@
 
 import numpy as np
 
-from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters import numpy_like, rows
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
-from opconform.harness.adapters.rows import (
-    BINARY,
-    SPECTRAL,
-    UNARY,
-    always_stable,
-    each_row,
-    ignoring_no_label,
-    is_affine,
-    is_array,
-    is_half,
-    last_axis_only,
-    leaking_by_maximum,
-    named,
-    of_tensors,
-    one_axis,
-    picked,
-    plain_losses,
-    unless,
-    values_only,
-    with_one_count,
-)
+from opconform.harness.adapters.rows import each_row, named, picked, unless
 
 
 def _vector_norm(given: Given) -> str:
@@ -39,12 +19,12 @@ def _vector_norm(given: Given) -> str:
 _REDUCTIONS: dict[str, Row] = {
     **named(f"mx.${REDUCE})", "sum mean prod min max all any logsumexp median argmin argmax count_nonzero"),
     **picked(numpy_like.reductions("mx"), "var std"),
-    "vector_norm": one_axis(_vector_norm),
+    "vector_norm": rows.one_axis(_vector_norm),
 }
 
 _SCANS: dict[str, Row] = {
     **named("mx.$({x}, axis={axis})", "cumsum cumprod logcumsumexp"),
-    **each_row(values_only, named("mx.$({x}, axis={axis})", "cummax cummin")),
+    **each_row(rows.values_only, named("mx.$({x}, axis={axis})", "cummax cummin")),
     # It documents that halves lose precision otherwise.
     "softmax": "mx.softmax({x}, axis={axis}, precise=True)",
     "log_softmax": "nn.log_softmax({x}, axis={axis})",
@@ -52,8 +32,8 @@ _SCANS: dict[str, Row] = {
 }
 
 _ORDERING: dict[str, Row] = {
-    **each_row(always_stable, named("mx.$({x}, axis={axis})", "sort argsort")),
-    "topk": values_only(
+    **each_row(rows.always_stable, named("mx.$({x}, axis={axis})", "sort argsort")),
+    "topk": rows.values_only(
         unless(
             lambda given: given.sorted and given.k > 1, "documents no order", "mx.topk({x}, {k}, axis={axis})"
         )
@@ -63,18 +43,20 @@ _ORDERING: dict[str, Row] = {
 }
 
 _ELEMENTWISE: dict[str, Row] = {
-    **picked(numpy_like.elementwise("mx"), f"{UNARY} {BINARY} isposinf isneginf nan_to_num where clip"),
+    **picked(
+        numpy_like.elementwise("mx"), f"{rows.UNARY} {rows.BINARY} isposinf isneginf nan_to_num where clip"
+    ),
     **named("mx.$({x})", "rsqrt erf erfinv deg2rad=radians rad2deg=degrees sigmoid bitwise_invert"),
     **named("nn.$({x})", "relu relu6 silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
     "selu": unless(
-        lambda given: not is_half(given), "documented with constants of five digits", "nn.selu({x})"
+        lambda given: not rows.is_half(given), "documented with constants of five digits", "nn.selu({x})"
     ),
     **named("nn.$({x}, alpha={alpha})", "elu celu"),
     **named("nn.$({x}, lambd={lambd})", "softshrink hardshrink=hard_shrink"),
-    "leaky_relu": leaking_by_maximum("nn.leaky_relu({x}, negative_slope={negative_slope})"),
+    "leaky_relu": rows.leaking_by_maximum("nn.leaky_relu({x}, negative_slope={negative_slope})"),
     "gelu": lambda given: "nn.gelu_approx({x})" if given.approximate == "tanh" else "nn.gelu({x})",
     "hardtanh": "nn.hard_tanh({x}, min_val={min_val}, max_val={max_val})",
-    **of_tensors(picked(numpy_like.elementwise("mx"), "isclose")),
+    **rows.of_tensors(picked(numpy_like.elementwise("mx"), "isclose")),
 }
 
 
@@ -92,7 +74,7 @@ _LINALG: dict[str, Row] = {
     **named("mx.linalg.$({x}, stream=mx.cpu)", "det slogdet"),
     "matrix_norm": lambda given: (
         "mx.linalg.norm({x}, ord={ord}, axis=[-2, -1], keepdims={keepdims}"
-        + (", stream=mx.cpu)" if given.ord in SPECTRAL else ")")
+        + (", stream=mx.cpu)" if given.ord in rows.SPECTRAL else ")")
     ),
 }
 
@@ -132,11 +114,11 @@ def _kl_div(given: Given) -> str:
 
 _CROSS_ENTROPY = _over_classes("cross_entropy", "label_smoothing={label_smoothing}, ")
 _LOSSES: dict[str, Row] = {
-    **plain_losses("nn.losses.", "l1_loss mse_loss margin_ranking_loss smooth_l1_loss huber_loss"),
+    **rows.plain_losses("nn.losses.", "l1_loss mse_loss margin_ranking_loss smooth_l1_loss huber_loss"),
     "binary_cross_entropy": _binary_cross_entropy(with_logits=False),
     "binary_cross_entropy_with_logits": _binary_cross_entropy(with_logits=True),
-    "nll_loss": ignoring_no_label(_over_classes("nll_loss")),
-    "cross_entropy": ignoring_no_label(_CROSS_ENTROPY),
+    "nll_loss": rows.ignoring_no_label(_over_classes("nll_loss")),
+    "cross_entropy": rows.ignoring_no_label(_CROSS_ENTROPY),
     "soft_cross_entropy": _CROSS_ENTROPY,
     "kl_div": _kl_div,
     "triplet_margin_loss": "nn.losses.triplet_loss({anchor}, {positive}, {negative}, "
@@ -146,7 +128,7 @@ _LOSSES: dict[str, Row] = {
 
 def _group_norm(given: Given) -> str:
     """Its channels come last."""
-    affine = is_affine(given)
+    affine = rows.is_affine(given)
     layer = f"nn.GroupNorm({{num_groups}}, {{input}}.shape[1], {{eps}}, {affine}, pytorch_compatible=True)"
     weights = ".update(dict(weight={weight}, bias={bias}))" * affine
     return f"{layer}{weights}({{input}}.moveaxis(1, -1)).moveaxis(-1, 1)"
@@ -172,8 +154,8 @@ def _attention(given: Given) -> str:
 
 
 _LAYERS: dict[str, Row] = {
-    "layer_norm": last_axis_only("mx.fast.layer_norm({input}, {weight}, {bias}, {eps})"),
-    "rms_norm": last_axis_only("mx.fast.rms_norm({input}, {weight}, {eps})"),
+    "layer_norm": rows.last_axis_only("mx.fast.layer_norm({input}, {weight}, {bias}, {eps})"),
+    "rms_norm": rows.last_axis_only("mx.fast.rms_norm({input}, {weight}, {eps})"),
     "group_norm": _group_norm,
     "linear": _linear,
     "scaled_dot_product_attention": _attention,
@@ -196,7 +178,7 @@ _STRUCTURE |= {
     "moveaxis": unless(
         lambda given: isinstance(given.source, tuple), "no tuple of axes", _STRUCTURE["moveaxis"]
     ),
-    "repeat": with_one_count(_STRUCTURE["repeat"]),
+    "repeat": rows.with_one_count(_STRUCTURE["repeat"]),
     "pad": numpy_like.pad_by_axis(
         "mx.pad", {"constant": "constant", "reflect": "reflect", "replicate": "edge"}
     ),
@@ -206,7 +188,7 @@ _INDEXING: dict[str, Row] = {
     **numpy_like.indexing("mx"),
     "getitem_tensor": without_masks("documents a mask for assignment only"),
     "scatter": unless(
-        lambda given: not is_array(given.src),
+        lambda given: not rows.is_array(given.src),
         "documented for an array as the source",
         along_whole_axes("mx.put_along_axis({x}, {index}, {src}, {axis})"),
     ),
@@ -223,6 +205,10 @@ def array(values, dtype, device):
     mx.set_default_device(mx.cpu if device == "cpu" else mx.gpu)
     return mx.array(values, dtype=mx.bool_ if dtype == "bool" else getattr(mx, dtype))
 """
+
+_CALLS = (
+    _REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _LOSSES | _LAYERS | _STRUCTURE | _INDEXING
+)
 
 MLX = Framework(
     setup=_SETUP,
@@ -243,13 +229,5 @@ def vjp(function, inputs, cotangents):
     r"|^\[linalg::\w+\] Arrays must have type |^\[nan_to_num\] Does not yet support given type"
     r"|^\[Primitive::vjp\] Not implemented for ",
     index_dtype="uint32",
-    calls=_REDUCTIONS
-    | _SCANS
-    | _ORDERING
-    | _ELEMENTWISE
-    | _LINALG
-    | _LOSSES
-    | _LAYERS
-    | _STRUCTURE
-    | _INDEXING,
+    calls=_CALLS,
 )

@@ -1,9 +1,9 @@
 """NumPy."""
 
-from opconform.harness.adapters import numpy_like
+from opconform.harness.adapters import numpy_like, rows
 from opconform.harness.adapters.framework import Framework, Given, Row
 from opconform.harness.adapters.numpy_like import along_whole_axes, coordinates, flattens_all, with_same_mask
-from opconform.harness.adapters.rows import each_row, named, unless, values_only
+from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.dtypes import ALL_DTYPES
 
 
@@ -19,7 +19,7 @@ def _on_a_copy(statement: str) -> str:
 
 _REDUCTIONS = numpy_like.reductions("np") | numpy_like.quantiles("np", _q)
 _SCANS = numpy_like.scans("np") | each_row(
-    values_only, named("np.$.accumulate({x}, axis={axis})", "cummax=maximum cummin=minimum")
+    rows.values_only, named("np.$.accumulate({x}, axis={axis})", "cummax=maximum cummin=minimum")
 )
 _ORDERING: dict[str, Row] = {
     **named("np.$({x}, axis={axis}, stable={stable})", "sort argsort"),

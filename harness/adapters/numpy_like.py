@@ -1,22 +1,13 @@
 """The rows that NumPy shares with the frameworks modelled on it. `module` is the name each goes by."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.rows import (
-    BINARY,
-    CLOSENESS,
-    STAND_INS,
-    UNARY,
-    has_axis,
-    is_mask,
-    named,
-    subscripts,
-    unless,
-    widths_by_axis,
-)
+from opconform.harness.adapters.rows import named, unless
 from opconform.reference.indexing.shapes import NUMPY_PAD_MODES, section_lengths
 
 REDUCE = "({x}, axis={axis}, keepdims={keepdims}"
@@ -69,13 +60,15 @@ def sized_unique(module: str, equal_nan: bool) -> Row:
 def elementwise(module: str) -> dict[str, Row]:
     return {
         **named(
-            module + ".$({x})", f"{UNARY} exp2 sinc deg2rad rad2deg isposinf isneginf signbit bitwise_invert"
+            module + ".$({x})",
+            f"{rows.UNARY} exp2 sinc deg2rad rad2deg isposinf isneginf signbit bitwise_invert",
         ),
         **named(
-            module + ".$({x1}, {x2})", f"{BINARY} fmod fmax fmin hypot logaddexp2 copysign heaviside gcd lcm"
+            module + ".$({x1}, {x2})",
+            f"{rows.BINARY} fmod fmax fmin hypot logaddexp2 copysign heaviside gcd lcm",
         ),
-        "nan_to_num": f"{module}.nan_to_num({{x}}, {STAND_INS})",
-        "isclose": f"{module}.isclose({{x1}}, {{x2}}, {CLOSENESS})",
+        "nan_to_num": f"{module}.nan_to_num({{x}}, {rows.STAND_INS})",
+        "isclose": f"{module}.isclose({{x1}}, {{x2}}, {rows.CLOSENESS})",
         "where": module + ".where({condition}, {x1}, {x2})",
         "clip": module + ".clip({x}, {min}, {max})",
     }
@@ -98,10 +91,10 @@ def _split_at_cuts(function: str) -> Row:
     """For a split that takes the number of equal sections, or the places between sections."""
 
     def choose(given: Given) -> str:
-        length = given.x.shape[given.axis] if has_axis(given) else 1
+        length = given.x.shape[given.axis] if rows.has_axis(given) else 1
         sections = given.split_size_or_sections
         lengths = section_lengths(sections, length)
-        if has_axis(given) and sum(lengths) != length:
+        if rows.has_axis(given) and sum(lengths) != length:
             raise Unsupported("no way to write sections that do not add up")
         equal = isinstance(sections, int) and len(set(lengths)) == 1
         cuts = len(lengths) if equal else np.cumsum(lengths[:-1], dtype=int).tolist()
@@ -117,7 +110,7 @@ def pad_by_axis(function: str, modes: dict[str, str]) -> Row:
         if given.pad and not given.x.ndim:  # one pair of widths stands for every axis
             raise Unsupported("no way to write too many widths for a 0-D input")
         how = "constant_values={value}" if given.mode == "constant" else f"mode={modes[given.mode]!r}"
-        return f"{function}({{x}}, {widths_by_axis(given) or 0}, {how})"
+        return f"{function}({{x}}, {rows.widths_by_axis(given) or 0}, {how})"
 
     return choose
 
@@ -145,20 +138,19 @@ def flattens_all(given: Given) -> bool:
 
 
 def without_masks(reason: str) -> Row:
-    return unless(is_mask, reason, subscripts()["getitem_tensor"])
+    return unless(rows.is_mask, reason, rows.subscripts()["getitem_tensor"])
 
 
-def with_same_mask(row: Row) -> Row:
-    return unless(
-        lambda given: given.mask.shape != given.x.shape, "documented for a mask of the shape of x", row
-    )
+with_same_mask = partial(
+    unless, lambda given: given.mask.shape != given.x.shape, "documented for a mask of the shape of x"
+)
 
 
 def along_whole_axes(row: Row) -> Row:
     """For take_along_axis and its like, which broadcast an index where torch would cut x short."""
 
     def is_shorter(given: Given) -> bool:
-        if given.index.ndim != given.x.ndim or not has_axis(given):
+        if given.index.ndim != given.x.ndim or not rows.has_axis(given):
             return False
         return bool(np.delete(np.less(given.index.shape, given.x.shape), given.axis).any())
 
@@ -168,7 +160,7 @@ def along_whole_axes(row: Row) -> Row:
 def coordinates(given: Given, module: str) -> str:
     """A scatter's index as a subscript, with the places along the other axes spelled out."""
     shape, rank = given.index.shape, given.x.ndim
-    fits = len(shape) == rank and has_axis(given) and given.src.shape == shape
+    fits = len(shape) == rank and rows.has_axis(given) and given.src.shape == shape
     if not fits or np.delete(np.greater(shape, given.x.shape), given.axis).any():
         raise Unsupported("no way to write this index as a subscript")
     ranges = [f"{module}.arange({n})[:{', None' * (rank - 1 - axis)}]" for axis, n in enumerate(shape)]
@@ -178,7 +170,7 @@ def coordinates(given: Given, module: str) -> str:
 
 def indexing(module: str) -> dict[str, Row]:
     return {
-        **subscripts(),
+        **rows.subscripts(),
         "take": module + ".take({x}, {indices}, axis={axis})",
         "gather": along_whole_axes(module + ".take_along_axis({x}, {index}, axis={axis})"),
     }

@@ -5,6 +5,7 @@ or begins with "no" where the call cannot be written.
 """
 
 from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,6 @@ from opconform.reference.indexing.common import as_tuple
 from opconform.reference.indexing.shapes import pad_widths
 
 HALVES = ("float16", "bfloat16")
-
-# Tables of rows.
 
 
 def _spelled(names: str) -> list[tuple[str, str]]:
@@ -35,9 +34,6 @@ def each_row(limit: Callable[[Row], Row], calls: Mapping[str, Row]) -> dict[str,
     return {op: limit(row) for op, row in calls.items()}
 
 
-# Limits.
-
-
 def text_of(row: Row, given: Given) -> str:
     return row if isinstance(row, str) else row(given)
 
@@ -54,7 +50,7 @@ def unless(is_excluded: Callable[[Given], bool], reason: str, row: Row) -> Row:
 def documented_for(
     calls: Mapping[str, Row], documented: Mapping[str, tuple[str, ...]], every_operand: bool = False
 ) -> dict[str, Row]:
-    """Each key of `documented` names ops, and a later key wins. Any other op is left to its kernels."""
+    """Each key of `documented` names some ops. Any other op is left to its kernels."""
 
     def used(given: Given) -> set[str]:
         operands = {dtype for name, dtype in given.dtypes.items() if name != "condition"}
@@ -83,8 +79,7 @@ def has_axis(given: Given) -> bool:
 # Reductions, scans and ordering.
 
 
-def one_axis(row: Row) -> Row:
-    return unless(lambda given: isinstance(given.axis, tuple), "no tuple of axes", row)
+one_axis = partial(unless, lambda given: isinstance(given.axis, tuple), "no tuple of axes")
 
 
 def integral(function: str, axis: str) -> Row:
@@ -99,15 +94,10 @@ def values_only(row: Row) -> Row:
     )
 
 
-def always_stable(row: Row) -> Row:
-    return unless(lambda given: not given.stable, "no option stable", row)
+always_stable = partial(unless, lambda given: not given.stable, "no option stable")
+always_sorted = partial(unless, lambda given: not given.sorted, "no option sorted")
 
-
-def always_sorted(row: Row) -> Row:
-    return unless(lambda given: not given.sorted, "no option sorted", row)
-
-
-# Elementwise.
+# Elementwise ops.
 
 OPERATORS = (
     {"add": "+", "subtract": "-", "multiply": "*", "divide": "/", "floor_divide": "//"}
@@ -159,11 +149,9 @@ def gelu_by_flag(function: str) -> Row:
     return lambda given: f"{function}({{x}}, approximate={given.approximate == 'tanh'})"
 
 
-def leaking_by_maximum(row: Row) -> Row:
-    return unless(
-        lambda given: given.negative_slope > 1, "documented as the maximum of x and its multiple", row
-    )
-
+leaking_by_maximum = partial(
+    unless, lambda given: given.negative_slope > 1, "documented as the maximum of x and its multiple"
+)
 
 # Linear algebra, losses and layers.
 
@@ -228,12 +216,11 @@ def normalized_axes(given: Given) -> tuple[int, ...]:
     return tuple(range(-len(given.normalized_shape), 0))
 
 
-def last_axis_only(row: Row) -> Row:
-    return unless(
-        lambda given: given.normalized_shape != given.input.shape[-1:],
-        "no way to normalize other axes than the last",
-        row,
-    )
+last_axis_only = partial(
+    unless,
+    lambda given: given.normalized_shape != given.input.shape[-1:],
+    "no way to normalize other axes than the last",
+)
 
 
 def require_heads(given: Given) -> None:
@@ -246,9 +233,7 @@ def require_heads(given: Given) -> None:
 
 # Structure and indexing.
 
-
-def joined_along_an_axis(row: Row) -> Row:
-    return unless(lambda given: given.axis is None, "no axis=None", row)
+joined_along_an_axis = partial(unless, lambda given: given.axis is None, "no axis=None")
 
 
 def every_axis(given: Given) -> str:
@@ -261,8 +246,7 @@ def count_for_each_axis(given: Given) -> list[int]:
     return [1] * (given.x.ndim - len(given.repetitions)) + list(given.repetitions)
 
 
-def with_one_count(row: Row) -> Row:
-    return unless(lambda given: is_array(given.repeats), "no tensor of counts", row)
+with_one_count = partial(unless, lambda given: is_array(given.repeats), "no tensor of counts")
 
 
 def widths_by_axis(given: Given) -> list[tuple[int, int]]:
@@ -270,8 +254,9 @@ def widths_by_axis(given: Given) -> list[tuple[int, int]]:
     return list(pad_widths(given.pad, max(given.x.ndim, len(given.pad) // 2)))
 
 
-def with_float_value(row: Row) -> Row:
-    return unless(lambda given: float(given.value) != given.value, "documents the value as a float", row)
+with_float_value = partial(
+    unless, lambda given: float(given.value) != given.value, "documents the value as a float"
+)
 
 
 def is_mask(given: Given) -> bool:
@@ -311,5 +296,4 @@ def from_the_front_along_an_axis(row: Row) -> Row:
     )
 
 
-def with_known_classes(row: Row) -> Row:
-    return unless(lambda given: given.num_classes == -1, "no way to leave out num_classes", row)
+with_known_classes = partial(unless, lambda given: given.num_classes == -1, "no way to leave out num_classes")

@@ -2,32 +2,9 @@
 
 from functools import partial
 
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import EAGER, Framework, Mode, Row
-from opconform.harness.adapters.rows import (
-    CLOSENESS,
-    OPERATORS,
-    TRIGONOMETRIC,
-    always_sorted,
-    always_stable,
-    count_for_each_axis,
-    each_row,
-    every_axis,
-    holding,
-    ignoring_no_label,
-    infix,
-    is_affine,
-    joined_along_an_axis,
-    last_axis_only,
-    named,
-    normalized_axes,
-    of_tensors,
-    one_axis,
-    subscripts,
-    text_of,
-    unless,
-    with_known_classes,
-    with_one_count,
-)
+from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.dtypes import ALL_DTYPES
 
 _REDUCE = "{x}.$(axis={axis}, keepdim={keepdims}"
@@ -39,17 +16,17 @@ _REDUCTIONS: dict[str, Row] = {
 _SCANS = named("{x}.$(axis={axis})", "softmax log_softmax cumsum cumprod logcumsumexp cummax cummin")
 
 _ORDERING: dict[str, Row] = {
-    "sort": always_stable("{x}.sort(dim={axis}, descending={descending})[0]"),
-    "argsort": always_stable("{x}.argsort(dim={axis}, descending={descending})"),
-    "topk": always_sorted("{x}.topk({k}, dim={axis}, largest={largest})"),
+    "sort": rows.always_stable("{x}.sort(dim={axis}, descending={descending})[0]"),
+    "argsort": rows.always_stable("{x}.argsort(dim={axis}, descending={descending})"),
+    "topk": rows.always_sorted("{x}.topk({k}, dim={axis}, largest={largest})"),
     "argwhere": "{x}.nonzero()",
 }
 
 _ELEMENTWISE: dict[str, Row] = {
     **named(
         "{x}.$()",
-        f"abs negative=neg sign square sqrt rsqrt reciprocal exp exp2 log log2 log10 {TRIGONOMETRIC} erf "
-        "floor ceil trunc round isnan isinf isfinite logical_not bitwise_invert=bitwise_not "
+        f"abs negative=neg sign square sqrt rsqrt reciprocal exp exp2 log log2 log10 {rows.TRIGONOMETRIC} "
+        "erf floor ceil trunc round isnan isinf isfinite logical_not bitwise_invert=bitwise_not "
         "relu relu6 silu mish sigmoid logsigmoid softsign hardsigmoid hardswish",
     ),
     "isposinf": "{x}.isinf(detect_negative=False)",
@@ -60,9 +37,11 @@ _ELEMENTWISE: dict[str, Row] = {
     "gelu": "{x}.gelu(approximate={approximate})",
     "softplus": "{x}.softplus(beta={beta})",
     "hardtanh": "{x}.hardtanh(min_val={min_val}, max_val={max_val})",
-    **{op: partial(infix, op) for op in OPERATORS},
-    **of_tensors(named("{x1}.$({x2})", "maximum minimum fmod copysign logaddexp"), taking_scalars=("x2",)),
-    **of_tensors({"isclose": f"{{x1}}.isclose({{x2}}, {CLOSENESS})"}),
+    **{op: partial(rows.infix, op) for op in rows.OPERATORS},
+    **rows.of_tensors(
+        named("{x1}.$({x2})", "maximum minimum fmod copysign logaddexp"), taking_scalars=("x2",)
+    ),
+    **rows.of_tensors({"isclose": f"{{x1}}.isclose({{x2}}, {rows.CLOSENESS})"}),
     "where": "{condition}.where({x1}, {x2})",
     "clip": "{x}.clip({min}, {max})",
     "lerp": "{start}.lerp({end}, {weight})",
@@ -76,22 +55,24 @@ _LOSSES: dict[str, Row] = {
     "binary_cross_entropy_with_logits": "{input}.binary_crossentropy_logits({target}, "
     "pos_weight={pos_weight}, reduction={reduction})",
     "nll_loss": "{input}.nll_loss({target}, {weight}, ignore_index={ignore_index}, reduction={reduction})",
-    "cross_entropy": ignoring_no_label(_CROSS_ENTROPY),
+    "cross_entropy": rows.ignoring_no_label(_CROSS_ENTROPY),
     "soft_cross_entropy": _CROSS_ENTROPY,
 }
 
 
 def _affine_or_plain(plain: Row, layer: str) -> Row:
-    affine = holding(layer, "weight={weight}, bias={bias}")
-    return lambda given: affine if is_affine(given) else text_of(plain, given)
+    affine = rows.holding(layer, "weight={weight}, bias={bias}")
+    return lambda given: affine if rows.is_affine(given) else rows.text_of(plain, given)
 
 
 _LAYERS: dict[str, Row] = {
     "layer_norm": _affine_or_plain(
-        lambda given: f"{{input}}.layernorm(axis={normalized_axes(given)}, eps={{eps}})",
+        lambda given: f"{{input}}.layernorm(axis={rows.normalized_axes(given)}, eps={{eps}})",
         "nn.LayerNorm({normalized_shape}, eps={eps})",
     ),
-    "rms_norm": last_axis_only(holding("nn.RMSNorm({input}.shape[-1], eps={eps})", "weight={weight}")),
+    "rms_norm": rows.last_axis_only(
+        rows.holding("nn.RMSNorm({input}.shape[-1], eps={eps})", "weight={weight}")
+    ),
     "group_norm": _affine_or_plain(
         "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps}, affine=False)({input})",
         "nn.GroupNorm({num_groups}, {input}.shape[1], eps={eps})",
@@ -114,32 +95,32 @@ def _as_method(name: str, options: str) -> Row:
 
 
 _STRUCTURE: dict[str, Row] = {
-    **each_row(one_axis, named("{x}.$({axis})", "squeeze expand_dims=unsqueeze")),
+    **each_row(rows.one_axis, named("{x}.$({axis})", "squeeze expand_dims=unsqueeze")),
     "shape": "{x}.shape",
     "numel": "{x}.numel()",
     **named("{x}.$({shape})", "reshape broadcast_to=expand"),
     "flatten": "{x}.flatten({start_axis}, {end_axis})",
     "permute_dims": "{x}.permute({axes})",
     "stack": _as_method("stack", "dim={axis}"),
-    "concat": joined_along_an_axis(_as_method("cat", "dim={axis}")),
+    "concat": rows.joined_along_an_axis(_as_method("cat", "dim={axis}")),
     "split": "{x}.split({split_size_or_sections}, dim={axis})",
-    "flip": lambda given: f"{{x}}.flip({every_axis(given)})",
+    "flip": lambda given: f"{{x}}.flip({rows.every_axis(given)})",
     "roll": "{x}.roll({shift}, {axis})",
-    "tile": lambda given: f"{{x}}.repeat({count_for_each_axis(given)})",
-    "repeat": with_one_count("{x}.repeat_interleave({repeats}, dim={axis})"),
+    "tile": lambda given: f"{{x}}.repeat({rows.count_for_each_axis(given)})",
+    "repeat": rows.with_one_count("{x}.repeat_interleave({repeats}, dim={axis})"),
     "pad": "{x}.pad({pad}, mode={mode}, value={value})",
     "diagonal": "{x}.diagonal({offset}, {axis1}, {axis2})",
     **named("{x}.$({k})", "tril triu"),
 }
 
 _INDEXING: dict[str, Row] = {
-    **subscripts(),
+    **rows.subscripts(),
     "gather": "{x}.gather({axis}, {index})",
     "scatter": "{x}.scatter({axis}, {index}, {src})",
     "scatter_add": "{x}.scatter_reduce({axis}, {index}, {src}, 'sum')",
     "masked_select": "{x}.masked_select({mask})",
     "masked_fill": "{x}.masked_fill({mask}, {value})",
-    "one_hot": with_known_classes("{x}.one_hot({num_classes})"),
+    "one_hot": rows.with_known_classes("{x}.one_hot({num_classes})"),
 }
 
 # Without clang, the kernels in its disk cache would still run, and every new one would raise.
@@ -161,6 +142,10 @@ def tensor(array, dtype, device):
 _NAMES = (*ALL_DTYPES, "uint32", "uint64")
 _DTYPE_OF = f"next((name for name in {_NAMES} if getattr(dtypes, name) == {{t}}.dtype), {{t}}.dtype)"
 
+_CALLS = (
+    _REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _LOSSES | _LAYERS | _STRUCTURE | _INDEXING
+)
+
 TINYGRAD = Framework(
     setup=_SETUP,
     from_numpy="tensor({array}, {dtype!r}, {device!r})",
@@ -180,13 +165,5 @@ def vjp(function, inputs, cotangents):
 """,
     modes={EAGER: Mode(structures=30)},
     index_dtype="int32",
-    calls=_REDUCTIONS
-    | _SCANS
-    | _ORDERING
-    | _ELEMENTWISE
-    | _LINALG
-    | _LOSSES
-    | _LAYERS
-    | _STRUCTURE
-    | _INDEXING,
+    calls=_CALLS,
 )

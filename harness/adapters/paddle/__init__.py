@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from opconform.harness.adapters.collectives import PADDLE_GROUPS
-from opconform.harness.adapters.framework import Framework
+from opconform.harness.adapters.framework import Framework, Row
 from opconform.harness.adapters.paddle import (
     collectives,
     elementwise,
@@ -18,22 +18,10 @@ from opconform.harness.adapters.paddle import (
     structure,
 )
 from opconform.harness.adapters.paddle.modes import MODES, ONEDNN
-from opconform.harness.adapters.paddle.releases import Release
+from opconform.harness.adapters.paddle.releases import FLUID, Release, as_of
+from opconform.harness.adapters.rows import documented_for
 from opconform.harness.errors import UsageError
 from opconform.reference.dtypes import ALL_DTYPES
-
-_FAMILIES = (
-    reductions,
-    scans,
-    ordering,
-    elementwise,
-    linalg,
-    losses,
-    layers,
-    structure,
-    indexing,
-    collectives,
-)
 
 _VJP = """\
 def vjp(function, inputs, cotangents):
@@ -72,8 +60,8 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     groups=PADDLE_GROUPS,
 )
 
-# It has no views and no bfloat16.
-_FLUID = Framework(
+# Paddle 1.8 has no views and no bfloat16.
+_PADDLE_1 = Framework(
     setup="""\
 import signal
 from paddle import fluid
@@ -97,7 +85,6 @@ fluid.enable_dygraph(fluid.CPUPlace() if kind == "cpu" else fluid.CUDAPlace(int(
     # Where a check has no text of its own, the summary is an apology, and the gist is in the hint.
     message=r"Error Message Summary:\s*-+\s*(?:Error: An error occurred here.*?\[Hint: |\w*Error: )?"
     r"(.*?)(?:\s*\[Hint: |\]? at \(/|$)",
-    calls={op: row for family in _FAMILIES for op, row in family.FLUID.items()},
 )
 
 
@@ -106,11 +93,20 @@ def _release_of(version: str) -> Release:
     return (3, 3) if release == (0, 0) else release  # a build from source calls itself 0.0.0
 
 
+def _calls(release: Release) -> dict[str, Row]:
+    calls = documented_for(
+        as_of(release, elementwise.CALLS), as_of(release, elementwise.DTYPES), every_operand=True
+    )
+    for family in (reductions, scans, ordering, linalg, losses, layers, structure, indexing, collectives):
+        calls |= documented_for(as_of(release, family.CALLS), as_of(release, family.DTYPES))
+    return calls
+
+
 def for_version(version: str) -> Framework:
     release = _release_of(version)
-    if release == (1, 8):
-        return _FLUID
+    if release == FLUID:
+        return replace(_PADDLE_1, calls=_calls(release))
     if release != (2, 6) and release < (3, 0):
         raise UsageError(f"no adapter for Paddle {version}: there are adapters for 1.8, 2.6 and 3")
-    calls = {op: row for family in _FAMILIES for op, row in family.calls(release).items()}
-    return replace(_PADDLE, calls=calls, modes=MODES | {"onednn": ONEDNN} if release >= (3, 3) else MODES)
+    modes = MODES | {"onednn": ONEDNN} if release >= (3, 3) else MODES
+    return replace(_PADDLE, calls=_calls(release), modes=modes)

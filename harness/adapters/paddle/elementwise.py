@@ -1,28 +1,14 @@
 """Paddle's elementwise ops."""
 
-from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, F, Release
-from opconform.harness.adapters.rows import (
-    BITWISE,
-    CLOSENESS,
-    COMPARISONS,
-    HALVES,
-    LOGICAL,
-    SHIFTS,
-    STAND_INS,
-    TRIGONOMETRIC,
-    documented_for,
-    each_row,
-    gelu_by_flag,
-    leaking_by_maximum,
-    named,
-    of_tensors,
-    scalars,
-    unless,
-)
-from opconform.reference.dtypes import FLOATS, INTEGERS
+from functools import partial
 
-_COMPARISONS = f"{COMPARISONS} less=less_than greater=greater_than"
+from opconform.harness.adapters import rows
+from opconform.harness.adapters.framework import Given, Row, Unsupported
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince, F
+from opconform.harness.adapters.rows import each_row, named, unless
+from opconform.reference.dtypes import ALL_DTYPES, FLOATS, INTEGERS
+
+_COMPARISONS = f"{rows.COMPARISONS} less=less_than greater=greater_than"
 _ACTIVATIONS = (
     "relu relu6 leaky_relu elu selu gelu mish logsigmoid softplus softsign hardtanh hardsigmoid hardswish "
     "hardshrink softshrink tanhshrink threshold"
@@ -36,27 +22,25 @@ def _clip(given: Given) -> str:
     return "paddle.clip({x}, {min}, {max})"
 
 
-def _without_scalars(row: Row) -> Row:
-    return unless(lambda given: bool(scalars(given)), "documented for tensors only", row)
-
-
-def _zeroing(row: Row) -> Row:
-    return unless(lambda given: given.value != 0, "no value other than 0", row)
+_without_scalars = partial(unless, lambda given: bool(rows.scalars(given)), "documented for tensors only")
+_zeroing = partial(unless, lambda given: given.value != 0, "no value other than 0")
 
 
 def _are_unlike(given: Given) -> bool:
-    return bool(scalars(given) or given.x1.shape != given.x2.shape or len(set(given.dtypes.values())) > 1)
+    return bool(
+        rows.scalars(given) or given.x1.shape != given.x2.shape or len(set(given.dtypes.values())) > 1
+    )
 
 
 _SINCE_2: dict[str, Row] = {
     **named(
         "paddle.$({x})",
         f"abs negative=neg sign square sqrt rsqrt reciprocal exp expm1 log log2 log10 log1p "
-        f"{TRIGONOMETRIC} erf erfinv lgamma deg2rad rad2deg floor ceil trunc round frac "
+        f"{rows.TRIGONOMETRIC} erf erfinv lgamma deg2rad rad2deg floor ceil trunc round frac "
         "isnan isinf isfinite logical_not bitwise_invert=bitwise_not",
     ),
     "logit": "paddle.logit({x}, eps={eps})",
-    "nan_to_num": f"paddle.nan_to_num({{x}}, {STAND_INS})",
+    "nan_to_num": f"paddle.nan_to_num({{x}}, {rows.STAND_INS})",
     **named(
         F + "$({x})",
         "relu relu6 selu silu mish sigmoid logsigmoid=log_sigmoid softsign hardswish tanhshrink",
@@ -64,68 +48,24 @@ _SINCE_2: dict[str, Row] = {
     **named(F + "$({x}, alpha={alpha})", "elu celu"),
     **named(F + "$({x}, threshold={lambd})", "hardshrink softshrink"),
     "leaky_relu": F + "leaky_relu({x}, negative_slope={negative_slope})",
-    "gelu": gelu_by_flag(F + "gelu"),
+    "gelu": rows.gelu_by_flag(F + "gelu"),
     "softplus": F + "softplus({x}, beta={beta}, threshold={threshold})",
     "hardtanh": F + "hardtanh({x}, min={min_val}, max={max_val})",
     "hardsigmoid": F + "hardsigmoid({x}, slope=1 / 6)",  # its default has seven digits
-    **of_tensors(
+    **rows.of_tensors(
         named(
             "paddle.$({x1}, {x2})",
             "add subtract multiply divide floor_divide remainder maximum minimum fmax fmin atan2 hypot "
-            f"logaddexp heaviside gcd lcm {_COMPARISONS} {LOGICAL}",
+            f"logaddexp heaviside gcd lcm {_COMPARISONS} {rows.LOGICAL}",
         )
-        | {"isclose": f"paddle.isclose({{x1}}, {{x2}}, {CLOSENESS})"}
+        | {"isclose": f"paddle.isclose({{x1}}, {{x2}}, {rows.CLOSENESS})"}
     ),
-    **each_row(_without_scalars, named("paddle.$({x1}, {x2})", BITWISE)),
-    **of_tensors(named("paddle.$({x1}, {x2})", "pow"), taking_scalars=("x2",)),
+    **each_row(_without_scalars, named("paddle.$({x1}, {x2})", rows.BITWISE)),
+    **rows.of_tensors(named("paddle.$({x1}, {x2})", "pow"), taking_scalars=("x2",)),
     "where": "paddle.where({condition}, {x1}, {x2})",
     "clip": _clip,
     "lerp": "paddle.lerp({start}, {end}, {weight})",
 }
-
-_IN_2 = _SINCE_2 | {
-    "threshold": _zeroing(F + "thresholded_relu({x}, {threshold})"),
-    **{
-        op: unless(lambda given: "x1" in scalars(given), "no Python scalar as x1", _SINCE_2[op])
-        for op in ("floor_divide", "remainder")
-    },
-    "atan2": unless(_are_unlike, "documented for tensors of one shape and dtype", _SINCE_2["atan2"]),
-}
-_DTYPES_2 = {
-    f"erf nan_to_num {_ACTIVATIONS}": WIDE_FLOATS,
-    "square sqrt rsqrt reciprocal floor ceil round celu sigmoid isclose": (*WIDE_FLOATS, "float16"),
-    "sin cos tan asin acos atan sinh cosh asinh acosh atanh": (*WIDE_FLOATS, "float16"),
-    "tanh": FLOATS,
-    "deg2rad rad2deg trunc frac add subtract divide maximum minimum hypot gcd lcm": WIDE_NUMBERS,
-    "exp expm1 isnan isinf isfinite clip": (*WIDE_NUMBERS, "float16"),
-    "remainder pow fmax fmin atan2 logaddexp heaviside": (*WIDE_NUMBERS, "float16"),
-    "multiply": (*WIDE_NUMBERS, "bool"),
-    "negative": (*WIDE_NUMBERS, "int16", "int8"),
-    "where": (*WIDE_NUMBERS, *HALVES),
-}
-
-_IN_3 = _SINCE_2 | {
-    **named("paddle.$({x})", "positive sinc isposinf isneginf signbit"),
-    "threshold": F + "thresholded_relu({x}, {threshold}, {value})",
-    **of_tensors(named("paddle.$({x1}, {x2})", "copysign"), taking_scalars=("x2",)),
-    **of_tensors(named("paddle.$({x1}, {x2})", SHIFTS)),
-}
-_DTYPES_3 = {
-    f"nan_to_num {_ACTIVATIONS}": WIDE_FLOATS,
-    "celu isclose": (*WIDE_FLOATS, "float16"),
-    "erf": (*WIDE_FLOATS, *INTEGERS),
-    "deg2rad rad2deg trunc frac hypot gcd lcm": WIDE_NUMBERS,
-    "abs square isnan isfinite atan2": (*WIDE_NUMBERS, "float16"),
-    "round remainder pow maximum minimum fmax fmin clip": (*FLOATS, "int32", "int64"),
-    "subtract": (*FLOATS, "int32", "int64", "int16"),
-    "multiply": (*FLOATS, "int32", "int64", "bool"),
-    "floor_divide": (*FLOATS, "int32", "int64", "int8", "uint8"),
-}
-
-
-def calls(release: Release) -> dict[str, Row]:
-    rows, dtypes = (_IN_3, _DTYPES_3) if release >= (3, 0) else (_IN_2, _DTYPES_2)
-    return documented_for(rows, dtypes, every_operand=True)
 
 
 def _trailing(row: Row) -> Row:
@@ -141,36 +81,82 @@ _FLUID_ARITHMETIC = named(
     "add subtract=sub multiply=mul divide=div floor_divide=floordiv remainder=mod pow "
     "maximum=max minimum=min",
 )
-# Its isfinite is a reduction, and its where is nonzero.
-_FLUID_CALLS: dict[str, Row] = {
-    **named(
-        "fluid.layers.$({x})",
-        "abs sign square sqrt rsqrt reciprocal exp log log1p sin cos asin acos atan tanh erf floor ceil "
-        "round logical_not relu relu6 selu silu=swish mish sigmoid logsigmoid softplus softsign "
-        "hardswish=hard_swish tanhshrink=tanh_shrink",
-    ),
-    "leaky_relu": leaking_by_maximum("fluid.layers.leaky_relu({x}, alpha={negative_slope})"),
-    "elu": "fluid.layers.elu({x}, alpha={alpha})",
-    "gelu": gelu_by_flag("fluid.layers.gelu"),
-    "hardtanh": "fluid.layers.brelu({x}, t_min={min_val}, t_max={max_val})",
-    "hardsigmoid": "fluid.layers.hard_sigmoid({x}, slope=1 / 6)",
-    "hardshrink": "fluid.layers.hard_shrink({x}, threshold={lambd})",
-    "softshrink": "fluid.layers.softshrink({x}, alpha={lambd})",
-    "threshold": _zeroing("fluid.layers.thresholded_relu({x}, threshold={threshold})"),
-    "clip": unless(
-        lambda given: len(given.dtypes) > 1 or None in (given.min, given.max),
-        "documented for two numbers as its bounds",
-        "fluid.layers.clip({x}, {min}, {max})",
-    ),
-    **each_row(_trailing, _FLUID_ARITHMETIC),
-    **each_row(_without_scalars, named("fluid.layers.$({x1}, {x2})", f"{_COMPARISONS} {LOGICAL}")),
+
+CALLS: CallsSince = {
+    # Its isfinite is a reduction, and its where is nonzero.
+    (1, 8): {
+        **named(
+            "fluid.layers.$({x})",
+            "abs sign square sqrt rsqrt reciprocal exp log log1p sin cos asin acos atan tanh erf floor ceil "
+            "round logical_not relu relu6 selu silu=swish mish sigmoid logsigmoid softplus softsign "
+            "hardswish=hard_swish tanhshrink=tanh_shrink",
+        ),
+        "leaky_relu": rows.leaking_by_maximum("fluid.layers.leaky_relu({x}, alpha={negative_slope})"),
+        "elu": "fluid.layers.elu({x}, alpha={alpha})",
+        "gelu": rows.gelu_by_flag("fluid.layers.gelu"),
+        "hardtanh": "fluid.layers.brelu({x}, t_min={min_val}, t_max={max_val})",
+        "hardsigmoid": "fluid.layers.hard_sigmoid({x}, slope=1 / 6)",
+        "hardshrink": "fluid.layers.hard_shrink({x}, threshold={lambd})",
+        "softshrink": "fluid.layers.softshrink({x}, alpha={lambd})",
+        "threshold": _zeroing("fluid.layers.thresholded_relu({x}, threshold={threshold})"),
+        "clip": unless(
+            lambda given: len(given.dtypes) > 1 or None in (given.min, given.max),
+            "documented for two numbers as its bounds",
+            "fluid.layers.clip({x}, {min}, {max})",
+        ),
+        **each_row(_trailing, _FLUID_ARITHMETIC),
+        **each_row(_without_scalars, named("fluid.layers.$({x1}, {x2})", f"{_COMPARISONS} {rows.LOGICAL}")),
+    },
+    (2, 6): {
+        **_SINCE_2,
+        "threshold": _zeroing(F + "thresholded_relu({x}, {threshold})"),
+        **{
+            op: unless(lambda given: "x1" in rows.scalars(given), "no Python scalar as x1", _SINCE_2[op])
+            for op in ("floor_divide", "remainder")
+        },
+        "atan2": unless(_are_unlike, "documented for tensors of one shape and dtype", _SINCE_2["atan2"]),
+    },
+    (3, 0): {
+        **_SINCE_2,
+        **named("paddle.$({x})", "positive sinc isposinf isneginf signbit"),
+        "threshold": F + "thresholded_relu({x}, {threshold}, {value})",
+        **rows.of_tensors(named("paddle.$({x1}, {x2})", "copysign"), taking_scalars=("x2",)),
+        **rows.of_tensors(named("paddle.$({x1}, {x2})", rows.SHIFTS)),
+    },
 }
-_FLUID_DTYPES = {
-    "sign log log1p erf clip": WIDE_FLOATS,
-    "relu6 silu hardswish leaky_relu elu gelu hardtanh hardsigmoid threshold": WIDE_FLOATS,
-    "abs square sqrt rsqrt reciprocal exp sin cos tanh floor ceil round": (*WIDE_FLOATS, "float16"),
-    "relu mish sigmoid logsigmoid softplus softsign tanhshrink softshrink": (*WIDE_FLOATS, "float16"),
-    "add subtract multiply divide equal not_equal less_equal greater greater_equal": WIDE_NUMBERS,
-    f"logical_not {LOGICAL}": ("bool",),
+DTYPES: DtypesSince = {
+    (1, 8): {
+        "sign log log1p erf clip": WIDE_FLOATS,
+        "relu6 silu hardswish leaky_relu elu gelu hardtanh hardsigmoid threshold": WIDE_FLOATS,
+        "abs square sqrt rsqrt reciprocal exp sin cos tanh floor ceil round": (*WIDE_FLOATS, "float16"),
+        "relu mish sigmoid logsigmoid softplus softsign tanhshrink softshrink": (*WIDE_FLOATS, "float16"),
+        "add subtract multiply divide equal not_equal less_equal greater greater_equal": WIDE_NUMBERS,
+        f"logical_not {rows.LOGICAL}": ("bool",),
+    },
+    (2, 6): {
+        f"erf nan_to_num {_ACTIVATIONS}": WIDE_FLOATS,
+        "square sqrt rsqrt reciprocal floor ceil round celu sigmoid isclose": (*WIDE_FLOATS, "float16"),
+        "sin cos tan asin acos atan sinh cosh asinh acosh atanh": (*WIDE_FLOATS, "float16"),
+        "tanh": FLOATS,
+        "deg2rad rad2deg trunc frac add subtract divide maximum minimum hypot gcd lcm": WIDE_NUMBERS,
+        "exp expm1 isnan isinf isfinite clip": (*WIDE_NUMBERS, "float16"),
+        "remainder pow fmax fmin atan2 logaddexp heaviside": (*WIDE_NUMBERS, "float16"),
+        "multiply": (*WIDE_NUMBERS, "bool"),
+        "negative": (*WIDE_NUMBERS, "int16", "int8"),
+        "where": (*WIDE_NUMBERS, *rows.HALVES),
+    },
+    (3, 0): {
+        f"nan_to_num {_ACTIVATIONS}": WIDE_FLOATS,
+        "celu isclose": (*WIDE_FLOATS, "float16"),
+        "erf": (*WIDE_FLOATS, *INTEGERS),
+        "deg2rad rad2deg trunc frac hypot gcd lcm": WIDE_NUMBERS,
+        "abs square isnan isfinite atan2": (*WIDE_NUMBERS, "float16"),
+        "round remainder pow maximum minimum fmax fmin clip": (*FLOATS, "int32", "int64"),
+        "subtract": (*FLOATS, "int32", "int64", "int16"),
+        "multiply": (*FLOATS, "int32", "int64", "bool"),
+        "floor_divide": (*FLOATS, "int32", "int64", "int8", "uint8"),
+        # No longer limited.
+        f"sqrt rsqrt reciprocal exp expm1 {rows.TRIGONOMETRIC} floor ceil isinf sigmoid": ALL_DTYPES,
+        "negative add divide logaddexp heaviside where": ALL_DTYPES,
+    },
 }
-FLUID = documented_for(_FLUID_CALLS, _FLUID_DTYPES, every_operand=True)

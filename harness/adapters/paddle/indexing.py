@@ -1,25 +1,11 @@
 """Paddle's indexing."""
 
-from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.paddle.releases import (
-    WIDE_FLOATS,
-    WIDE_NUMBERS,
-    CallsSince,
-    DtypesSince,
-    F,
-    Release,
-    as_of,
-)
-from opconform.harness.adapters.rows import (
-    HALVES,
-    documented_for,
-    each_row,
-    from_the_front_along_an_axis,
-    picked,
-    subscripts,
-    unless,
-    with_known_classes,
-)
+from functools import partial
+
+from opconform.harness.adapters import rows
+from opconform.harness.adapters.framework import Given, Unsupported
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince, F
+from opconform.harness.adapters.rows import each_row, picked, unless
 
 
 def _take(given: Given) -> str:
@@ -32,31 +18,6 @@ def _take(given: Given) -> str:
 
 _PUT = "paddle.put_along_axis({x}, {index}, {src}, {axis}, "
 _ONE_HOT = F + "one_hot({x}, {num_classes})"
-_CALLS: CallsSince = {
-    (2, 6): {
-        **subscripts(),
-        "take": from_the_front_along_an_axis(_take),
-        "gather": "paddle.take_along_axis({x}, {index}, {axis}, broadcast=False)",
-        "scatter": _PUT + "broadcast=False)",
-        "scatter_add": _PUT + "reduce='add', broadcast=False)",
-        "masked_select": "paddle.masked_select({x}, {mask})",
-        "masked_fill": "paddle.masked_fill({x}, {mask}, {value})",
-        "one_hot": with_known_classes(_ONE_HOT),
-    },
-    (3, 3): {"take": _take, "one_hot": _ONE_HOT},
-}
-_DTYPES: DtypesSince = {
-    (2, 6): {
-        "gather scatter scatter_add": WIDE_FLOATS,
-        "take": WIDE_NUMBERS,
-        "masked_select masked_fill": (*WIDE_NUMBERS, *HALVES),
-    },
-    (3, 3): {"gather scatter scatter_add": (*WIDE_NUMBERS, *HALVES, "uint8")},
-}
-
-
-def calls(release: Release) -> dict[str, Row]:
-    return documented_for(as_of(release, _CALLS), as_of(release, _DTYPES))
 
 
 def _fluid_take(given: Given) -> str:
@@ -65,13 +26,34 @@ def _fluid_take(given: Given) -> str:
     return "fluid.layers.index_select({x}, {indices}, dim={axis})"
 
 
-def _from_the_front(row: Row) -> Row:
-    return unless(lambda given: given.axis < 0, "no ellipsis, and so no way to count axes from the end", row)
+_from_the_front = partial(
+    unless, lambda given: given.axis < 0, "no ellipsis, and so no way to count axes from the end"
+)
 
-
-# Its scatter writes whole rows.
-FLUID: dict[str, Row] = {
-    **each_row(_from_the_front, picked(subscripts(), "getitem getitem_slice")),
-    "take": _fluid_take,
-    "one_hot": with_known_classes("fluid.one_hot({x}, {num_classes})"),
+CALLS: CallsSince = {
+    # Its scatter writes whole rows.
+    (1, 8): {
+        **each_row(_from_the_front, picked(rows.subscripts(), "getitem getitem_slice")),
+        "take": _fluid_take,
+        "one_hot": rows.with_known_classes("fluid.one_hot({x}, {num_classes})"),
+    },
+    (2, 6): {
+        **rows.subscripts(),
+        "take": rows.from_the_front_along_an_axis(_take),
+        "gather": "paddle.take_along_axis({x}, {index}, {axis}, broadcast=False)",
+        "scatter": _PUT + "broadcast=False)",
+        "scatter_add": _PUT + "reduce='add', broadcast=False)",
+        "masked_select": "paddle.masked_select({x}, {mask})",
+        "masked_fill": "paddle.masked_fill({x}, {mask}, {value})",
+        "one_hot": rows.with_known_classes(_ONE_HOT),
+    },
+    (3, 3): {"take": _take, "one_hot": _ONE_HOT},
+}
+DTYPES: DtypesSince = {
+    (2, 6): {
+        "gather scatter scatter_add": WIDE_FLOATS,
+        "take": WIDE_NUMBERS,
+        "masked_select masked_fill": (*WIDE_NUMBERS, *rows.HALVES),
+    },
+    (3, 3): {"gather scatter scatter_add": (*WIDE_NUMBERS, *rows.HALVES, "uint8")},
 }

@@ -2,9 +2,10 @@
 
 import numpy as np
 
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row
-from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, CallsSince, F, Release, as_of
-from opconform.harness.adapters.rows import documented_for, holding, require_heads, unless
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, CallsSince, DtypesSince, F
+from opconform.harness.adapters.rows import unless
 
 
 def _flat_weights(given: Given, flattened: str) -> str:
@@ -36,11 +37,11 @@ def _group_norm_layer(given: Given) -> str:
     layer = f"paddle.nn.GroupNorm({{num_groups}}, {{input}}.shape[1], epsilon={{eps}}{lacking})"
     if lacking and given.input_dtype != "float32":
         layer += f".to(dtype={given.input_dtype!r})"
-    return holding(layer, ", ".join(f"{name}={{{name}}}" for name in held))
+    return rows.holding(layer, ", ".join(f"{name}={{{name}}}" for name in held))
 
 
 def _attention(given: Given) -> str:
-    require_heads(given)
+    rows.require_heads(given)
     swap = f".transpose({[0, 2, 1, 3] if given.query.ndim == 4 else [1, 0, 2]})"
     inputs = ", ".join(f"{{{name}}}{swap}" for name in ("query", "key", "value"))
     scale = "" if given.scale is None else ", scale={scale}"
@@ -51,7 +52,32 @@ def _attention(given: Given) -> str:
     )
 
 
-_CALLS: CallsSince = {
+CALLS: CallsSince = {
+    (1, 8): {
+        "layer_norm": _unless_flattening_nothing(
+            lambda given: rows.holding(
+                "fluid.dygraph.LayerNorm({normalized_shape:list}, epsilon={eps})",
+                _flat_weights(given, "fluid.layers.reshape($, [-1])"),
+            )
+        ),
+        "group_norm": unless(
+            lambda given: given.input.ndim != 4,
+            "documented for NCHW only",
+            rows.holding(
+                "fluid.dygraph.GroupNorm({input}.shape[1], {num_groups}, {eps})",
+                "weight={weight}, bias={bias}",
+            ),
+        ),
+        "linear": unless(
+            lambda given: given.weight.ndim == 1,
+            "no way to give a 1-D weight",
+            rows.holding(
+                "fluid.dygraph.Linear(*{weight}.shape[::-1])",
+                "weight=fluid.layers.transpose({weight}, [1, 0]), bias={bias}",
+            ),
+        ),
+        "glu": "fluid.nets.glu({input}, dim={axis})",
+    },
     (2, 6): {
         "layer_norm": _unless_flattening_nothing(_layer_norm),
         "group_norm": _group_norm_layer,
@@ -69,34 +95,7 @@ _CALLS: CallsSince = {
         "scaled_dot_product_attention": _attention,
     },
 }
-
-
-def calls(release: Release) -> dict[str, Row]:
-    return documented_for(as_of(release, _CALLS), {"cosine_similarity normalize glu": WIDE_FLOATS})
-
-
-_FLUID_CALLS: dict[str, Row] = {
-    "layer_norm": _unless_flattening_nothing(
-        lambda given: holding(
-            "fluid.dygraph.LayerNorm({normalized_shape:list}, epsilon={eps})",
-            _flat_weights(given, "fluid.layers.reshape($, [-1])"),
-        )
-    ),
-    "group_norm": unless(
-        lambda given: given.input.ndim != 4,
-        "documented for NCHW only",
-        holding(
-            "fluid.dygraph.GroupNorm({input}.shape[1], {num_groups}, {eps})", "weight={weight}, bias={bias}"
-        ),
-    ),
-    "linear": unless(
-        lambda given: given.weight.ndim == 1,
-        "no way to give a 1-D weight",
-        holding(
-            "fluid.dygraph.Linear(*{weight}.shape[::-1])",
-            "weight=fluid.layers.transpose({weight}, [1, 0]), bias={bias}",
-        ),
-    ),
-    "glu": "fluid.nets.glu({input}, dim={axis})",
+DTYPES: DtypesSince = {
+    (1, 8): {"glu": (*WIDE_FLOATS, "float16")},
+    (2, 6): {"cosine_similarity normalize glu": WIDE_FLOATS},
 }
-FLUID = documented_for(_FLUID_CALLS, {"glu": (*WIDE_FLOATS, "float16")})

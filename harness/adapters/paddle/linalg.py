@@ -1,15 +1,8 @@
 """Paddle's linear algebra."""
 
-from opconform.harness.adapters.framework import Given, Row
-from opconform.harness.adapters.paddle.releases import (
-    WIDE_FLOATS,
-    WIDE_NUMBERS,
-    CallsSince,
-    DtypesSince,
-    Release,
-    as_of,
-)
-from opconform.harness.adapters.rows import documented_for, named, unless
+from opconform.harness.adapters.framework import Given
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
+from opconform.harness.adapters.rows import named, unless
 
 
 def _tensordot(given: Given) -> str:
@@ -22,7 +15,17 @@ def _tensordot(given: Given) -> str:
     return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
 
 
-_CALLS: CallsSince = {
+CALLS: CallsSince = {
+    (1, 8): {
+        "matmul": unless(
+            lambda given: max(given.x.ndim, given.y.ndim) > 3 and given.x.ndim != given.y.ndim,
+            "documented for equal ranks above 3",
+            "fluid.layers.matmul({x}, {y})",
+        ),
+        "dot": "fluid.layers.dot({input}, {other})",
+        "trace": "fluid.layers.trace({x}, offset={offset}, dim1=-2, dim2=-1)",
+        "dist": "fluid.layers.dist({input}, {other}, p={p})",
+    },
     (2, 6): {
         "matmul": "paddle.matmul({x}, {y})",
         **named("paddle.$({input}, {other})", "dot inner"),
@@ -39,7 +42,8 @@ _CALLS: CallsSince = {
         "matrix_norm": "paddle.linalg.matrix_norm({x}, p={ord}, keepdim={keepdims})",
     },
 }
-_DTYPES: DtypesSince = {
+DTYPES: DtypesSince = {
+    (1, 8): {"dist": WIDE_FLOATS, "dot trace": WIDE_NUMBERS},
     (2, 6): {
         "matrix_norm": WIDE_FLOATS,
         "tensordot": (*WIDE_FLOATS, "float16"),
@@ -47,22 +51,3 @@ _DTYPES: DtypesSince = {
     },
     (3, 3): {"trace": (*WIDE_NUMBERS, "float16")},
 }
-
-
-def calls(release: Release) -> dict[str, Row]:
-    return documented_for(as_of(release, _CALLS), as_of(release, _DTYPES))
-
-
-FLUID = documented_for(
-    {
-        "matmul": unless(
-            lambda given: max(given.x.ndim, given.y.ndim) > 3 and given.x.ndim != given.y.ndim,
-            "documented for equal ranks above 3",
-            "fluid.layers.matmul({x}, {y})",
-        ),
-        "dot": "fluid.layers.dot({input}, {other})",
-        "trace": "fluid.layers.trace({x}, offset={offset}, dim1=-2, dim2=-1)",
-        "dist": "fluid.layers.dist({input}, {other}, p={p})",
-    },
-    {"dist": WIDE_FLOATS, "dot trace": WIDE_NUMBERS},
-)

@@ -1,8 +1,11 @@
 """Paddle's losses."""
 
+from functools import partial
+
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, CallsSince, F, Release, as_of
-from opconform.harness.adapters.rows import documented_for, each_row, loss, named, plain_losses, unless
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, CallsSince, DtypesSince, F
+from opconform.harness.adapters.rows import each_row, named, unless
 
 
 def _batched(row: Row, least_rank: int) -> Row:
@@ -56,13 +59,54 @@ def _smooth_l1(given: Given) -> str:
 _MULTI_MARGIN = unless(
     lambda given: given.p == 2 and given.weight is not None,
     "documents a weight inside the power",
-    loss(F, "multi_margin_loss"),
+    rows.loss(F, "multi_margin_loss"),
 )
-_CALLS: CallsSince = {
+
+_unreduced = partial(unless, lambda given: given.reduction != "none", "no reduction")
+
+
+def _are_unreduced_columns(given: Given) -> bool:
+    return bool(
+        given.reduction == "none"
+        and given.input.shape[1:] == (1,)
+        and given.input.shape == given.target.shape
+    )
+
+
+CALLS: CallsSince = {
+    # softmax_with_cross_entropy and sigmoid_focal_loss take other labels than the catalogue's ops do.
+    (1, 8): {
+        "l1_loss": _batched("fluid.dygraph.L1Loss(reduction={reduction})({input}, {target})", 1),
+        "mse_loss": "fluid.dygraph.MSELoss(reduction={reduction})({input}, {target})",
+        "binary_cross_entropy": _batched(
+            "fluid.dygraph.BCELoss({weight}, reduction={reduction})({input}, {target})", 1
+        ),
+        "binary_cross_entropy_with_logits": unless(
+            lambda given: given.input.ndim != 2,
+            "documented for rank 2 only",
+            _unreduced("fluid.layers.sigmoid_cross_entropy_with_logits({input}, {target})"),
+        ),
+        "margin_ranking_loss": _unreduced(
+            "fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"
+        ),
+        "nll_loss": _batched(
+            "fluid.dygraph.NLLLoss({weight}, reduction={reduction}, ignore_index={ignore_index})"
+            "({input}, {target})",
+            2,
+        ),
+        "kl_div": _same_shapes("fluid.layers.kldiv_loss({input}, {target}, reduction={reduction})"),
+        "huber_loss": unless(
+            lambda given: not _are_unreduced_columns(given),
+            "documented for columns of one length, and no reduction",
+            "fluid.layers.huber_loss({input}, {target}, delta={delta})",
+        ),
+    },
     (2, 6): {
-        **plain_losses(F, "l1_loss mse_loss binary_cross_entropy binary_cross_entropy_with_logits"),
-        **plain_losses(F, "margin_ranking_loss sigmoid_focal_loss hinge_embedding_loss soft_margin_loss"),
-        "nll_loss": _batched(loss(F, "nll_loss"), 2),
+        **rows.plain_losses(F, "l1_loss mse_loss binary_cross_entropy binary_cross_entropy_with_logits"),
+        **rows.plain_losses(
+            F, "margin_ranking_loss sigmoid_focal_loss hinge_embedding_loss soft_margin_loss"
+        ),
+        "nll_loss": _batched(rows.loss(F, "nll_loss"), 2),
         "cross_entropy": _batched(_cross_entropy, 2),
         "soft_cross_entropy": _batched(_soft_cross_entropy, 2),
         **each_row(
@@ -75,7 +119,7 @@ _CALLS: CallsSince = {
         "cosine_embedding_loss": unless(
             lambda given: given.target.ndim == 0,
             "documented for a 1-D label",
-            loss(F, "cosine_embedding_loss"),
+            rows.loss(F, "cosine_embedding_loss"),
         ),
         "triplet_margin_loss": unless(
             lambda given: given.anchor.ndim < 2,
@@ -92,56 +136,10 @@ _CALLS: CallsSince = {
     },
     (3, 3): {"smooth_l1_loss": _same_shapes(_smooth_l1), "ctc_loss": _ctc(has_zero_infinity=True)},
 }
-
-
-def calls(release: Release) -> dict[str, Row]:
-    rows = as_of(release, _CALLS)
-    return documented_for(
-        rows, dict.fromkeys(rows, WIDE_FLOATS) | {"binary_cross_entropy": (*WIDE_FLOATS, "float16")}
-    )
-
-
-def _unreduced(row: Row) -> Row:
-    return unless(lambda given: given.reduction != "none", "no reduction", row)
-
-
-def _are_unreduced_columns(given: Given) -> bool:
-    return bool(
-        given.reduction == "none"
-        and given.input.shape[1:] == (1,)
-        and given.input.shape == given.target.shape
-    )
-
-
-# softmax_with_cross_entropy and sigmoid_focal_loss take other labels than the catalogue's ops do.
-_FLUID_CALLS: dict[str, Row] = {
-    "l1_loss": _batched("fluid.dygraph.L1Loss(reduction={reduction})({input}, {target})", 1),
-    "mse_loss": "fluid.dygraph.MSELoss(reduction={reduction})({input}, {target})",
-    "binary_cross_entropy": _batched(
-        "fluid.dygraph.BCELoss({weight}, reduction={reduction})({input}, {target})", 1
-    ),
-    "binary_cross_entropy_with_logits": unless(
-        lambda given: given.input.ndim != 2,
-        "documented for rank 2 only",
-        _unreduced("fluid.layers.sigmoid_cross_entropy_with_logits({input}, {target})"),
-    ),
-    "margin_ranking_loss": _unreduced(
-        "fluid.layers.margin_rank_loss({target}, {input1}, {input2}, margin={margin})"
-    ),
-    "nll_loss": _batched(
-        "fluid.dygraph.NLLLoss({weight}, reduction={reduction}, ignore_index={ignore_index})"
-        "({input}, {target})",
-        2,
-    ),
-    "kl_div": _same_shapes("fluid.layers.kldiv_loss({input}, {target}, reduction={reduction})"),
-    "huber_loss": unless(
-        lambda given: not _are_unreduced_columns(given),
-        "documented for columns of one length, and no reduction",
-        "fluid.layers.huber_loss({input}, {target}, delta={delta})",
-    ),
+DTYPES: DtypesSince = {
+    (1, 8): {
+        "nll_loss binary_cross_entropy binary_cross_entropy_with_logits kl_div": WIDE_FLOATS,
+        "mse_loss margin_ranking_loss huber_loss": ("float32",),
+    },
+    (2, 6): dict.fromkeys(CALLS[2, 6], WIDE_FLOATS) | {"binary_cross_entropy": (*WIDE_FLOATS, "float16")},
 }
-_FLUID_DTYPES = {
-    "nll_loss binary_cross_entropy binary_cross_entropy_with_logits kl_div": WIDE_FLOATS,
-    "mse_loss margin_ranking_loss huber_loss": ("float32",),
-}
-FLUID = documented_for(_FLUID_CALLS, _FLUID_DTYPES)

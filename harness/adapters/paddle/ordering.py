@@ -2,16 +2,10 @@
 
 import numpy as np
 
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.paddle.releases import (
-    WIDE_FLOATS,
-    WIDE_NUMBERS,
-    CallsSince,
-    DtypesSince,
-    Release,
-    as_of,
-)
-from opconform.harness.adapters.rows import HALVES, always_stable, documented_for, has_axis, named, unless
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
+from opconform.harness.adapters.rows import named, unless
 from opconform.reference.axes import as_rows
 
 _SORTABLE = (*WIDE_NUMBERS, "int16", "uint8")
@@ -19,7 +13,7 @@ _SORTABLE = (*WIDE_NUMBERS, "int16", "uint8")
 
 def _never_stable(row: str) -> Row:
     def needs_stability(given: Given) -> bool:
-        if not given.stable or not has_axis(given):
+        if not given.stable or not rows.has_axis(given):
             return False
         ordered = np.sort(as_rows(given.x, given.axis))
         return bool(np.any((ordered[:, 1:] == ordered[:, :-1]) | np.isnan(ordered[:, :-1])))
@@ -37,10 +31,24 @@ def _searchsorted(has_sorter: bool) -> Row:
     return choose
 
 
-_CALLS: CallsSince = {
+def _fluid_topk(given: Given) -> str:
+    if given.axis not in (-1, given.x.ndim - 1):
+        raise Unsupported("no option axis")
+    return "fluid.layers.topk({x}, {k})"
+
+
+_FLUID_SORT = "fluid.layers.argsort({x}, axis={axis}, descending={descending})"
+
+CALLS: CallsSince = {
+    (1, 8): {
+        "sort": rows.always_stable(_FLUID_SORT + "[0]"),
+        "argsort": _never_stable(_FLUID_SORT + "[1]"),
+        "topk": _fluid_topk,
+        "argwhere": "fluid.layers.nonzero({x})",
+    },
     (2, 6): {
         # Sorted values are the same whether or not the sort is stable.
-        "sort": always_stable("paddle.sort({x}, axis={axis}, descending={descending})"),
+        "sort": rows.always_stable("paddle.sort({x}, axis={axis}, descending={descending})"),
         "mode": "paddle.mode({x}, axis={axis}, keepdim={keepdims})",
         "argsort": _never_stable("paddle.argsort({x}, axis={axis}, descending={descending})"),
         "topk": "paddle.topk({x}, {k}, axis={axis}, largest={largest}, sorted={sorted})",
@@ -56,34 +64,13 @@ _CALLS: CallsSince = {
         "nonzero": "paddle.nonzero({x}, as_tuple=True)",
     },
 }
-_DTYPES: DtypesSince = {
+DTYPES: DtypesSince = {
+    (1, 8): {"sort argsort": _SORTABLE, "topk": WIDE_FLOATS},
     (2, 6): {
         "topk mode searchsorted unique": WIDE_NUMBERS,
         "kthvalue": (*WIDE_NUMBERS, "float16"),
         "sort": _SORTABLE,
-        "argsort": (*_SORTABLE, *HALVES),
+        "argsort": (*_SORTABLE, *rows.HALVES),
     },
-    (3, 0): {"searchsorted": (*WIDE_NUMBERS, *HALVES)},
+    (3, 0): {"searchsorted": (*WIDE_NUMBERS, *rows.HALVES)},
 }
-
-
-def calls(release: Release) -> dict[str, Row]:
-    return documented_for(as_of(release, _CALLS), as_of(release, _DTYPES))
-
-
-def _fluid_topk(given: Given) -> str:
-    if given.axis not in (-1, given.x.ndim - 1):
-        raise Unsupported("no option axis")
-    return "fluid.layers.topk({x}, {k})"
-
-
-_FLUID_SORT = "fluid.layers.argsort({x}, axis={axis}, descending={descending})"
-FLUID = documented_for(
-    {
-        "sort": always_stable(_FLUID_SORT + "[0]"),
-        "argsort": _never_stable(_FLUID_SORT + "[1]"),
-        "topk": _fluid_topk,
-        "argwhere": "fluid.layers.nonzero({x})",
-    },
-    {"sort argsort": _SORTABLE, "topk": WIDE_FLOATS},
-)

@@ -1,30 +1,16 @@
 """Paddle's reductions, searches and statistics."""
 
+from functools import partial
+
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.paddle.releases import (
-    WIDE_FLOATS,
-    WIDE_NUMBERS,
-    CallsSince,
-    DtypesSince,
-    Release,
-    as_of,
-)
-from opconform.harness.adapters.rows import (
-    HALVES,
-    documented_for,
-    each_row,
-    integral,
-    named,
-    one_axis,
-    unless,
-)
+from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
+from opconform.harness.adapters.rows import each_row, named, unless
 
 _REDUCE = "({x}, axis={axis}, keepdim={keepdims}"
 _QUANTILES = ("quantile", "nanquantile")
 
-
-def _up_to_rank_4(row: Row) -> Row:
-    return unless(lambda given: given.x.ndim > 4, "documented up to rank 4", row)
+_up_to_rank_4 = partial(unless, lambda given: given.x.ndim > 4, "documented up to rank 4")
 
 
 def _biased_or_not(name: str) -> Row:
@@ -44,53 +30,7 @@ def _quantile(name: str, further_options: str = "") -> Row:
     return choose
 
 
-def _giving_float64(row: Row) -> Row:
-    return unless(lambda given: given.input_dtype == "float32", "documented to give float64", row)
-
-
-_CALLS: CallsSince = {
-    (2, 6): {
-        **named(
-            f"paddle.${_REDUCE})", "sum mean prod min max all any nansum nanmean nanmedian count_nonzero"
-        ),
-        **each_row(_up_to_rank_4, named(f"paddle.${_REDUCE})", "amin amax logsumexp")),
-        **{name: _biased_or_not(name) for name in ("var", "std")},
-        "median": one_axis(f"paddle.median{_REDUCE})"),
-        **{name: _giving_float64(_quantile(name)) for name in _QUANTILES},
-        **named(f"paddle.${_REDUCE}, dtype={{dtype}})", "argmin argmax"),
-        "vector_norm": one_axis(f"paddle.linalg.norm{_REDUCE}, p={{ord}})"),
-        "trapezoid": integral("paddle.trapezoid", "axis"),
-    },
-    (3, 0): {
-        **{name: _quantile(name, ", interpolation={interpolation}") for name in _QUANTILES},
-        "vector_norm": f"paddle.linalg.vector_norm{_REDUCE}, p={{ord}})",
-    },
-    (3, 3): {"var": f"paddle.var{_REDUCE}, correction={{correction}})"},
-}
-_DTYPES: DtypesSince = {
-    (2, 6): {
-        "mean vector_norm": WIDE_FLOATS,
-        "logsumexp var std trapezoid": (*WIDE_FLOATS, "float16"),
-        "nanmean": (*WIDE_FLOATS, *HALVES),
-        "prod min max amin amax quantile nanquantile": WIDE_NUMBERS,
-        "median nansum": (*WIDE_NUMBERS, "float16"),
-        "nanmedian": (*WIDE_NUMBERS, *HALVES),
-        "sum count_nonzero": (*WIDE_NUMBERS, "float16", "bool"),
-        "argmin argmax": (*WIDE_NUMBERS, "float16", "int16", "uint8"),
-        "all any": ("bool",),
-    },
-    (3, 0): {"nansum": (*WIDE_NUMBERS, *HALVES)},
-    (3, 3): {
-        "sum": (*WIDE_NUMBERS, *HALVES, "int16", "int8", "uint8", "bool"),
-        "mean prod min max median": (*WIDE_NUMBERS, *HALVES),
-        "all any": (*WIDE_NUMBERS, "bool"),
-        "logsumexp": (*WIDE_FLOATS, *HALVES),
-    },
-}
-
-
-def calls(release: Release) -> dict[str, Row]:
-    return documented_for(as_of(release, _CALLS), as_of(release, _DTYPES))
+_giving_float64 = partial(unless, lambda given: given.input_dtype == "float32", "documented to give float64")
 
 
 def _fluid_index_of(name: str) -> Row:
@@ -104,8 +44,8 @@ def _fluid_index_of(name: str) -> Row:
     return choose
 
 
-FLUID = documented_for(
-    {
+CALLS: CallsSince = {
+    (1, 8): {
         **named(
             "fluid.layers.reduce_$({x}, dim={axis:list}, keep_dim={keepdims})",
             "sum mean prod min max all any",
@@ -113,10 +53,47 @@ FLUID = documented_for(
         "logsumexp": "fluid.layers.logsumexp({x}, dim={axis:list}, keepdim={keepdims})",
         **{name: _fluid_index_of(name) for name in ("argmin", "argmax")},
     },
-    {
+    (2, 6): {
+        **named(
+            f"paddle.${_REDUCE})", "sum mean prod min max all any nansum nanmean nanmedian count_nonzero"
+        ),
+        **each_row(_up_to_rank_4, named(f"paddle.${_REDUCE})", "amin amax logsumexp")),
+        **{name: _biased_or_not(name) for name in ("var", "std")},
+        "median": rows.one_axis(f"paddle.median{_REDUCE})"),
+        **{name: _giving_float64(_quantile(name)) for name in _QUANTILES},
+        **named(f"paddle.${_REDUCE}, dtype={{dtype}})", "argmin argmax"),
+        "vector_norm": rows.one_axis(f"paddle.linalg.norm{_REDUCE}, p={{ord}})"),
+        "trapezoid": rows.integral("paddle.trapezoid", "axis"),
+    },
+    (3, 0): {
+        **{name: _quantile(name, ", interpolation={interpolation}") for name in _QUANTILES},
+        "vector_norm": f"paddle.linalg.vector_norm{_REDUCE}, p={{ord}})",
+    },
+    (3, 3): {"var": f"paddle.var{_REDUCE}, correction={{correction}})"},
+}
+DTYPES: DtypesSince = {
+    (1, 8): {
         "logsumexp": WIDE_FLOATS,
         "sum mean prod min max": WIDE_NUMBERS,
         "argmin argmax": (*WIDE_NUMBERS, "int16", "uint8"),
         "all any": ("bool",),
     },
-)
+    (2, 6): {
+        "mean vector_norm": WIDE_FLOATS,
+        "logsumexp var std trapezoid": (*WIDE_FLOATS, "float16"),
+        "nanmean": (*WIDE_FLOATS, *rows.HALVES),
+        "prod min max amin amax quantile nanquantile": WIDE_NUMBERS,
+        "median nansum": (*WIDE_NUMBERS, "float16"),
+        "nanmedian": (*WIDE_NUMBERS, *rows.HALVES),
+        "sum count_nonzero": (*WIDE_NUMBERS, "float16", "bool"),
+        "argmin argmax": (*WIDE_NUMBERS, "float16", "int16", "uint8"),
+        "all any": ("bool",),
+    },
+    (3, 0): {"nansum": (*WIDE_NUMBERS, *rows.HALVES)},
+    (3, 3): {
+        "sum": (*WIDE_NUMBERS, *rows.HALVES, "int16", "int8", "uint8", "bool"),
+        "mean prod min max median": (*WIDE_NUMBERS, *rows.HALVES),
+        "all any": (*WIDE_NUMBERS, "bool"),
+        "logsumexp": (*WIDE_FLOATS, *rows.HALVES),
+    },
+}

@@ -1,30 +1,9 @@
 """torch's rows."""
 
+from opconform.harness.adapters import rows
 from opconform.harness.adapters.collectives import collective_rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.rows import (
-    ARITHMETIC,
-    BITWISE,
-    CLOSENESS,
-    COMPARISONS,
-    LOGICAL,
-    SHIFTS,
-    SPECTRAL,
-    STAND_INS,
-    UNARY,
-    every_axis,
-    from_the_front_along_an_axis,
-    integral,
-    is_half,
-    joined_along_an_axis,
-    named,
-    of_tensors,
-    one_axis,
-    plain_losses,
-    subscripts,
-    unless,
-    with_float_value,
-)
+from opconform.harness.adapters.rows import named, unless
 
 _F = "torch.nn.functional."
 _REDUCE = "({x}, dim={axis}, keepdim={keepdims}"
@@ -34,7 +13,7 @@ def _whole_or_along(name: str, part: str = "") -> Row:
     def choose(given: Given) -> str:
         return f"torch.{name}({{x}})" if given.axis is None else f"torch.{name}{_REDUCE}){part}"
 
-    return one_axis(choose)
+    return rows.one_axis(choose)
 
 
 def _logsumexp(given: Given) -> str:
@@ -48,7 +27,7 @@ def _quantile(name: str) -> Row:
         options = "dim={axis}, keepdim={keepdims}, interpolation={interpolation}"
         return f"torch.{name}({{x}}, {q}, {options})"
 
-    return one_axis(choose)
+    return rows.one_axis(choose)
 
 
 _REDUCTIONS: dict[str, Row] = {
@@ -60,12 +39,12 @@ _REDUCTIONS: dict[str, Row] = {
     **{name: _quantile(name) for name in ("quantile", "nanquantile")},
     "count_nonzero": "torch.count_nonzero({x}, dim={axis})",
     "vector_norm": f"torch.linalg.vector_norm{_REDUCE}, ord={{ord}})",
-    "trapezoid": integral("torch.trapezoid", "dim"),
+    "trapezoid": rows.integral("torch.trapezoid", "dim"),
 }
 
 _SCANS: dict[str, Row] = {
     **named("torch.$({x}, dim={axis})", "softmax log_softmax cumsum cumprod logcumsumexp cummax cummin"),
-    "cumulative_trapezoid": integral("torch.cumulative_trapezoid", "dim"),
+    "cumulative_trapezoid": rows.integral("torch.cumulative_trapezoid", "dim"),
     "diff": "torch.diff({x}, n={n}, dim={axis}, prepend={prepend}, append={append})",
 }
 
@@ -84,26 +63,29 @@ _ORDERING: dict[str, Row] = {
 _ELEMENTWISE: dict[str, Row] = {
     **named(
         "torch.$({x})",
-        f"{UNARY} rsqrt exp2 erf erfc erfinv lgamma sinc deg2rad rad2deg frac isposinf isneginf signbit "
+        f"{rows.UNARY} rsqrt exp2 erf erfc erfinv lgamma sinc deg2rad rad2deg frac isposinf isneginf signbit "
         "sigmoid bitwise_invert=bitwise_not",
     ),
     **named(_F + "$({x})", "relu relu6 selu silu mish logsigmoid softsign hardsigmoid hardswish tanhshrink"),
     **named(_F + "$({x}, alpha={alpha})", "elu celu"),
     **named(_F + "$({x}, lambd={lambd})", "hardshrink softshrink"),
     "logit": "torch.logit({x}, eps={eps})",
-    "nan_to_num": f"torch.nan_to_num({{x}}, {STAND_INS})",
+    "nan_to_num": f"torch.nan_to_num({{x}}, {rows.STAND_INS})",
     "leaky_relu": _F + "leaky_relu({x}, negative_slope={negative_slope})",
     "gelu": _F + "gelu({x}, approximate={approximate})",
     "softplus": _F + "softplus({x}, beta={beta}, threshold={threshold})",
     "hardtanh": _F + "hardtanh({x}, min_val={min_val}, max_val={max_val})",
     "threshold": _F + "threshold({x}, {threshold}, {value})",
-    **of_tensors(
-        named("torch.$({x1}, {x2})", f"{ARITHMETIC} fmod copysign {COMPARISONS} equal=eq {BITWISE} {SHIFTS}"),
+    **rows.of_tensors(
+        named(
+            "torch.$({x1}, {x2})",
+            f"{rows.ARITHMETIC} fmod copysign {rows.COMPARISONS} equal=eq {rows.BITWISE} {rows.SHIFTS}",
+        ),
         taking_scalars=("x2",),
     ),
-    **of_tensors(named("torch.$({x1}, {x2})", f"maximum minimum fmax fmin atan2 hypot {LOGICAL}")),
-    **of_tensors(named("torch.$({x1}, {x2})", "logaddexp logaddexp2 heaviside gcd lcm")),
-    **of_tensors({"isclose": f"torch.isclose({{x1}}, {{x2}}, {CLOSENESS})"}),
+    **rows.of_tensors(named("torch.$({x1}, {x2})", f"maximum minimum fmax fmin atan2 hypot {rows.LOGICAL}")),
+    **rows.of_tensors(named("torch.$({x1}, {x2})", "logaddexp logaddexp2 heaviside gcd lcm")),
+    **rows.of_tensors({"isclose": f"torch.isclose({{x1}}, {{x2}}, {rows.CLOSENESS})"}),
     **named("torch.special.$({x1}, {x2})", "xlogy xlog1py"),
     "where": "torch.where({condition}, {x1}, {x2})",
     "clip": "torch.clamp({x}, {min}, {max})",
@@ -118,18 +100,18 @@ _LINALG: dict[str, Row] = {
     "tensordot": "torch.tensordot({x1}, {x2}, dims={axes})",
     "trace": unless(lambda given: given.x.ndim > 2, "documented for one matrix only", "torch.trace({x})"),
     **{
-        name: unless(is_half, "documented for no half dtype", f"torch.linalg.{name}({{x}})")
+        name: unless(rows.is_half, "documented for no half dtype", f"torch.linalg.{name}({{x}})")
         for name in ("det", "slogdet")
     },
     "matrix_norm": unless(
-        lambda given: is_half(given) and given.ord in SPECTRAL,
+        lambda given: rows.is_half(given) and given.ord in rows.SPECTRAL,
         "documented for no half dtype",
         "torch.linalg.matrix_norm({x}, ord={ord}, keepdim={keepdims})",
     ),
     "dist": "torch.dist({input}, {other}, p={p})",
 }
 
-_LOSSES = plain_losses(
+_LOSSES = rows.plain_losses(
     _F,
     "l1_loss mse_loss binary_cross_entropy binary_cross_entropy_with_logits margin_ranking_loss nll_loss "
     "cross_entropy soft_cross_entropy=cross_entropy kl_div smooth_l1_loss huber_loss hinge_embedding_loss "
@@ -165,20 +147,20 @@ _STRUCTURE: dict[str, Row] = {
     ".log_abs_det_jacobian({x}, None)",
     "reshape": "torch.reshape({x}, {shape})",
     "flatten": "torch.flatten({x}, {start_axis}, {end_axis})",
-    "expand_dims": one_axis("torch.unsqueeze({x}, {axis})"),
+    "expand_dims": rows.one_axis("torch.unsqueeze({x}, {axis})"),
     "atleast_1d": "torch.atleast_1d({x})",
     "broadcast_to": "torch.broadcast_to({x}, {shape})",
     "permute_dims": "torch.permute({x}, {axes})",
     "moveaxis": "torch.movedim({x}, {source}, {destination})",
     "stack": "torch.stack({arrays}, dim={axis})",
     "unstack": "torch.unbind({x}, dim={axis})",
-    "concat": joined_along_an_axis("torch.cat({arrays}, dim={axis})"),
+    "concat": rows.joined_along_an_axis("torch.cat({arrays}, dim={axis})"),
     "split": "torch.split({x}, {split_size_or_sections}, dim={axis})",
-    "flip": lambda given: f"torch.flip({{x}}, {every_axis(given)})",
+    "flip": lambda given: f"torch.flip({{x}}, {rows.every_axis(given)})",
     "roll": lambda given: "torch.roll({x}, {shift}" + (")" if given.axis is None else ", dims={axis})"),
     "tile": "torch.tile({x}, {repetitions})",
     "repeat": "torch.repeat_interleave({x}, {repeats}, dim={axis})",
-    "pad": with_float_value(_pad),
+    "pad": rows.with_float_value(_pad),
     "diagonal": "torch.diagonal({x}, {offset}, {axis1}, {axis2})",
     **named("torch.$({x}, {k})", "tril triu"),
 }
@@ -195,8 +177,8 @@ def _take(given: Given) -> str:
 
 
 _INDEXING: dict[str, Row] = {
-    **subscripts(),
-    "take": from_the_front_along_an_axis(_take),
+    **rows.subscripts(),
+    "take": rows.from_the_front_along_an_axis(_take),
     "gather": "torch.gather({x}, {axis}, {index})",
     **named("torch.$({x}, {axis}, {index}, {src})", "scatter scatter_add"),
     "masked_select": "torch.masked_select({x}, {mask})",
