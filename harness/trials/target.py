@@ -11,8 +11,8 @@ import numpy as np
 from opconform.cases.case import OUTPUT, Case, Tensor
 from opconform.harness import adapters
 from opconform.harness.adapters import collectives, target_file
-from opconform.harness.adapters.framework import Framework, Mode, Unsupported, returning, translate
-from opconform.harness.adapters.modes import EAGER, INDUCTOR_RATIONS
+from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported, returning, translate
+from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.judging.observation import Died, Observation, Stage, error_text
 from opconform.harness.judging.verdict import Death, Excuse, Why
