@@ -14,9 +14,14 @@ OUTPUT = "output"  # the option that says which of several results a case judges
 _MOST_ELEMENTS = 1_000_000  # in a stored array; far more than any case has
 
 
+def least_rank(layout: str) -> int:
+    """For a view."""
+    return 2 if layout == "transposed" else 1
+
+
 def possible_layout(layout: str, shape: tuple[int, ...]) -> str:
     """Contiguous, unless an array of this shape can have `layout`."""
-    return "contiguous" if 0 in shape or len(shape) < (2 if layout == "transposed" else 1) else layout
+    return "contiguous" if 0 in shape or len(shape) < least_rank(layout) else layout
 
 
 @dataclass(frozen=True, eq=False)

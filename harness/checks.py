@@ -342,8 +342,6 @@ def _check_backward(
     if target.framework.vjp is None:
         verdict.outcomes["gradient"] = "unchecked"
         verdict.no_gradient = NO_AUTODIFF
-    elif seen.excuse and seen.excuse.why is Why.UNMADE and verdict.failure("shape"):
-        verdict.outcomes["gradient"] = "unjudged"  # the view was chosen for the right shape
     elif seen.excuse:
         verdict.outcomes["gradient"] = "unchecked" if seen.excuse.why is Why.UNMADE else "unsupported"
         verdict.no_gradient = seen.excuse

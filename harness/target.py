@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, Tensor
+from opconform.cases.case import OUTPUT, Case, Tensor, least_rank
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.families.collectives import IN_PLACE
 from opconform.harness import adapters, blame
@@ -278,6 +278,7 @@ class Target:
                 "inputs": op.reference.inputs(case.arguments),
                 "cotangent": case.cotangent,
                 "view": self._view(case.cotangent_layout),
+                "least_rank": least_rank(case.cotangent_layout),
                 "dtype": case.dtype,
                 "shape": op.result_shape(case) if self.may_lack_shapes else None,
             }

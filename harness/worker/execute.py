@@ -191,7 +191,8 @@ class Executor:
         array = array.astype("float32" if dtype == "bfloat16" else dtype)
         cotangent = self._make({"make": self._makers[dtype]}, array)
         values = self._values(cotangent).copy()
-        if plan["view"]:
+        # Under a convention, the result may have a shape that the layout was not chosen for.
+        if plan["view"] and size and len(shape) >= plan["least_rank"]:
             cotangent = self._function(plan["view"])(cotangent)
             if not _same(self._values(cotangent), values) or self._reshaped(cotangent, values):
                 raise ValueError("it changes as its view is made")

@@ -141,6 +141,13 @@ def test_trouble_with_the_device_or_the_inputs_is_never_a_refusal(project, troub
     assert "unsupported" not in result.stdout
 
 
+def test_a_convention_that_changes_the_shape_leaves_the_cotangent_to_be_made(project):
+    project.target("operators = {'mean': lambda x, axis=None: torch.mean(x, axis)}", torch=True)
+    result = project.run("target.py", *F32)
+    assert "mean, axis=(): all axes." in [note["text"] for note in result.report["notes"]]
+    assert result.status == 0 and not result.op("mean")["gradients"]["left_out"]
+
+
 def test_a_declared_op_may_have_many_lengths(project):
     source = """
         operators = {"outer_total": {

@@ -95,7 +95,7 @@ def test_an_op_or_option_that_is_gone_fails(gated, project):
     ("damage", "message"),
     [
         (lambda text: text[: len(text) // 2], "baseline.json"),
-        (lambda text: text.replace('"format": 1', '"format": 99'), "has format 99"),
+        (lambda text: text.replace('"format": 2', '"format": 99'), "has format 99"),
         (lambda text: text.replace('"reason"', '"raeson"'), "raeson"),
         (lambda text: text.replace('"values": "', '"values": "9*999999999999 '), "$.findings[0].case"),
         (lambda text: text.replace('"device": "cpu"', '"device": "cuda"'), "made for device 'cuda'"),
