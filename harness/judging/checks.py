@@ -320,8 +320,6 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
     if not seen.has_autodiff:
         verdict.outcomes["gradient"] = "unchecked"
         verdict.no_gradient = NO_AUTODIFF
-    elif seen.excuse and seen.excuse.why is Why.UNMADE and verdict.failure(Aspect.SHAPE):
-        verdict.outcomes["gradient"] = "unjudged"  # the view was chosen for the right shape
     elif seen.excuse:
         verdict.outcomes["gradient"] = "unchecked" if seen.excuse.why is Why.UNMADE else "unsupported"
         verdict.no_gradient = seen.excuse
