@@ -85,6 +85,15 @@ def test_the_import_rules_catch_a_breach(root, tmp_path):
     )
 
 
+def test_the_layers_of_the_harness_import_one_way(root, tmp_path):
+    (tmp_path / "harness/judging").mkdir(parents=True)
+    (tmp_path / "harness/judging/up.py").write_text("from opconform.harness import errors, trials\n")
+    result = run(sys.executable, root / "scripts/check_imports.py", tmp_path)
+    assert (
+        result.stderr == "harness/judging/up.py:1: judging is below opconform.harness.trials, or beside it\n"
+    )
+
+
 def test_the_list_of_ops_in_the_docs_is_the_catalogues(root):
     printed = subprocess.check_output([sys.executable, root / "scripts/list_ops.py"], text=True)
     assert (root / "docs/catalogue.md").read_text() == printed

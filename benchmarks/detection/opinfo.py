@@ -14,10 +14,16 @@ from planted.proof import Crash, fresh, surviving_crashes
 from torch.testing._internal.common_methods_invocations import op_db
 
 from opconform import ops
-from opconform.cases.families import core
+from opconform.cases.catalogue import CATALOGUE
 
 _OUR_NAMES = {"dim": "axis", "keepdim": "keepdims"}
-_TRANSLATED = {op.name for op in core.OPS}  # elsewhere samples would be lost in translation, unfairly
+# Elsewhere samples would be lost in translation, unfairly.
+_TRANSLATED = {name for name, op in CATALOGUE.items() if op.family in ("reduction", "search")} | {
+    *("softmax", "log_softmax", "cumsum", "cumprod", "logcumsumexp", "matmul"),
+    *("squeeze", "shape", "numel", "reshape_log_det"),
+    *("l1_loss", "mse_loss", "binary_cross_entropy", "binary_cross_entropy_with_logits"),
+    *("margin_ranking_loss", "nll_loss", "cross_entropy", "sigmoid_focal_loss"),
+}
 _OTHER_OPS = ("binary", "with_dtype")  # variants such as max(x, y)
 
 

@@ -13,10 +13,11 @@ from typing import NamedTuple
 import psutil
 from tabulate import tabulate
 
-from opconform.cases.families import core
+from opconform.cases.catalogue import CATALOGUE
 
 HISTORICAL = Path(__file__).parents[2] / "examples/historical_faults.py"
-CORE = [op.name for op in core.OPS if op.family in ("reduction", "search", "linalg", "loss")]
+SAMPLE = [name for name, op in CATALOGUE.items() if op.family in ("reduction", "search")] + ["matmul"]
+SAMPLE += [name for name, op in CATALOGUE.items() if op.family == "loss"][:8]
 FOUR = ["sum", "mean", "amax", "logsumexp"]
 
 
@@ -66,8 +67,8 @@ def start_up():
 
 
 def jobs():
-    two, one = run("--jobs", 2, ops=CORE), run("--jobs", 1, ops=CORE, cores=1)
-    yield f"the {len(CORE)} first reductions, searches, matmul and losses", f"{two.seconds:.0f} s"
+    two, one = run("--jobs", 2, ops=SAMPLE), run("--jobs", 1, ops=SAMPLE, cores=1)
+    yield f"the {len(SAMPLE)} first reductions, searches, matmul and losses", f"{two.seconds:.0f} s"
     yield "--jobs 2 over --jobs 1 on one core, same ops", f"{one.seconds / two.seconds:.2f} times as fast"
 
 

@@ -56,7 +56,7 @@ def _factors(signature: Signature, weights: Mapping[str, Mapping[Any, float]]) -
         for name, levels in signature.options.items()
     ]
     optional = [
-        Factor(each.name, ("none", *(("same", "last axis") if each.axes else ("0-D",))), operands.MIN_RANKS)
+        Factor(each.name, ("none", *(("same", "last axis") if each.axes else ("0-D",))), {"last axis": 2})
         for each in signature.inputs
         if "weights" in each.words
     ]

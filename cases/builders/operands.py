@@ -50,8 +50,9 @@ SHAPES: dict[str, Callable[[Shape], Shape]] = {
     "0-D": lambda shape: (),
     "larger": lambda shape: (2, *shape) if len(shape) < 6 else shape,
 }
-MIN_RANKS = {"last axis": 2, "one column": 1, "0-D": 1}
-SECOND = Factor("second shape", tuple(SHAPES), MIN_RANKS, weights={"same": 6})
+SECOND = Factor(
+    "second shape", tuple(SHAPES), {"last axis": 2, "one column": 1, "0-D": 1}, weights={"same": 6}
+)
 
 
 def positive(draft: Draft, shape: Shape) -> Tensor:

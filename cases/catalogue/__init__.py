@@ -12,6 +12,7 @@ from opconform.cases.catalogue import (
     scans,
     structure,
 )
+from opconform.cases.op import Op
 
 _FILES = (reductions, scans, linalg, structure, losses, ordering, elementwise, indexing, layers, collectives)
 # In the order of reports and of shards.
@@ -29,7 +30,7 @@ FAMILIES = (
         "collective",
     ),
 )
-CATALOGUE = {
+CATALOGUE: dict[str, Op] = {
     op.name: op
     for op in sorted((op for file in _FILES for op in file.OPS), key=lambda op: FAMILIES.index(op.family))
 }

@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from opconform.cases import fixed
 from opconform.cases.case import values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.judging import stored
@@ -56,11 +57,16 @@ def test_the_fixed_cases_reach_conjunctions():
     assert [name for name, holds in conjunctions.items() if not any(map(holds, found))] == []
 
 
-def test_a_compiler_gets_few_structures_and_the_rest_is_counted():
-    op = CATALOGUE["sum"]
-    whole, spared = (Plan(op, op.factors, structures).fixed() for structures in (None, 20))
-    assert len({recipe.structure for recipe in spared.recipes if not recipe.invalid}) <= 20
-    assert whole.left_out == 0 < spared.left_out
+@pytest.mark.parametrize("sparing", [False, True])
+def test_a_compiler_gets_few_structures_but_every_0d_edge(sparing):
+    op = CATALOGUE["mean"]
+    whole, spared = Plan(op, op.factors, None).fixed(), Plan(op, op.factors, 20, sparing).fixed()
+    edges = [(recipe, op.build(recipe)) for recipe in fixed.edges(op, op.factors)]
+    zero_d = {recipe.key for recipe, case in edges if not recipe.shape or not op.result_shape(case)}
+    assert len(zero_d) > 50 and zero_d <= {recipe.key for recipe in spared.recipes}
+    probes = [*fixed.single_choices(op, op.factors), *(recipe for recipe, _ in edges if recipe.key in zero_d)]
+    others = {r.structure for r in spared.recipes if not r.invalid} - {recipe.structure for recipe in probes}
+    assert 0 < len(others) <= 20 and whole.left_out == 0 < spared.left_out
 
 
 @settings(derandomize=True, database=None, max_examples=60, deadline=None)
@@ -77,7 +83,7 @@ def test_cases_survive_storage(op):
         case = op.build(group[0])
         if case and case.first.values.size < 300:
             again = stored.restore(
-                msgspec.json.decode(msgspec.json.encode(stored.store(case)), type=StoredCase)
+                msgspec.json.decode(msgspec.json.encode(stored.store(case)), type=StoredCase), op
             )
             np.testing.assert_equal(again.arguments, case.arguments)
             np.testing.assert_equal(again.cotangent, case.cotangent)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from opconform.cases.builders.named_lengths import Costs, declared_form
+from opconform.cases.builders.named_lengths import Costs, named_lengths
 from opconform.cases.op import Op
 from opconform.cases.signature import parse
 from opconform.harness.adapters import target_file
@@ -13,7 +13,7 @@ from opconform.harness.search.plan import Plan
 from opconform.harness.settings import Settings
 from opconform.harness.worker import loading
 from opconform.harness.worker.declarations import plain
-from opconform.reference.record import Reference
+from opconform.reference.formula import Formula
 
 SCALE = {
     "function": lambda x, w: x * w,
@@ -49,6 +49,14 @@ def shaped(w):
         ({"inputs": {"x": "(d,)", "np": "(d,)"}}, "the name is taken"),
         (shaped("d"), r"inputs\['w'\]: 'd' is no shape"),
         (shaped("(d/2,)"), "'d/2' is no length"),
+        (shaped("(d**2,)"), "is no length"),
+        (shaped("(len(d),)"), "is no length"),
+        (shaped("(*)"), "is no length"),
+        (shaped("(d,) huge"), "unknown word 'huge'"),
+        ({"requires": "d"}, "is no requirement"),
+        ({"requires": "__import__('os') == 1"}, "is no requirement"),
+        ({"requires": "e > 1"}, "'e' is neither a length nor an option"),
+        ({"options": {"axis": "any axes"}}, "an axis is None, an int"),
         (shaped("(..., ...)"), "at most one"),
         (shaped("(d,) postive"), "did you mean 'positive'"),
         (shaped("(d,) positive probability"), "do not go together"),
@@ -68,10 +76,10 @@ def test_a_mistake_is_named(change, message):
         row(SCALE | change)
 
 
-@pytest.mark.parametrize("name", ["softmax", "loss", "declared"])
-def test_a_name_of_the_catalogue_is_refused(name):
-    with pytest.raises(UsageError, match="the catalogue has that name"):
-        row(SCALE, name)
+def test_only_the_name_of_their_family_is_refused():
+    assert row(SCALE, "softmax").signature.name == "softmax"
+    with pytest.raises(UsageError, match="the name of all declared ops"):
+        row(SCALE, "declared")
 
 
 def test_a_reference_cannot_cross_python_versions():
@@ -102,8 +110,8 @@ def test_every_case_is_as_declared_and_every_dimension_meets_its_edges():
     }
     entry = SCALE | {"inputs": inputs, "options": {"k": [2, 5]}, "lengths": {"g": [4, 8]}}
     declaration = parse("mixed", plain(entry))
-    form = declared_form(declaration, Costs(), is_refused=bool)
-    op = Op("mixed", "declared", Reference(print, print, differentiable=()), form)
+    form = named_lengths(declaration, Costs(), is_refused=bool)
+    op = Op("mixed", Formula(print, print, differentiable=()), form)
     seen = {"n": set(), "v": set(), "2*h+1": set()}
     for case in filter(None, map(op.build, Plan(op, op.factors, None).fixed().recipes)):
         arrays = case.arguments

@@ -97,20 +97,18 @@ def checker(tmp_path_factory):
 
 
 def verdicts(checker, name, every=1):
-    with checker.opened(name) as op:
-        bench = CaseRunner(checker.target, op, {})
-        for recipe in Plan(op, op.factors, None).fixed().recipes[::every]:
-            if trial := bench.run(recipe):
-                yield trial.verdict
+    op = checker.op(name)
+    bench = CaseRunner(checker.target, op, {})
+    for recipe in Plan(op, op.factors, None).fixed().recipes[::every]:
+        if trial := bench.run(recipe):
+            yield trial.verdict
 
 
 def verdict_on(checker, name, x, dtype="float32"):
-    with checker.opened(name) as op:
-        return (
-            CaseRunner(checker.target, op, {})
-            .run(Case(name, {"x": Tensor.of(x, dtype)}, {}, np.ones(1)))
-            .verdict
-        )
+    op = checker.op(name)
+    return (
+        CaseRunner(checker.target, op, {}).run(Case(op, {"x": Tensor.of(x, dtype)}, {}, np.ones(1))).verdict
+    )
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -192,21 +190,21 @@ def test_a_nan_that_a_wide_bound_would_let_pass_is_marked_so(checker):
 
 
 def test_a_function_that_checks_shapes_must_refuse_a_misfit(checker):
-    with checker.opened("lax") as op:
-        trial = CaseRunner(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
+    op = checker.op("lax")
+    trial = CaseRunner(checker.target, op, {}).run(op.recipe((2, 3), {}, invalid="w"))
     assert [failure.summary for failure in trial.verdict.failures] == ["accepts a w of the wrong length"]
 
 
 @pytest.mark.parametrize("name", ["scattered", "norm"])
 def test_a_sum_inside_one_step_may_be_added_term_by_term(checker, name):
-    with checker.opened(name) as op:
-        case = Case(name, {"x": Tensor.of(np.full(20_000, 0.1), "float32")})
-        assert CaseRunner(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
+    op = checker.op(name)
+    case = Case(op, {"x": Tensor.of(np.full(20_000, 0.1), "float32")})
+    assert CaseRunner(checker.target, op, {}).run(case).verdict.outcomes["value"] == "pass"
 
 
 def test_a_masked_zero_may_win_a_tie_with_many_inputs(checker):
     tensors = {"x": Tensor.of(np.zeros(257), "float32"), "keep": Tensor.of(np.arange(257) < 256, "bool")}
-    with checker.opened("best_gated") as op:
-        case = Case("best_gated", tensors, {"output": "best"}, np.ones(1))
-        verdict = CaseRunner(checker.target, op, {}).run(case).verdict
+    op = checker.op("best_gated")
+    case = Case(op, tensors, {"output": "best"}, np.ones(1))
+    verdict = CaseRunner(checker.target, op, {}).run(case).verdict
     assert verdict.outcomes["value"] == "pass" and verdict.failures == []

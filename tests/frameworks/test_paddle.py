@@ -109,7 +109,7 @@ def test_a_build_for_the_cpu_refuses_cuda(environment: str, tmp_path: Path) -> N
 def test_an_undocumented_call_is_unsupported(
     version: str, op: str, shape: tuple[int, ...], dtype: str, options: dict[str, Any]
 ) -> None:
-    case = Case(op, {"x": Tensor.of(np.ones(shape), dtype)}, CATALOGUE[op].defaults | options)
+    case = Case(CATALOGUE[op], {"x": Tensor.of(np.ones(shape), dtype)}, CATALOGUE[op].defaults | options)
     with pytest.raises(Unsupported):
         translate(for_version(version).calls[op], CATALOGUE[op], case)
 

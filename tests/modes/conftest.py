@@ -7,7 +7,8 @@ from pathlib import Path
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness.explain import findings
+from opconform.harness.explain import confirm, findings
+from opconform.harness.explain.causes import Cause, Region
 from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
 from opconform.harness.trials.case_runner import CaseRunner
@@ -31,8 +32,8 @@ class Loaded:
     def finding(self, trial, aspect):
         failure = trial.verdict.failure(aspect)
         assert failure is not None, trial.verdict
-        fields = {"dtypes": [trial.dtype], "when": "always", "condition": [], "also": [], "hits": 1}
-        return findings.write_up(self.target, "id", trial.case, trial.verdict, failure, **fields)
+        cause = Cause(failure.aspect, trial, None, [Region([trial], [])])
+        return findings.from_cause(self.target, cause, confirm.example_of(self.target, cause), [trial], [])
 
     def repro(self, finding, traceback=False):
         (self.folder / "repro.py").write_text(finding.script)

@@ -2,9 +2,7 @@
 
 import pytest
 
-from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import UsageError
-from opconform.harness.search.plan import Plan
 
 IN_INDUCTOR = """
     import torch, torch._inductor.config
@@ -130,10 +128,3 @@ def test_a_compiler_that_is_switched_off_passes_nothing(load, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     verdict = load("torch", mode="decomposed").verdict("sum", (3,))
     assert verdict.unsupported == "no compiled graph ran" and "pass" not in verdict.outcomes.values()
-
-
-def test_a_sparing_plan_is_small_and_begins_with_0d():
-    op = CATALOGUE["sum"]
-    planned = Plan(op, op.factors, 14, sparing=True).fixed()
-    assert len({recipe.structure for recipe in planned.recipes}) <= 14 and planned.left_out > 500
-    assert all(not recipe.shape or not op.result_shape(op.build(recipe)) for recipe in planned.recipes[:4])

@@ -10,10 +10,9 @@ from opconform import ops
 from opconform.cases import fixed
 from opconform.cases.case import OUTPUT
 from opconform.cases.catalogue import CATALOGUE
-from opconform.reference.conventions import conventions_of
 from opconform.reference.record import members
 
-LOCAL = {name: op for name, op in CATALOGUE.items() if not op.on_request}
+LOCAL = {name: op for name, op in CATALOGUE.items() if not op.on_ranks}
 SHAPE_DEPENDS_ON_DATA = {
     "unique",
     "nonzero",
@@ -79,7 +78,7 @@ def accepted(op, dtype="float64"):
         try:
             yield case, results(op, case, inputs_of(op, case))
         except (ValueError, TypeError):
-            conventions = conventions_of(op.name)
+            conventions = op.conventions
             assert any(c.may_raise and c.applies(case.typed_arguments, case.dtype) for c in conventions)
 
 

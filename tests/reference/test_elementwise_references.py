@@ -5,18 +5,20 @@ import math
 import numpy as np
 import pytest
 
+from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.dtypes import represent
-from opconform.reference.elementwise import REFERENCES
 from opconform.reference.formulas.elementwise import special
 from opconform.reference.formulas.elementwise.promotion import promote
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
 def oracle(op, **arguments):
     given = {name: represent(x, "float32") if isinstance(x, list) else x for name, x in arguments.items()}
-    return Oracle(REFERENCES[op], given, "float32", "float32", np.ones(1))
+    return CATALOGUE[op].reference.judge(
+        Call(given, {}, np.ones(1)), "float32", "float32", CATALOGUE[op].allow
+    )
 
 
 def test_erfinv_inverts_erf_from_the_origin_to_the_last_float_below_1():
@@ -52,7 +54,6 @@ def test_an_error_at_a_jump_or_near_zero_fails(op, arguments, wrong):
         ("gelu", {"x": [-6, 1], "approximate": "none"}, [0, (1 + math.erf(0.5**0.5)) / 2]),
         ("softplus", {"x": [-20, 30], "beta": 1.0, "threshold": 20.0}, [0, 30]),
         ("elu", {"x": [-1e-9, 1], "alpha": 1.0}, [0, 1]),
-        ("tanh", {"x": [1e-9, 30], "cancels": True}, [0, 1]),
         ("floor_divide", {"x1": [1, 700], "x2": [0.1, 4]}, [10, 175]),
     ],
 )
@@ -92,13 +93,15 @@ def test_an_ungraded_jump_stays_ungraded_beside_a_kink():
 @pytest.mark.parametrize(("dividend", "fails"), [(60000, False), (6000, True)])
 def test_a_divisor_s_gradient_may_overflow_on_the_way(dividend, fails):
     arguments = {"x1": np.array([float(dividend)]), "x2": np.array([2.0])}
-    judge = Oracle(REFERENCES["divide"], arguments, "float16", "float16", np.full(1, 1.5))
+    judge = CATALOGUE["divide"].reference.judge(
+        Call(arguments, {}, np.full(1, 1.5)), "float16", "float16", CATALOGUE["divide"].allow
+    )
     assert (judge.grade_gradients({"x2": np.array([np.nan])}).status == "fail") == fails
 
 
 def test_an_integer_result_in_too_wide_a_dtype_is_not_also_wrong():
     arguments = dict.fromkeys(("x1", "x2"), np.array([100], "int8"))
-    judge = Oracle(REFERENCES["add"], arguments, "int8", "int8", None)
+    judge = CATALOGUE["add"].reference.judge(Call(arguments, {}), "int8", "int8", ())
     statuses = [judge.grade_value(np.array([each], "int32")).status for each in (200, -56, 199)]
     assert statuses == ["pass", "pass", "fail"]
 

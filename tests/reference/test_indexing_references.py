@@ -8,7 +8,7 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.steering import Steering
 from opconform.reference.axes import as_rows
 from opconform.reference.dtypes import ALL_DTYPES, represent
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 
 def cases_of(name):
@@ -37,7 +37,7 @@ def test_indices_repeat_often_but_not_so_that_halves_stop_counting(name):
 def grade(dtype, kind, spoil):
     op = CATALOGUE["flip"]
     case = op.build(op.recipe((6,), {"dtype": dtype, "values": kind}))
-    oracle = Oracle(op.reference, case.arguments, dtype, dtype, None)
+    oracle = op.reference.judge(Call(case.arguments, {}, None), dtype, dtype, op.allow)
     with np.errstate(all="ignore"):
         return oracle.grade_value(spoil(oracle.value).astype("float32" if dtype == "bfloat16" else dtype))
 

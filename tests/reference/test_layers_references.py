@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def oracle(name, dtype="float32", **arguments):
     op = CATALOGUE[name]
     given = {key: np.array(each) if isinstance(each, list) else each for key, each in arguments.items()}
-    return Oracle(op.reference, op.defaults | given, dtype, dtype, np.ones(1))
+    return op.reference.judge(Call(op.defaults | given, {}, np.ones(1)), dtype, dtype, op.allow)
 
 
 def gradient_status(judge, name, gradient):

@@ -5,7 +5,7 @@ import pytest
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.dtypes import represent
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 INF, NAN = np.inf, np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def oracle(name, *arrays, dtype="float32", **options):
     op = CATALOGUE[name]
     given = {key: represent(array, dtype) for key, array in zip(op.required, arrays, strict=False)}
-    return Oracle(op.reference, op.defaults | given | options, dtype, dtype, np.ones(1))
+    return op.reference.judge(Call(op.defaults | given | options, {}, np.ones(1)), dtype, dtype, op.allow)
 
 
 def gradient(judge, **gradients):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 VALUES, INDICES = {"output": "values"}, {"output": "indices"}
@@ -16,7 +16,9 @@ def oracle_for(name, x, options, cotangent=None):
     op = CATALOGUE[name]
     arguments = op.defaults | options | {"x": np.array(x, float)}
     dtype = op.reference.result_dtype("float32", arguments)
-    return Oracle(op.reference, arguments, "float32", dtype, cotangent and np.array(cotangent, float))
+    return op.reference.judge(
+        Call(arguments, {}, cotangent and np.array(cotangent, float)), "float32", dtype, op.allow
+    )
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.reference.dtypes import represent
-from opconform.reference.judge import Oracle
+from opconform.reference.record import Call
 
 INF, NAN = np.inf, np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -14,7 +14,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 def oracle(name, *arrays, dtype="float32", cotangent=(1.0,), reference=None, **options):
     op = CATALOGUE[name]
     given = {key: represent(array, dtype) for key, array in zip(op.required, arrays, strict=True)}
-    return Oracle(reference or op.reference, op.defaults | given | options, dtype, dtype, np.array(cotangent))
+    return (reference or op.reference).judge(
+        Call(op.defaults | given | options, {}, np.array(cotangent)), dtype, dtype, op.allow
+    )
 
 
 def gradient_status(judge, **gradients):

@@ -6,7 +6,8 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.steering import Steering
 from opconform.reference import differences
 from opconform.reference.dtypes import represent
-from opconform.reference.judge import Oracle
+from opconform.reference.formula import FormulaWitnesses
+from opconform.reference.record import Call
 
 INF, NAN = np.inf, np.nan
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -20,11 +21,12 @@ def test_numpy_and_torch_agree(op):
     confirmed = []
     for case in cases:
         dtype = op.result_dtype(case)
-        oracle = Oracle(op.reference, case.arguments, case.dtype, dtype, case.cotangent)
-        assert oracle._exact[""].shape == oracle.value.shape
+        oracle = op.reference.judge(Call(case.arguments, {}, case.cotangent), case.dtype, dtype, op.allow)
+        witnesses = FormulaWitnesses(op.reference, case.call, case.dtype, dtype)
+        assert witnesses.second_value.shape == witnesses.value.shape
         assert oracle.grade_value(represent(oracle.value, dtype)).status == "pass"
-        if case.cotangent is not None and oracle._differentiable_here():
-            confirmed.append(oracle._gradients_confirmed())
+        if case.cotangent is not None and witnesses.has_gradients():
+            confirmed.append(witnesses.confirm_gradients(have_failed=False))
     assert len(cases) > 40
     assert sum(confirmed) >= 0.95 * len(confirmed)
 

@@ -60,7 +60,7 @@ _INTEGRAL: dict[str, Any] = _OF_FLOATS | {
     "scalars": (2, -3, 0, 1),
     "lacking": ("tiny", "moderate", *NANS, *INFINITIES),
 }
-_SHIFT = _INTEGRAL | {
+_SHIFT: dict[str, Any] = _INTEGRAL | {
     "dtypes": INTEGERS,
     "second": Domain((1, 2, 0), landmarks=(0, 1, 7)),
     "restrict": _shift,

@@ -22,17 +22,18 @@ operators = {"quantile": quantile}
 @pytest.mark.parametrize("settled", [False, True])
 def test_a_tie_between_outcomes_waits_for_a_case_that_tells_them_apart(project, settled):
     target = project.folder / project.target(ROUNDS_DOWN_BUT_FOR_8)
-    with contextlib.closing(OpChecker(Settings(str(target)))) as checker, checker.opened("quantile") as op:
-        bench = CaseRunner(checker.target, op, {})
+    with contextlib.closing(OpChecker(Settings(str(target)))) as checker:
+        op = checker.op("quantile")
+        runner = CaseRunner(checker.target, op, {})
 
         def fails(length):
             options = op.defaults | {"q": 0.5, "interpolation": "nearest"}
-            case = Case("quantile", {"x": Tensor.of(np.arange(length), "float64")}, options)
-            return bool(bench.run(case).verdict.failures)
+            case = Case(op, {"x": Tensor.of(np.arange(length), "float64")}, options)
+            return bool(runner.run(case).verdict.failures)
 
         assert not any(fails(2) for _ in range(12))  # 0.5 goes to 0, downwards and to even alike
         if settled:
-            bench.habits.settle()
+            runner.conventions.settle()
         assert not fails(4)
-        assert bench.habits.choices[TOPIC] == "rounds down"
+        assert runner.conventions.choices[TOPIC] == "rounds down"
         assert fails(8)

@@ -1,0 +1,87 @@
+"""The strict bound comes first. What passes only by an allowance names it, and the formulas hide none."""
+
+import numpy as np
+import pytest
+import torch
+
+from opconform.cases.catalogue import CATALOGUE
+from opconform.reference.dtypes import represent
+from opconform.reference.record import Call
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+def judge(name, x, allowed=True, **options):
+    op = CATALOGUE[name]
+    call = Call(op.defaults | {op.required[0]: represent(x, "float32")} | options, {}, np.ones(1))
+    return op.reference.judge(call, "float32", "float32", op.allow if allowed else ())
+
+
+def test_a_softplus_that_cancels_needs_its_allowance_and_an_exact_one_none():
+    x = np.array([-12, 1], "float32")
+    naive, exact = np.log(1 + np.exp(x)), np.log1p(np.exp(x))
+    assert judge("softplus", x).grade_value(exact).allowances == ()
+    grade = judge("softplus", x).grade_value(naive)
+    assert (grade.status, grade.allowances) == ("pass", (CATALOGUE["softplus"].allow[0].name,))
+    assert judge("softplus", x, allowed=False).grade_value(naive).status == "fail"
+    assert judge("softplus", x).grade_value(exact + 1e-5).status == "fail"
+
+
+def test_an_absolute_error_near_0_passes_only_as_that_convention():
+    op, rounded = CATALOGUE["tanh"], np.array([0.0, 1])
+    call = Call({"x": represent([1e-9, 30], "float32")}, {})
+    outcomes = next(each for each in op.conventions if each.topic == "error near 0").outcomes
+    grades = {
+        n: op.reference.judge(call, "float32", "float32", each.allow).grade_value(rounded)
+        for n, each in outcomes.items()
+    }
+    assert {name: grade.status for name, grade in grades.items()} == {"relative": "fail", "absolute": "pass"}
+
+
+@pytest.mark.parametrize(
+    ("name", "x", "slope", "accepted"),
+    [
+        ("asinh", 4e20, 0, True),
+        ("asinh", 4e20, np.nan, False),
+        ("asinh", 4e20, 1e-10, False),
+        ("asinh", 4e10, 0, False),
+        ("exp", 88.5, np.inf, True),
+        ("exp", 87, np.inf, False),
+    ],
+)
+def test_an_allowance_accepts_what_it_names_and_no_more(name, x, slope, accepted):
+    grade = judge(name, [x]).grade_gradients({"x": np.array([slope], float)})
+    assert (grade.status != "fail", bool(grade.allowances)) == (accepted, accepted)
+
+
+@pytest.mark.parametrize(
+    ("name", "theirs"),
+    [
+        ("logsumexp", lambda x: x.logsumexp(-1)),
+        ("softmax", lambda x: x.softmax(-1)),
+        ("log_softmax", lambda x: x.log_softmax(-1)),
+        ("var", lambda x: x.var(-1, correction=0)),
+        ("std", lambda x: x.std(-1, correction=0)),
+    ],
+)
+def test_a_formula_is_right_to_second_order(name, theirs):
+    op, x = CATALOGUE[name], torch.tensor([[0.5, -1.0, 2.0]], dtype=torch.float64)
+
+    def ours(x):
+        return op.reference.torch(x, **op.defaults | {"axis": -1})
+
+    hessians = (torch.autograd.functional.hessian(lambda x, f=f: f(x).ravel()[0], x) for f in (ours, theirs))
+    torch.testing.assert_close(*hessians)
+
+
+def test_a_run_reports_the_allowance_that_it_needed(project):
+    source = """
+        operators = {
+            "softplus": lambda x: torch.where(x > 0, ops.softplus(x), (1 + x.clamp(max=0).exp()).log()),
+            "logsigmoid": ops.logsigmoid,
+        }
+    """
+    project.target(source, torch=True)
+    result = project.run("target.py", "--dtype", "float32")
+    assert [note["op"] for note in result.report["notes"] if note["kind"] == "allowance"] == ["softplus"]
+    assert result.status == 0 and "NOTE  softplus needed the allowance for the cancellation" in result.stdout
