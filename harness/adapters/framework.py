@@ -79,6 +79,7 @@ class Framework:
     dtype_of: str | None = "{t}.dtype"  # its text must end in the dtype's name
     device_of: str | None = None  # "cpu", "cuda:0" and so on; without it only the CPU is accepted
     views: Mapping[str, str] = field(default_factory=dict)  # by layout: equal values, other strides
+    has_view_hook: bool = False  # the views are the user's own code, so an error in them is theirs to fix
     vjp: str | None = None  # defines vjp(function, inputs, cotangents)
     dtypes: tuple[str, ...] = ALL_DTYPES
     index_dtype: str = "int64"  # of argmin and argmax, where they have no option for it

@@ -111,7 +111,10 @@ def adapter(description: Mapping[str, Any]) -> Framework:
             "from_numpy": "user['from_numpy']({array}, {dtype!r}, {device!r})",
             "dtypes": ALL_DTYPES,
         },
-        "view": {"views": {layout: f"user['view']({{t}}, {layout!r})" for layout in _HOOK_LAYOUTS}},
+        "view": {
+            "views": {layout: f"user['view']({{t}}, {layout!r})" for layout in _HOOK_LAYOUTS},
+            "has_view_hook": True,
+        },
         "vjp": {"vjp": "vjp = user['vjp']\n"},
         **{
             name: {name: f"user[{name!r}]({{t}})"}

@@ -67,6 +67,8 @@ def excuse_for_error(
     if stage in (Stage.INPUT, Stage.COTANGENT):
         deliberate = error["not_implemented"] or _lacks_kernel(framework, error, on_ranks=False)
         noun = "an input" if stage == Stage.INPUT else "the cotangent"
+        if error.get("in_view") and not framework.has_view_hook:  # as Paddle slices no more than six axes
+            return Excuse(Why.REFUSED, f"{noun} cannot be made as a view: {text}")
         return Excuse(
             Why.REFUSED if deliberate else Why.UNMADE, f"{noun} cannot be made or read back: {text}"
         )

@@ -21,6 +21,10 @@ _MOST_ELEMENTS = 2_000_000  # of a result that is sent back; no right answer com
 _PACKAGE = os.path.dirname(__file__)
 
 
+class _ViewFailed(Exception):
+    """A tensor was made, but the expression that gives it other strides raised this one's cause."""
+
+
 def _raised_by(error: BaseException) -> str:
     """The package whose `raise` statement it came from; empty if it came from compiled code."""
     last = error.__traceback__
@@ -102,7 +106,13 @@ class Executor:
 
     def _make(self, given: dict[str, Any], array: Any) -> Any:
         tensor = self._function(given["make"])(array.copy())
-        return self._function(given["view"])(tensor) if given.get("view") else tensor
+        return self._as_view(given["view"], tensor) if given.get("view") else tensor
+
+    def _as_view(self, expression: str, tensor: Any) -> Any:
+        try:
+            return self._function(expression)(tensor)
+        except Exception as error:
+            raise _ViewFailed from error
 
     def _make_all(self, inputs: dict[str, Any]) -> dict[str, Any]:
         return {name: self._make(given, given["array"]) for name, given in inputs.items()}
@@ -138,6 +148,8 @@ class Executor:
         last: dict[str, Any] = {"stage": "input", "inputs": {}, "done": True}
         try:
             yield from self._stages(request, last)
+        except _ViewFailed as failure:
+            last["error"] = {**describe_error(failure.__cause__ or failure), "in_view": True}
         except Exception as error:
             last["error"] = describe_error(error)
         # A device reports a kernel's fault to whoever comes next, and that must not be another case.
@@ -193,7 +205,7 @@ class Executor:
         values = self._values(cotangent).copy()
         # Under a convention, the result may have a shape that the layout was not chosen for.
         if plan["view"] and size and len(shape) >= plan["least_rank"]:
-            cotangent = self._function(plan["view"])(cotangent)
+            cotangent = self._as_view(plan["view"], cotangent)
             if not _same(self._values(cotangent), values) or self._reshaped(cotangent, values):
                 raise ValueError("it changes as its view is made")
         return cotangent, values

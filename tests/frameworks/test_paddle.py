@@ -16,6 +16,9 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.adapters.framework import Unsupported, translate
 from opconform.harness.adapters.paddle import for_version
 from opconform.harness.errors import UsageError
+from opconform.harness.judging.verdict import Why
+from opconform.harness.settings import Settings
+from opconform.harness.trials.target import Target
 
 needs_paddle = pytest.mark.frameworks
 
@@ -86,6 +89,16 @@ def test_a_sound_op_passes_on_every_view(paddle3: Run) -> None:
     [result] = [each for each in paddle3.report["ops"] if each["op"] == "sum"]
     assert result["status"] == "pass"
     assert not result["unsupported"]
+
+
+@needs_paddle
+def test_a_view_that_paddle_cannot_slice_is_refused_and_no_error() -> None:
+    settings = Settings(target="paddle", python=str(_python("paddle3")))
+    x = Tensor.of(np.ones((2,) * 7), "float32", "sliced")
+    with Target(settings) as target:
+        seen = target.observe(Case(CATALOGUE["exp"], {"x": x}, {}))
+    assert seen.excuse.why is Why.REFUSED
+    assert "cannot be made as a view" in seen.excuse.text
 
 
 @needs_paddle

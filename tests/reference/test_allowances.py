@@ -11,10 +11,10 @@ from opconform.reference.record import Call
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
 
-def judge(name, x, allowed=True, **options):
+def judge(name, x, allowed=True, dtype="float32", **options):
     op = CATALOGUE[name]
-    call = Call(op.defaults | {op.required[0]: represent(x, "float32")} | options, {}, np.ones(1))
-    return op.reference.judge(call, "float32", "float32", op.allow if allowed else ())
+    call = Call(op.defaults | {op.required[0]: represent(x, dtype)} | options, {}, np.ones(1))
+    return op.reference.judge(call, dtype, dtype, op.allow if allowed else ())
 
 
 def test_a_softplus_that_cancels_needs_its_allowance_and_an_exact_one_none():
@@ -39,18 +39,18 @@ def test_an_absolute_error_near_0_passes_only_as_that_convention():
 
 
 @pytest.mark.parametrize(
-    ("name", "x", "slope", "accepted"),
+    ("name", "dtype", "x", "slope", "accepted"),
     [
-        ("asinh", 4e20, 0, True),
-        ("asinh", 4e20, np.nan, False),
-        ("asinh", 4e20, 1e-10, False),
-        ("asinh", 4e10, 0, False),
-        ("exp", 88.5, np.inf, True),
-        ("exp", 87, np.inf, False),
+        ("asinh", "float64", 4e160, 0, True),
+        ("asinh", "float64", 4e160, np.nan, False),
+        ("asinh", "float64", 4e160, 1e-10, False),
+        ("asinh", "float64", 4e140, 0, False),
+        ("exp", "float32", 88.5, np.inf, True),
+        ("exp", "float32", 87, np.inf, False),
     ],
 )
-def test_an_allowance_accepts_what_it_names_and_no_more(name, x, slope, accepted):
-    grade = judge(name, [x]).grade_gradients({"x": np.array([slope], float)})
+def test_an_allowance_accepts_what_it_names_and_no_more(name, dtype, x, slope, accepted):
+    grade = judge(name, [x], dtype=dtype).grade_gradients({"x": np.array([slope], float)})
     assert (grade.status != "fail", bool(grade.allowances)) == (accepted, accepted)
 
 

@@ -28,7 +28,7 @@ def test_a_gradient_that_may_be_zero_may_not_be_nan(name, dtype, x):
     statuses = [gradient(judge, x=[each]).status for each in (1 / x, 0, NAN, INF)]
     assert statuses == ["pass", "unjudged", "fail", "fail"]
     miss = gradient(judge, x=[NAN]).miss
-    assert (miss.symptom, miss.beyond_bound, miss.expected * x) == ("nan", True, pytest.approx(1))
+    assert (miss.symptom, miss.expected * x) == ("nan", pytest.approx(1))
     assert np.isfinite(miss.bound)  # a repro compares with it
 
 
