@@ -12,7 +12,15 @@ from opconform.cases.recipe import Factor
 from opconform.reference.allowances import losses as allow
 from opconform.reference.allowances.kinds import in_float32
 from opconform.reference.allowances.layers import norm_overflows
-from opconform.reference.conventions.losses import BROADCASTING, CERTAINTY, NO_LABEL, OF_CTC, PLACE_OF_EPS
+from opconform.reference.conventions.losses import (
+    BROADCASTING,
+    CERTAINTY,
+    NO_LABEL,
+    OF_CTC,
+    PLACE_OF_EPS,
+    SMOOTHED_WEIGHTS,
+    WEIGHT_AND_POWER,
+)
 from opconform.reference.formula import Formula
 from opconform.reference.formulas.losses import classes, ctc, elementwise, rows
 
@@ -75,7 +83,7 @@ OPS = family(
         classes.CROSS_ENTROPY,
         forms.label_loss(Factor("label_smoothing", (0.0, 0.125, 0.5))),
         allow=[allow.backward_from_logs(classes.CROSS_ENTROPY)],
-        conventions=[NO_LABEL],
+        conventions=[NO_LABEL, SMOOTHED_WEIGHTS],
     ),
     _loss(
         "sigmoid_focal_loss",
@@ -105,7 +113,13 @@ OPS = family(
         **_BRIEFLY,
     ),
     _loss("soft_margin_loss", elementwise.SOFT_MARGIN_LOSS, _SIGNED, **_BRIEFLY),
-    Op("multi_margin_loss", classes.MULTI_MARGIN_LOSS, forms.MULTI_MARGIN, allow=[allow.LABEL_TAKEN_OFF]),
+    Op(
+        "multi_margin_loss",
+        classes.MULTI_MARGIN_LOSS,
+        forms.MULTI_MARGIN,
+        allow=[allow.LABEL_TAKEN_OFF],
+        conventions=[WEIGHT_AND_POWER],
+    ),
     Op(
         "cosine_embedding_loss",
         rows.COSINE_EMBEDDING_LOSS,

@@ -12,6 +12,7 @@ from typing import Any
 
 from opconform.cases.case import OUTPUT, Case
 from opconform.cases.op import Op
+from opconform.reference.conventions.record import Convention
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reference.record import members
 
@@ -92,6 +93,8 @@ class Framework:
     modes: Mapping[str, Mode] = field(default_factory=lambda: {EAGER: Mode()})  # the first is the default
     groups: Mapping[str, str] = field(default_factory=dict)  # by --device: joins two ranks, given `rank`
     calls: Mapping[str, Row] = field(default_factory=dict)
+    documents: tuple[Convention, ...] = ()  # those that are open only to a framework that documents them
+    remarks: Mapping[str, str] = field(default_factory=dict)  # by op: where a row departs from a default
 
 
 class _Formatter(string.Formatter):

@@ -69,8 +69,8 @@ _ELEMENTWISE: dict[str, Row] = {
     "gelu": rows.gelu_by_flag("jax.nn.gelu"),
 }
 
-# By default a GPU is allowed to round float32 operands to fewer bits.
-_LINALG = numpy_like.linalg("jnp", ", precision='highest'")
+_PRECISE = "precision='highest'"
+_LINALG = numpy_like.linalg("jnp", f", {_PRECISE}")
 
 
 def _attention(given: Given) -> str:
@@ -85,7 +85,6 @@ def _attention(given: Given) -> str:
 
 
 _LAYERS: dict[str, Row] = {
-    # Its default algorithm is documented to cancel.
     "layer_norm": lambda given: (
         f"jax.nn.standardize({{input}}, axis={rows.normalized_axes(given)}, epsilon={{eps}}, "
         "algorithm='stable')"
@@ -156,4 +155,12 @@ def vjp(function, inputs, cotangents):
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",
     calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _LAYERS | _STRUCTURE | _INDEXING,
+    remarks={
+        "layer_norm": "algorithm='stable', since its default is documented to cancel",
+        **{
+            op: f"{_PRECISE}, since by default a GPU may round float32 operands to fewer bits"
+            for op, row in _LINALG.items()
+            if _PRECISE in str(row)
+        },
+    },
 )

@@ -6,6 +6,7 @@ from opconform.harness.adapters import numpy_like, rows
 from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
 from opconform.harness.adapters.rows import each_row, named, picked, unless
+from opconform.reference.conventions.elementwise import SELU_CONSTANTS, STEEP_LEAK
 
 
 def _vector_norm(given: Given) -> str:
@@ -25,7 +26,6 @@ _REDUCTIONS: dict[str, Row] = {
 _SCANS: dict[str, Row] = {
     **named("mx.$({x}, axis={axis})", "cumsum cumprod logcumsumexp"),
     **each_row(rows.values_only, named("mx.$({x}, axis={axis})", "cummax cummin")),
-    # It documents that halves lose precision otherwise.
     "softmax": "mx.softmax({x}, axis={axis}, precise=True)",
     "log_softmax": "nn.log_softmax({x}, axis={axis})",
     "diff": "mx.diff({x}, n={n}, axis={axis})",
@@ -47,13 +47,10 @@ _ELEMENTWISE: dict[str, Row] = {
         numpy_like.elementwise("mx"), f"{rows.UNARY} {rows.BINARY} isposinf isneginf nan_to_num where clip"
     ),
     **named("mx.$({x})", "rsqrt erf erfinv deg2rad=radians rad2deg=degrees sigmoid bitwise_invert"),
-    **named("nn.$({x})", "relu relu6 silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
-    "selu": unless(
-        lambda given: not rows.is_half(given), "documented with constants of five digits", "nn.selu({x})"
-    ),
+    **named("nn.$({x})", "relu relu6 selu silu mish softplus softsign hardswish logsigmoid=log_sigmoid"),
     **named("nn.$({x}, alpha={alpha})", "elu celu"),
     **named("nn.$({x}, lambd={lambd})", "softshrink hardshrink=hard_shrink"),
-    "leaky_relu": rows.leaking_by_maximum("nn.leaky_relu({x}, negative_slope={negative_slope})"),
+    "leaky_relu": "nn.leaky_relu({x}, negative_slope={negative_slope})",
     "gelu": lambda given: "nn.gelu_approx({x})" if given.approximate == "tanh" else "nn.gelu({x})",
     "hardtanh": "nn.hard_tanh({x}, min_val={min_val}, max_val={max_val})",
     **rows.of_tensors(picked(numpy_like.elementwise("mx"), "isclose")),
@@ -230,4 +227,9 @@ def vjp(function, inputs, cotangents):
     r"|^\[Primitive::vjp\] Not implemented for ",
     index_dtype="uint32",
     calls=_CALLS,
+    documents=(SELU_CONSTANTS, STEEP_LEAK),
+    remarks={
+        "softmax": "precise=True, since halves are documented to lose precision without it",
+        "group_norm": "pytorch_compatible=True, since its default groups the channels in another order",
+    },
 )

@@ -149,10 +149,6 @@ def gelu_by_flag(function: str) -> Row:
     return lambda given: f"{function}({{x}}, approximate={given.approximate == 'tanh'})"
 
 
-leaking_by_maximum = partial(
-    unless, lambda given: given.negative_slope > 1, "documented as the maximum of x and its multiple"
-)
-
 # Linear algebra, losses and layers.
 
 SPECTRAL = ("nuc", 2, -2)  # the matrix norms that need a decomposition

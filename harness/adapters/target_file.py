@@ -138,6 +138,8 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         # A user's function may not be fit to compile, so it runs eagerly unless --mode says otherwise.
         modes={EAGER: eager} | {name: mode for name, mode in base.modes.items() if name != EAGER},
         varies_by_release=False,
+        documents=(),
+        remarks={},
         calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()}
         | declared,
     )

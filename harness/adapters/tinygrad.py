@@ -5,6 +5,7 @@ from functools import partial
 from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import EAGER, Framework, Mode, Row
 from opconform.harness.adapters.rows import each_row, named, unless
+from opconform.reference.conventions.elementwise import SELU_CONSTANTS
 from opconform.reference.dtypes import ALL_DTYPES
 
 _REDUCE = "{x}.$(axis={axis}, keepdim={keepdims}"
@@ -27,12 +28,11 @@ _ELEMENTWISE: dict[str, Row] = {
         "{x}.$()",
         f"abs negative=neg sign square sqrt rsqrt reciprocal exp exp2 log log2 log10 {rows.TRIGONOMETRIC} "
         "erf floor ceil trunc round isnan isinf isfinite logical_not bitwise_invert=bitwise_not "
-        "relu relu6 silu mish sigmoid logsigmoid softsign hardsigmoid hardswish",
+        "relu relu6 selu silu mish sigmoid logsigmoid softsign hardsigmoid hardswish",
     ),
     "isposinf": "{x}.isinf(detect_negative=False)",
     "isneginf": "{x}.isinf(detect_positive=False)",
     **named("{x}.$(alpha={alpha})", "elu celu"),
-    "selu": "{x}.selu(alpha=1.6732632423543772, gamma=1.0507009873554805)",  # its defaults have five digits
     "leaky_relu": "{x}.leaky_relu(neg_slope={negative_slope})",
     "gelu": "{x}.gelu(approximate={approximate})",
     "softplus": "{x}.softplus(beta={beta})",
@@ -127,13 +127,19 @@ _INDEXING: dict[str, Row] = {
 _SETUP = """\
 import os
 import shutil
+import subprocess
 from tinygrad import Context, Tensor, dtypes, nn
 
 Context(DEV={device!r}, PARALLEL=0).__enter__()  # no pool of compilers
-if Tensor.empty(1).device == "CPU" and not shutil.which(os.environ.get("CC", "clang")):
+clang = Tensor.empty(1).device == "CPU" and os.environ.get("CC", "clang")
+if clang and not shutil.which(clang):
     raise RuntimeError("tinygrad needs clang on the CPU: install it, or try the slow --device python")
 
 def tensor(array, dtype, device):
+    if clang and dtype == "bfloat16":
+        probe = [clang, "-fsyntax-only", "-xc", "-"]
+        if subprocess.run(probe, input=b"__bf16 x;", capture_output=True).returncode:
+            raise NotImplementedError("this clang has no bfloat16")
     # Given a 0-D array, Tensor makes a constant, which is one node with every equal constant.
     return Tensor(array.ravel(), device, dtype).realize().reshape(array.shape)
 """
@@ -166,4 +172,5 @@ def vjp(function, inputs, cotangents):
     modes={EAGER: Mode(structures=30)},
     index_dtype="int32",
     calls=_CALLS,
+    documents=(SELU_CONSTANTS,),
 )

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from opconform.cases.case import Case
 from opconform.cases.op import Op
@@ -16,14 +16,18 @@ _ENOUGH_VOTES = 9
 _FOLLOWED = "!"  # marks a choice that --follow made the rule
 
 
-def applicable(case: Case) -> list[Convention]:
+def applicable(case: Case, documented: Collection[str] = ()) -> list[Convention]:
+    """`documented` are topics."""
     arguments, dtype = case.typed_arguments, case.dtype
-    return [] if case.invalid else [c for c in case.op.conventions if c.applies(arguments, dtype)]
+    offered = (
+        each for each in case.op.conventions if not each.only_if_documented or each.topic in documented
+    )
+    return [] if case.invalid else [each for each in offered if each.applies(arguments, dtype)]
 
 
 def judge_under(case: Case, seen: Observation, choices: Mapping[str, str]) -> Verdict:
     """A convention that `choices` leaves open is read in the target's favour."""
-    return _judge_all(case, seen, choices, applicable(case))[0]
+    return _judge_all(case, seen, choices, applicable(case, choices))[0]
 
 
 def _judge_all(
@@ -65,8 +69,11 @@ def _judge_all(
 class ConventionTracker:
     """Lets an op's fixed cases vote on each convention, and judges its cases under the winners."""
 
-    def __init__(self, op: Op, followed: Mapping[str, str], library: str | None) -> None:
+    def __init__(
+        self, op: Op, followed: Mapping[str, str], library: str | None, documented: Collection[Convention]
+    ) -> None:
         """`followed` are the choices of `library`, which --follow has made the rule."""
+        self._documented = [] if library else [each.topic for each in documented]
         self._op, self._library = op, library
         self.choices = {topic: _FOLLOWED + choice for topic, choice in followed.items()}
         self._votes: dict[str, list[set[str]]] = defaultdict(list)
@@ -78,7 +85,7 @@ class ConventionTracker:
 
     def judge(self, case: Case, seen: Observation) -> tuple[Verdict, bool]:
         """Also says whether the verdict leaned on a convention that is still open."""
-        conventions = applicable(case)
+        conventions = applicable(case, self._documented)
         still_open = [each for each in conventions if each.topic not in self.choices]
         verdicts = _judge_all(case, seen, self.choices, conventions)
         if self._voting:

@@ -136,11 +136,10 @@ def _operand_features(case: Case) -> Features:
             "all labels ignored": bool(ignored.all()),
             "ignore_index is a class": 0 <= case.options["ignore_index"] < classes,
         }
-    if case.op.family != "loss":
-        return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
-    if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
-        features["soft targets"] = bool((second % 1 != 0).any())
-    features["zero or one"] = bool(((first == 0) | (first == 1)).any())
+    if case.op.family == "loss":
+        if second.min(initial=0) >= 0 and second.max(initial=0) <= 1:
+            features["soft targets"] = bool((second % 1 != 0).any())
+        features["zero or one"] = bool(((first == 0) | (first == 1)).any())
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
 
 

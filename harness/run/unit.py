@@ -176,7 +176,7 @@ class OpChecker:
         unit.notes = [
             *target.notes,
             *runner.conventions.notes(),
-            *self._warnings(op),
+            *self._notes_on_the_row(op),
             *op_result.allowance_notes(search.trials),
         ]
         if accepted and unit.complete:
@@ -187,11 +187,13 @@ class OpChecker:
                 unit.complete = False
         return replace(unit, never_answered=search.never_answered)
 
-    def _warnings(self, op: Op) -> Iterator[Note]:
+    def _notes_on_the_row(self, op: Op) -> Iterator[Note]:
         row = self.target.framework.calls[op.name]
         if isinstance(row, DeclaredRow) and row.is_own_reference:
             text = f"{op.name} is its own reference, so a wrong formula or gradient cannot be seen."
             yield Note(op=op.name, kind="warning", topic="reference", text=text)
+        if remark := self.target.framework.remarks.get(op.name):
+            yield Note(op=op.name, kind="info", topic="call", text=f"{op.name} is called with {remark}.")
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
         """Asks the installed library itself, since a table of its choices would go stale."""

@@ -148,7 +148,9 @@ class Ledger:
         for trial in self._side(backward):
             recipe, excuse = trial.source, trial.verdict.excuse(backward)
             if isinstance(recipe, Recipe) and _is_ordinary(trial, recipe):
-                tallies[recipe.choices.get(OUTPUT)][excuse is not None and excuse.why is Why.UNDECIDED] += 1
+                is_undecided = excuse is not None and excuse.why is Why.UNDECIDED
+                if not (is_undecided and trial.features.get("operands equal")):  # a tie that was put there
+                    tallies[recipe.choices.get(OUTPUT)][is_undecided] += 1
         return any(tally[True] > max(_MOST_UNDECIDED * tally.total(), 2) for tally in tallies.values())
 
     def _reason(self, group: _Group, judged: list[Trial]) -> Reason:

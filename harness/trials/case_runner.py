@@ -103,7 +103,7 @@ class CaseRunner:
 
     def __init__(self, target: Target, op: Op, followed: Mapping[str, str]) -> None:
         self.target, self.op = target, op
-        self.conventions = ConventionTracker(op, followed, target.settings.follow)
+        self.conventions = ConventionTracker(op, followed, target.settings.follow, target.framework.documents)
         self.spent = 0
         self.batch_size = 64  # taking turns with the worker for every case would double the time
         self._history: list[Trial] = []

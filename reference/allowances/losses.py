@@ -9,6 +9,7 @@ from opconform.reference.allowances.kinds import any_finite_number, rounding_of
 from opconform.reference.allowances.reductions import FROM_THE_RESULT
 from opconform.reference.allowances.scans import log_softmax_from_result
 from opconform.reference.formula import Formula
+from opconform.reference.formulas.losses.classes import by_label
 from opconform.reference.formulas.losses.ctc import CTC_LOSS, per_label
 from opconform.reference.formulas.losses.rows import COSINE_EMBEDDING_LOSS, LARGEST_GUARD
 from opconform.reference.formulas.parts import reduced, with_gradient
@@ -33,11 +34,11 @@ def written_with_a_minimum(loss: Formula) -> Allowance:
 
 
 def _summed_with_the_label(
-    input: Any, target: Any, p: int, margin: float, weight: Any, reduction: str
+    input: Any, target: Any, p: int, margin: float, weight: Any, reduction: str, weight_inside: bool = False
 ) -> Any:
     terms = (margin - input.gather(-1, target[..., None]) + input).clamp(min=0) ** p
     losses = (terms.sum(-1) - margin**p) / input.shape[-1]
-    return reduced(losses if weight is None else losses * weight[target], reduction)
+    return reduced(by_label(losses, weight, target, p * weight_inside), reduction)
 
 
 def _ctc_through_sums(log_probs: Any, reduction: str, **others: Any) -> Any:

@@ -11,6 +11,8 @@ from opconform.reference.conventions.record import (
     Convention,
     Conventions,
     Outcome,
+    always,
+    documented,
     dtypes,
     refusable,
 )
@@ -146,5 +148,17 @@ DEFAULT_THRESHOLD = Convention(
     "above the default threshold",
     lambda given, _: given["threshold"] == 20 and bool(np.any(given["beta"] * given["x"] > 20)),
     {"x itself": AS_IS, "no threshold": Outcome({"threshold": math.inf})},
+)
+HARD_SLOPE = documented(
+    "the default slope", always, {str(each): Outcome({"slope": each}) for each in (0.1666667, 0.2)}, "1/6"
+)
+SELU_CONSTANTS = documented(
+    "the constants", always, {"1.67326 and 1.0507": Outcome({"alpha": 1.67326, "scale": 1.0507})}, "exact"
+)
+STEEP_LEAK = documented(
+    "a negative_slope above 1",
+    lambda given, _: given["negative_slope"] > 1,
+    {"the larger of x and its multiple": Outcome({"takes_larger": True})},
+    "the multiple below 0",
 )
 LARGEST_NUMBER = tuple(map(_largest_of, FORMATS))

@@ -4,7 +4,15 @@ import math
 
 import numpy as np
 
-from opconform.reference.conventions.record import AS_IS, Convention, Outcome, always, arrays, refusable
+from opconform.reference.conventions.record import (
+    AS_IS,
+    Convention,
+    Outcome,
+    always,
+    arrays,
+    documented,
+    refusable,
+)
 from opconform.reference.formulas.losses.ctc import has_impossible_target
 from opconform.reference.record import Arguments
 
@@ -49,6 +57,18 @@ PLACE_OF_EPS = Convention(
     "eps",
     lambda given, _: given["eps"] != 0,
     {"added to each difference": AS_IS, "added to the sum of powers": Outcome({"eps_in_sum": True})},
+)
+WEIGHT_AND_POWER = documented(
+    "a weight with p=2",
+    lambda given, _: given["p"] == 2 and given["weight"] is not None,
+    {"inside the power": Outcome({"weight_inside": True})},
+    "outside the power",
+)
+SMOOTHED_WEIGHTS = documented(
+    "weights on smoothed labels",
+    lambda given, _: given["label_smoothing"] != 0 and given["weight"] is not None,
+    {"each row by its mean weight": Outcome({"weighs_rows": True})},
+    "each class by its own",
 )
 OF_CTC = (
     Convention(

@@ -31,6 +31,7 @@ class Convention:
     applies: Applies
     outcomes: Mapping[str, Outcome]  # the first is assumed when the target matches none
     may_raise: bool = False
+    only_if_documented: bool = False  # open only to a framework whose adapter names it
 
 
 RAISES = "raises"
@@ -40,6 +41,11 @@ AS_IS = Outcome()
 def refusable(topic: str, applies: Applies, outcome: str) -> Convention:
     """A target may raise an error, or else must do as the references do."""
     return Convention(topic, applies, {outcome: AS_IS}, may_raise=True)
+
+
+def documented(topic: str, applies: Applies, outcomes: Mapping[str, Outcome], usual: str) -> Convention:
+    """Another constant or formula than the usual one. From any target that does not document it, a fault."""
+    return Convention(topic, applies, {**outcomes, usual: AS_IS}, only_if_documented=True)
 
 
 def dtypes(*names: str) -> dict[str, Outcome]:

@@ -92,6 +92,24 @@ def test_tinygrad_without_clang_says_so(tmp_path: Path) -> None:
     assert "tinygrad needs clang" in result.output
 
 
+def test_a_clang_without_bfloat16_is_a_refusal_and_no_error(tmp_path: Path) -> None:
+    clang = tmp_path / "old-clang"
+    clang.write_text('#!/bin/sh\nexec clang -D__bf16=no_such_type "$@"\n')
+    clang.chmod(0o755)
+    result = run(tmp_path, "tinygrad --op numel", CC=str(clang))
+    assert result.status == 0
+    assert any("this clang has no bfloat16" in each for each in result.op("numel")["unsupported"])
+
+
+def test_a_formula_that_mlx_documents_is_judged_and_noted(tmp_path: Path) -> None:
+    result = run(tmp_path, "mlx --op leaky_relu --dtype float32")
+    assert result.op("leaky_relu")["values"].get("refused", 0) == 0
+    assert (result.status, [each["choice"] for each in result.report["notes"]]) == (
+        0,
+        ["the larger of x and its multiple"],
+    )
+
+
 def test_jax_passes_a_float64_sum_with_gradients(tmp_path: Path) -> None:
     result = run(tmp_path, "jax --op sum --dtype float64")
     assert (result.status, result.report["run"]["mode"]) == (0, "jit")
@@ -112,7 +130,7 @@ def test_array_api_strict_conforms_where_the_standard_applies(tmp_path: Path) ->
     assert result.judged("mean", "int32", "value") == 0
 
 
-def test_a_function_that_an_array_module_lacks_is_unsupported(tmp_path: Path) -> None:
+def test_a_function_that_an_array_module_lacks_is_absent(tmp_path: Path) -> None:
     (tmp_path / "older_standard.py").write_text("from array_api_strict import *\ndel cumulative_sum\n")
     result = run(tmp_path, "array-api:older_standard --op cum* --dtype float32")
-    assert [result.op(name)["status"] for name in ("cumsum", "cumprod")] == ["unsupported", "pass"]
+    assert [result.op(name)["status"] for name in ("cumsum", "cumprod")] == ["absent", "pass"]

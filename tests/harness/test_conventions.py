@@ -37,3 +37,17 @@ def test_a_tie_between_outcomes_waits_for_a_case_that_tells_them_apart(project, 
         assert not fails(4)
         assert runner.conventions.choices[TOPIC] == "rounds down"
         assert fails(8)
+
+
+def test_what_one_framework_documents_is_a_fault_in_any_other_target(project):
+    source = """
+    operators = {
+        "leaky_relu": lambda x, negative_slope=0.01: torch.maximum(x, x * negative_slope),
+        "hardsigmoid": lambda x: (x * 0.2 + 0.5).clamp(0, 1),
+    }
+    """
+    result = project.run(project.target(source, torch=True), "--dtype", "float32")
+    assert {each["op"] for each in result.findings if each["check"] == "value"} == {
+        "leaky_relu",
+        "hardsigmoid",
+    }

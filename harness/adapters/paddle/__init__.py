@@ -21,6 +21,8 @@ from opconform.harness.adapters.paddle.modes import MODES, ONEDNN
 from opconform.harness.adapters.paddle.releases import FLUID, Release, as_of
 from opconform.harness.adapters.rows import documented_for
 from opconform.harness.errors import UsageError
+from opconform.reference.conventions.elementwise import HARD_SLOPE, STEEP_LEAK
+from opconform.reference.conventions.losses import SMOOTHED_WEIGHTS, WEIGHT_AND_POWER
 from opconform.reference.dtypes import ALL_DTYPES
 
 _VJP = """\
@@ -58,6 +60,7 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     gradients_on="paddle.set_grad_enabled(True)",
     modes=MODES,
     groups=PADDLE_GROUPS,
+    documents=(HARD_SLOPE, SMOOTHED_WEIGHTS, WEIGHT_AND_POWER),
 )
 
 # Paddle 1.8 has no views and no bfloat16.
@@ -85,6 +88,7 @@ fluid.enable_dygraph(fluid.CPUPlace() if kind == "cpu" else fluid.CUDAPlace(int(
     # Where a check has no text of its own, the summary is an apology, and the gist is in the hint.
     message=r"Error Message Summary:\s*-+\s*(?:Error: An error occurred here.*?\[Hint: |\w*Error: )?"
     r"(.*?)(?:\s*\[Hint: |\]? at \(/|$)",
+    documents=(HARD_SLOPE, STEEP_LEAK),
 )
 
 

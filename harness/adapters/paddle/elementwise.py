@@ -43,7 +43,7 @@ _SINCE_2: dict[str, Row] = {
     "nan_to_num": f"paddle.nan_to_num({{x}}, {rows.STAND_INS})",
     **named(
         F + "$({x})",
-        "relu relu6 selu silu mish sigmoid logsigmoid=log_sigmoid softsign hardswish tanhshrink",
+        "relu relu6 selu silu mish sigmoid logsigmoid=log_sigmoid softsign hardsigmoid hardswish tanhshrink",
     ),
     **named(F + "$({x}, alpha={alpha})", "elu celu"),
     **named(F + "$({x}, threshold={lambd})", "hardshrink softshrink"),
@@ -51,7 +51,6 @@ _SINCE_2: dict[str, Row] = {
     "gelu": rows.gelu_by_flag(F + "gelu"),
     "softplus": F + "softplus({x}, beta={beta}, threshold={threshold})",
     "hardtanh": F + "hardtanh({x}, min={min_val}, max={max_val})",
-    "hardsigmoid": F + "hardsigmoid({x}, slope=1 / 6)",  # its default has seven digits
     **rows.of_tensors(
         named(
             "paddle.$({x1}, {x2})",
@@ -89,13 +88,12 @@ CALLS: CallsSince = {
             "fluid.layers.$({x})",
             "abs sign square sqrt rsqrt reciprocal exp log log1p sin cos asin acos atan tanh erf floor ceil "
             "round logical_not relu relu6 selu silu=swish mish sigmoid logsigmoid softplus softsign "
-            "hardswish=hard_swish tanhshrink=tanh_shrink",
+            "hardsigmoid=hard_sigmoid hardswish=hard_swish tanhshrink=tanh_shrink",
         ),
-        "leaky_relu": rows.leaking_by_maximum("fluid.layers.leaky_relu({x}, alpha={negative_slope})"),
+        "leaky_relu": "fluid.layers.leaky_relu({x}, alpha={negative_slope})",
         "elu": "fluid.layers.elu({x}, alpha={alpha})",
         "gelu": rows.gelu_by_flag("fluid.layers.gelu"),
         "hardtanh": "fluid.layers.brelu({x}, t_min={min_val}, t_max={max_val})",
-        "hardsigmoid": "fluid.layers.hard_sigmoid({x}, slope=1 / 6)",
         "hardshrink": "fluid.layers.hard_shrink({x}, threshold={lambd})",
         "softshrink": "fluid.layers.softshrink({x}, alpha={lambd})",
         "threshold": _zeroing("fluid.layers.thresholded_relu({x}, threshold={threshold})"),

@@ -18,8 +18,6 @@ def _same_shapes(row: Row) -> Row:
 
 
 def _cross_entropy(given: Given) -> str:
-    if given.label_smoothing and given.weight is not None:
-        raise Unsupported("documents another formula for weights on smoothed labels")
     class_axis = ", axis=1" if given.input.ndim > 2 else ""
     return (
         F + "cross_entropy({input}, {target}, {weight}, ignore_index={ignore_index}, "
@@ -55,12 +53,6 @@ def _smooth_l1(given: Given) -> str:
     width = "" if given.beta == 1 else ", delta={beta}, is_huber=False"
     return F + f"smooth_l1_loss({{input}}, {{target}}, reduction={{reduction}}{width})"
 
-
-_MULTI_MARGIN = unless(
-    lambda given: given.p == 2 and given.weight is not None,
-    "documents a weight inside the power",
-    rows.loss(F, "multi_margin_loss"),
-)
 
 _unreduced = partial(unless, lambda given: given.reduction != "none", "no reduction")
 
@@ -115,7 +107,7 @@ CALLS: CallsSince = {
         "huber_loss": _same_shapes(
             F + "smooth_l1_loss({input}, {target}, reduction={reduction}, delta={delta})"
         ),
-        "multi_margin_loss": _batched(_MULTI_MARGIN, 2),
+        "multi_margin_loss": _batched(rows.loss(F, "multi_margin_loss"), 2),
         "cosine_embedding_loss": unless(
             lambda given: given.target.ndim == 0,
             "documented for a 1-D label",

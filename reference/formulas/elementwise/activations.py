@@ -19,8 +19,13 @@ def _torch_log1p_exp(x: Any) -> Any:
     return -torch.nn.functional.logsigmoid(-x)
 
 
-def _leaky_relu(x: Array, negative_slope: float = 0.01) -> Array:
-    return np.where(x > 0, x, negative_slope * x)
+def _leaky_relu(x: Array, negative_slope: float = 0.01, *, takes_larger: bool = False) -> Array:
+    return np.where((x > 0) != takes_larger, x, negative_slope * x)
+
+
+def _torch_leaky_relu(x: Any, negative_slope: float, takes_larger: bool = False) -> Any:
+    leaky = torch.nn.functional.leaky_relu
+    return -leaky(-x, negative_slope) if takes_larger else leaky(x, negative_slope)
 
 
 def _elu(x: Array, alpha: float = 1.0) -> Array:
@@ -78,22 +83,24 @@ def _tanhshrink(x: Array) -> Array:
     return np.where(np.abs(x) < 0.03, series, x - np.tanh(x))
 
 
-def _hard_gate(x: Any) -> Any:
-    return (x / 6 + 0.5).clip(0, 1)
+def _hard_gate(x: Any, slope: float = 1 / 6) -> Any:
+    return (x * slope + 0.5).clip(0, 1)
+
+
+def _hardsigmoid(x: Array, *, slope: float = 1 / 6) -> Array:
+    return np.asarray(np.clip(x + 0.5 / slope, 0, 1 / slope) / (1 / slope))
 
 
 _PICKS: dict[str, Any] = {"kinks": True, "exact": True, "exact_inputs": True}
 
 RELU = unary(lambda x: np.maximum(x, 0), "relu", **_PICKS)
 RELU6 = unary(lambda x: np.clip(x, 0, 6), lambda x: x.clamp(0, 6), kinks=True)
-LEAKY_RELU = Formula(
-    _leaky_relu, lambda x, negative_slope: torch.nn.functional.leaky_relu(x, negative_slope), kinks=True
-)
+LEAKY_RELU = Formula(_leaky_relu, _torch_leaky_relu, kinks=True)
 ELU = Formula(_elu, _torch_elu, kinks=True)
 CELU = Formula(_celu, lambda x, alpha: _torch_elu(x, alpha, alpha))
-SELU = unary(
-    lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
-    lambda x: _SELU_SCALE * _torch_elu(x, _SELU_ALPHA),
+SELU = Formula(
+    lambda x, *, alpha=_SELU_ALPHA, scale=_SELU_SCALE: scale * _elu(x, alpha),
+    lambda x, alpha=_SELU_ALPHA, scale=_SELU_SCALE: scale * _torch_elu(x, alpha),
     kinks=True,
 )
 GELU = Formula(_gelu, _torch_gelu)
@@ -104,7 +111,7 @@ LOGSIGMOID = unary(lambda x: -log1p_exp(-x), lambda x: -_torch_log1p_exp(-x))
 SOFTPLUS = Formula(_softplus, _torch_softplus, kinks=True)
 SOFTSIGN = unary(lambda x: x / (1 + np.abs(x)), lambda x: x / (1 + x.abs()))
 HARDTANH = Formula(_hardtanh, lambda x, min_val, max_val: x.clamp(min_val, max_val), **_PICKS)
-HARDSIGMOID = unary(lambda x: np.clip(x + 3, 0, 6) / 6, _hard_gate, kinks=True)
+HARDSIGMOID = Formula(_hardsigmoid, _hard_gate, kinks=True)
 HARDSWISH = unary(lambda x: x * (np.clip(x + 3, 0, 6) / 6), lambda x: x * (6 * _hard_gate(x)) / 6, kinks=True)
 HARDSHRINK = Formula(_hardshrink, lambda x, lambd: x.masked_fill(x.abs() <= lambd, 0), **_PICKS)
 SOFTSHRINK = Formula(_softshrink, lambda x, lambd: x - x.clamp(-lambd, lambd), kinks=True)

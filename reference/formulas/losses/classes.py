@@ -21,17 +21,28 @@ def classes_last(input: Array) -> Array:
 
 
 def _label_loss(
-    logs: Array, target: Array, weight: Any, ignore_index: int, smoothing: float, reduction: str, nothing: Any
+    logs: Array,
+    target: Array,
+    weight: Any,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+    nothing: Any,
+    weighs_rows: bool = False,
 ) -> Any:
     classes, counted = logs.shape[-1], target != ignore_index
     labels = np.where(counted, target, 0)
     if logs.shape[:-1] != target.shape or np.any((labels < 0) | (labels >= classes)):
         raise ValueError("the labels do not fit the input")
     weight = np.ones(classes) if weight is None else weight.reshape(classes)
-    losses = -np.take_along_axis(logs, labels[..., None], -1)[..., 0] * weight[labels]
+    terms, of_rows = logs if weighs_rows else logs * weight, weight[labels]
+    losses = -np.take_along_axis(terms, labels[..., None], -1)[..., 0]
     if smoothing:
-        losses = (1 - smoothing) * losses - smoothing * (logs * weight).mean(-1)
-    return reduced(np.where(counted, losses, 0), reduction, np.sum(weight[labels] * counted), nothing)
+        losses = (1 - smoothing) * losses - smoothing * terms.mean(-1)
+    if weighs_rows:
+        of_rows = (1 - smoothing) * of_rows + smoothing * weight.mean()
+        losses = losses * of_rows
+    return reduced(np.where(counted, losses, 0), reduction, np.sum(of_rows * counted), nothing)
 
 
 def _nll_loss(
@@ -55,9 +66,12 @@ def _cross_entropy(
     reduction: str = "mean",
     *,
     mean_of_nothing: Any = None,
+    weighs_rows: bool = False,
 ) -> Any:
     logs = log_softmax(classes_last(input))
-    return _label_loss(logs, target, weight, ignore_index, label_smoothing, reduction, mean_of_nothing)
+    return _label_loss(
+        logs, target, weight, ignore_index, label_smoothing, reduction, mean_of_nothing, weighs_rows
+    )
 
 
 def _torch_nll_loss(
@@ -68,14 +82,19 @@ def _torch_nll_loss(
     reduction: str,
     label_smoothing: float = 0.0,
     mean_of_nothing: Any = None,
+    weighs_rows: bool = False,
 ) -> Any:
     logs, counted = input.movedim(min(input.ndim - 1, 1), -1), target != ignore_index
     labels = torch.where(counted, target, 0)[..., None]
     weight = logs.new_ones(logs.shape[-1]) if weight is None else weight
-    losses = -(logs * weight).gather(-1, labels)[..., 0]
+    terms, of_rows = logs if weighs_rows else logs * weight, weight[labels][..., 0]
+    losses = -terms.gather(-1, labels)[..., 0]
     if label_smoothing:
-        losses = (1 - label_smoothing) * losses - label_smoothing * (logs * weight).sum(-1) / logs.shape[-1]
-    total_weight = torch.where(counted, weight[labels][..., 0], 0.0).sum()
+        losses = (1 - label_smoothing) * losses - label_smoothing * terms.sum(-1) / logs.shape[-1]
+    if weighs_rows:
+        of_rows = (1 - label_smoothing) * of_rows + label_smoothing * weight.mean()
+        losses = losses * of_rows
+    total_weight = torch.where(counted, of_rows, 0.0).sum()
     return reduced(torch.where(counted, losses, 0.0), reduction, total_weight, mean_of_nothing)
 
 
@@ -114,21 +133,34 @@ def _labelled_scores(input: Array, target: Array) -> tuple[Array, Array]:
     return np.take_along_axis(input, target[..., None], -1), np.arange(input.shape[-1]) != target[..., None]
 
 
+def by_label(losses: Any, weight: Any, target: Any, power: int) -> Any:
+    """Each row's loss times the weight of its label, to a `power` unless that is 0."""
+    return losses if weight is None else losses * (weight**power if power else weight)[target]
+
+
 def _multi_margin(
-    input: Array, target: Array, p: int = 1, margin: float = 1.0, weight: Any = None, reduction: str = "mean"
+    input: Array,
+    target: Array,
+    p: int = 1,
+    margin: float = 1.0,
+    weight: Any = None,
+    reduction: str = "mean",
+    *,
+    weight_inside: bool = False,
 ) -> Any:
     require(weight is None or weight.shape == input.shape[-1:], "a weight for each class")
     score, others = _labelled_scores(input, target)
     losses = np.where(others, np.maximum(margin - (score - input), 0) ** p, 0).mean(-1)
-    return reduced(losses if weight is None else losses * weight[target], reduction)
+    return reduced(by_label(losses, weight, target, p * weight_inside), reduction)
 
 
-def _torch_multi_margin(input: Any, target: Any, p: int, margin: float, weight: Any, reduction: str) -> Any:
+def _torch_multi_margin(
+    input: Any, target: Any, p: int, margin: float, weight: Any, reduction: str, weight_inside: bool = False
+) -> Any:
     labels = target[..., None]
     terms = (margin - input.gather(-1, labels) + input).clamp(min=0) ** p
     total = torch.where(torch.arange(input.shape[-1]) != labels, terms, 0.0).sum(-1)
-    losses = total / input.shape[-1]
-    return reduced(losses if weight is None else losses * weight[target], reduction)
+    return reduced(by_label(total / input.shape[-1], weight, target, p * weight_inside), reduction)
 
 
 def _multi_margin_kinks(arguments: Arguments, precision: FloatFormat) -> dict[str, Array]:
