@@ -72,6 +72,8 @@ def _extent(shape: Shape, focus: int) -> tuple[str, int]:
 
 
 class Steering:
+    """Remembers which pairs and triples of choices have been planned, and picks recipes with new ones."""
+
     def __init__(self, op: Op, factors: Sequence[Factor]) -> None:
         self._op = op
         rank = Factor(

@@ -19,6 +19,8 @@ from opconform.reports.record import Report
 
 
 class TargetCollector(pytest.Collector):
+    """Loads the target, and makes an item for each of its ops."""
+
     def collect(self) -> Iterator["OpItem"]:
         try:
             given = config.read(Path.cwd()) | {"target": self.config.getoption("opconform")}
@@ -63,6 +65,8 @@ class TargetCollector(pytest.Collector):
 
 
 class OpItem(pytest.Item):
+    """The test of one op."""
+
     def runtest(self) -> None:
         assert isinstance(self.parent, TargetCollector)
         try:

@@ -28,6 +28,8 @@ _SHORT_DTYPES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """The choices of one run, from the command line, a settings file or Python."""
+
     target: str = "ops"
     ops: tuple[str, ...] = ()
     dtypes: tuple[str, ...] = ()

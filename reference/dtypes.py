@@ -19,6 +19,8 @@ ALL_DTYPES = (*FLOATS, *INTEGERS, "bool")
 
 @dataclass(frozen=True)
 class FloatFormat:
+    """The digits and the range of a float dtype."""
+
     storage: type
     bits: int  # of the significand
     largest: float

@@ -7,6 +7,8 @@ __all__ = ["torch"]
 
 
 class _LazyModule:
+    """Stands in for a module until one of its names is used."""
+
     def __init__(self, name: str) -> None:
         self._name = name
 

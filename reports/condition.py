@@ -9,6 +9,8 @@ Features = dict[str, Value]
 
 
 class Term(Struct, frozen=True, array_like=True):
+    """One comparison of a feature with a value."""
+
     feature: str
     relation: Literal["==", "!=", ">=", "<="]
     value: Value

@@ -42,6 +42,8 @@ _REGRESSIONS = (Kind.NEW, Kind.ONLY_IN_MODE, Kind.SPREAD, Kind.LOST, Kind.CONVEN
 
 @dataclass(frozen=True)
 class Change:
+    """One difference in one op."""
+
     kind: Kind
     op: str
     text: str = ""  # empty where the op's name says it all
@@ -50,6 +52,8 @@ class Change:
 
 @dataclass(frozen=True)
 class Diff:
+    """Two reports and their differences."""
+
     old: Report
     new: Report
     changes: list[Change]

@@ -45,6 +45,8 @@ class FileError(Exception):
 
 
 class _Header(msgspec.Struct):
+    """What is read first, to refuse a newer format by name."""
+
     format: int
 
 

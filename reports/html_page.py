@@ -27,6 +27,8 @@ from opconform.reports.verdict import verdict_of
 
 
 class Mark(NamedTuple):
+    """How a cell's state is drawn and explained."""
+
     symbol: str
     meaning: str
 

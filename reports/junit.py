@@ -13,6 +13,8 @@ from opconform.reports.text import log_line, run_title, when_text
 
 
 class _Test(NamedTuple):
+    """One testcase element."""
+
     name: str
     outcome: str = ""  # failure, error or skipped; empty for a pass
     message: str = ""

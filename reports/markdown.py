@@ -65,6 +65,8 @@ def table_head(headers: Sequence[str], alignment: Sequence[str]) -> str:
 
 @dataclass
 class _Section:
+    """A heading and its blocks, of which the last may be cut."""
+
     head: str
     noun: str
     blocks: list[str]

@@ -23,6 +23,8 @@ _MARKERS = (
 
 @dataclass(frozen=True)
 class Series:
+    """The points of one dtype."""
+
     dtype: str
     marker: str
     path: str
@@ -30,6 +32,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Outlier:
+    """A point above its bound, which is named."""
+
     op: str
     point: ErrorPoint
     x: int
@@ -38,6 +42,8 @@ class Outlier:
 
 @dataclass(frozen=True)
 class Tick:
+    """A power of 10 on both axes."""
+
     decade: int
     x: int
     y: int
@@ -45,6 +51,8 @@ class Tick:
 
 @dataclass(frozen=True)
 class Scatter:
+    """One whole plot."""
+
     ticks: list[Tick]
     series: list[Series]
     outliers: list[Outlier]

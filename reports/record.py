@@ -26,6 +26,8 @@ REFUSED, UNDECIDED, LEFT_OUT = "refused", "undecided", "left out"
 
 
 class StoredArray(Struct):
+    """One input or cotangent of a case."""
+
     dtype: str
     shape: tuple[int, ...]
     values: str  # row-major, space-separated; "30.0*4096" repeats; nan, inf and -0.0 are exact
@@ -33,6 +35,8 @@ class StoredArray(Struct):
 
 
 class StoredCase(Struct, omit_defaults=True):
+    """One call, with all that is needed to make it again."""
+
     op: str
     arrays: dict[str, StoredArray]
     options: dict[str, Any] = {}
@@ -50,6 +54,8 @@ class WorstElement(Struct):
 
 
 class Finding(Struct, kw_only=True):
+    """One fault, with its condition and its smallest case."""
+
     id: str
     op: str
     check: str
@@ -139,6 +145,8 @@ class Coverage(Struct):
 
 
 class OpResult(Struct, kw_only=True):
+    """What became of one op's cases."""
+
     op: str
     family: str = ""
     status: str  # pass, partial, fail, unsupported, absent or not-run; fail also when every finding is known
@@ -161,6 +169,8 @@ class OpResult(Struct, kw_only=True):
 
 
 class Note(Struct, kw_only=True):
+    """A remark that fails nothing."""
+
     op: str  # empty for a note on the whole run
     kind: str  # "convention", "allowance", "info" or "warning"
     topic: str  # "axis=()"
@@ -179,6 +189,8 @@ class Fixed(Struct, kw_only=True):
 
 
 class Gate(Struct, kw_only=True):
+    """How the run compares with its baseline."""
+
     baseline: str
     updated: bool = False
     fixed: list[Fixed] = []
@@ -186,6 +198,8 @@ class Gate(Struct, kw_only=True):
 
 
 class Run(Struct, kw_only=True):
+    """What was checked, where, and with which settings."""
+
     target: str
     versions: dict[str, str] = {}  # in the target's interpreter, the framework first
     device: str = "cpu"
@@ -207,6 +221,8 @@ class Run(Struct, kw_only=True):
 
 
 class Report(Struct, kw_only=True):
+    """The whole file."""
+
     format: int
     run: Run
     ops: list[OpResult]

@@ -17,6 +17,8 @@ from opconform.reports.verdict import verdict_of
 
 @dataclass(frozen=True)
 class Entry:
+    """One cell of a table."""
+
     text: str
     state: str = ""
 
@@ -27,6 +29,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Table:
+    """One table, with a column for each run."""
+
     title: str
     corner: str
     rows: list[tuple[str, list[Entry]]]

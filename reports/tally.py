@@ -74,6 +74,8 @@ def run_problems(report: Report) -> list[str]:
 
 @dataclass(frozen=True)
 class Cell:
+    """One op's outcome for one check or dtype."""
+
     state: str  # pass, fail, known, unjudged, unchecked, unsupported, or none if no case applies
     counts: Counts
     findings: list[Finding]
@@ -93,6 +95,8 @@ class Cell:
 
 @dataclass(frozen=True)
 class ShapeOutcome:
+    """The named case that stands for an op's 0-D behaviour."""
+
     behaviour: Behaviour
 
     @property
@@ -134,6 +138,8 @@ class ShapeOutcome:
 
 @dataclass(frozen=True)
 class OpTally:
+    """One op's result, with its findings."""
+
     result: OpResult
     new: list[Finding]
     known: list[Finding]

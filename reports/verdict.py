@@ -19,6 +19,8 @@ from opconform.reports.text import counted, listed, run_title
 
 @dataclass(frozen=True)
 class Verdict:
+    """A run in one line, and its exit status."""
+
     label: str  # PASS, PARTIAL, FAIL, INCOMPLETE, ERROR, or EMPTY for a shard with nothing to do
     title: str
     outcome: str

@@ -45,6 +45,8 @@ def _one_digit(array: Array) -> Array:
 
 
 class Experiments:
+    """Runs variations of one failing case, within a budget."""
+
     def __init__(
         self, runner: CaseRunner, factors: Sequence[Factor], fails: Callable[[Trial], bool], lucky: bool
     ):

@@ -22,6 +22,8 @@ FORMAT = 2  # adds to format 1, which reads as it is
 
 
 class Entry(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One accepted finding."""
+
     id: str
     reason: str  # for people to fill in
     op: str
@@ -76,6 +78,8 @@ class Judged(Struct, omit_defaults=True, forbid_unknown_fields=True):
 
 
 class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
+    """The whole file."""
+
     format: int
     target: str
     device: str

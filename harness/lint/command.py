@@ -13,6 +13,8 @@ from opconform.harness.lint.source import Refused, Source
 
 @dataclass
 class _Tally:
+    """The counts for the closing line."""
+
     checked: int = 0
     remaining: int = 0
     fixable: int = 0

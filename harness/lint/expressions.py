@@ -37,6 +37,8 @@ _COPYING_BUILTINS = {"builtins.list", "builtins.tuple"}
 
 
 class Evaluator:
+    """Walks the expressions of one scope."""
+
     def __init__(self, survey: Survey, scope: Scope) -> None:
         self.survey = survey
         self.scope = scope

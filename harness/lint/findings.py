@@ -14,6 +14,8 @@ _FINAL_INDEX = re.compile(r"\[[ \t]*(?:0|-1)[ \t]*\]\Z")
 
 @dataclass(frozen=True, order=True)
 class Finding:
+    """A problem at its place in the file."""
+
     line: int
     column: int
     code: str

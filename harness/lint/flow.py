@@ -46,11 +46,15 @@ def _pair_up(targets: list[ast.expr], parts: list[ast.expr]) -> bool:
 
 @dataclass
 class _Loop:
+    """The states in which a loop's body was left early."""
+
     breaks: list[State | None] = field(default_factory=list)
     continues: list[State | None] = field(default_factory=list)
 
 
 class _Flow(Evaluator):
+    """Walks the statements of one scope."""
+
     def __init__(self, survey: Survey, scope: Scope) -> None:
         super().__init__(survey, scope)
         self.loops: list[_Loop] = []

@@ -39,6 +39,8 @@ _IDENTITIES = {"operator.mul": "1", "operator.__mul__": "1", "numpy.multiply": "
 
 @dataclass(frozen=True)
 class Problem:
+    """What a rule says of one node."""
+
     code: str
     node: ast.expr
     message: str

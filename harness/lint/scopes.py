@@ -19,6 +19,8 @@ def widen(state: State, name: str, value: Value) -> None:
 
 @dataclass
 class Scope:
+    """The names of one module, class or function."""
+
     parent: "Scope | None"
     # A nested function may run at any time, so it sees the join of everything a name ever holds.
     ever: State = field(default_factory=dict)
@@ -33,6 +35,8 @@ class Scope:
 
 @dataclass
 class Summary:
+    """What the functions of a file return, and what its attributes hold."""
+
     results: dict[ast.AST, Value] = field(default_factory=dict)
     # Keyed by name alone, so that an override in any class of the file counts.
     attributes: State = field(default_factory=dict)

@@ -26,6 +26,8 @@ class Refused(Exception):
 
 @dataclass(frozen=True, order=True)
 class Edit:
+    """A replacement for one span of the source."""
+
     start: int
     end: int
     replacement: str

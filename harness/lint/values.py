@@ -7,6 +7,8 @@ from functools import reduce
 
 
 class Kind(Enum):
+    """What sort of thing an expression holds."""
+
     UNKNOWN = auto()  # no evidence, so its name may be consulted
     SHAPED = auto()  # perhaps a tensor, with some evidence that it has axes
     TENSOR = auto()  # a tensor that is not known to be 0-D
@@ -23,6 +25,8 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Value:
+    """All that is known of one expression."""
+
     kind: Kind
     # IMPORTED: every dotted name that it may stand for. SHAPE: the expressions whose shape it is.
     names: frozenset[str] = frozenset()

@@ -45,6 +45,8 @@ def _is_ordinary(trial: Trial, recipe: Recipe) -> bool:
 
 @dataclass
 class _Group:
+    """The cases that share an excuse."""
+
     excuse: Excuse
     is_own: bool  # rather than the value's excuse, shared by the gradient
     gap: str = ""  # its name in a baseline; empty if the run can pass all the same

@@ -18,6 +18,8 @@ _FILLINGS_IF_COMPILED = 10
 
 @dataclass(frozen=True)
 class Planned:
+    """Recipes to run, and how many more were spared."""
+
     recipes: list[Recipe]
     left_out: int = 0  # to spare a compiler
 
@@ -37,6 +39,8 @@ def _joined(parts: Sequence[Planned], spared: int) -> Planned:
 
 
 class Plan:
+    """Makes the fixed and the random recipes of one op."""
+
     def __init__(
         self, op: Op, factors: Sequence[Factor], structures: int | None, sparing: bool = False
     ) -> None:

@@ -35,6 +35,8 @@ def memory_limit() -> int:
 
 
 class TargetProcess:
+    """The process that has loaded the target, and the worker that it forks for calls."""
+
     def __init__(
         self, python: str, load: dict[str, Any], timeout: float, stopped: Callable[[], bool]
     ) -> None:

@@ -58,6 +58,8 @@ def _same(first: Any, second: Any) -> bool:
 
 
 class Executor:
+    """Serves one worker's requests, each of which is a call."""
+
     def __init__(self, user_names: dict[str, Any], setup: dict[str, Any]) -> None:
         self._names: dict[str, Any] = {"np": np, "user": user_names}
         self._defined: dict[str, Any] = {}

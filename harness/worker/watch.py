@@ -61,6 +61,8 @@ def first_line(error: BaseException) -> str:
 
 
 class Jit(Watch):
+    """For JAX, whose jit cannot trace a shape that depends on the data."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         self._jax = names["jax"]
         errors = self._jax.errors

@@ -27,6 +27,8 @@ def _op_names(program: Any) -> list[str]:
 
 
 class _InStaticGraph(Watch):
+    """The base of the watches for which a call that needs eager mode is a fallback."""
+
     def run(self, step: Callable[[], Any]) -> Any:
         try:
             return step()
@@ -41,6 +43,8 @@ class _InStaticGraph(Watch):
 
 
 class Static(_InStaticGraph):
+    """For --mode static, in which a program must have run."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         self._paddle = names["paddle"]
         self._programs: list[Any] = []
@@ -70,6 +74,8 @@ class Static(_InStaticGraph):
 
 
 class Decomposed(Static):
+    """For --mode decomposed, in which a rule must have rewritten the program."""
+
     def fallback(self, backward: bool) -> str:
         if not self._programs:
             return super().fallback(backward)

@@ -87,6 +87,8 @@ class OwnCompile(Watch):
 
 
 class _Compiled(Watch):
+    """The base of the watches that note which graphs ran."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         self._graphs: list[Any] = []
 
@@ -124,6 +126,8 @@ class _Compiled(Watch):
 
 
 class Inductor(_Compiled):
+    """For --mode compile, in which Inductor must have generated a kernel."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         super().__init__(names)
         graph = importlib.import_module("torch._inductor.output_code").CompiledFxGraph
@@ -145,6 +149,8 @@ class Inductor(_Compiled):
 
 
 class Decomposed(_Compiled):
+    """For --mode decomposed, in which a decomposition must have replaced the op."""
+
     def __init__(self, names: dict[str, Any]) -> None:
         super().__init__(names)
         run_graph = names["run_graph"]

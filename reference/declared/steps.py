@@ -125,6 +125,8 @@ class ExtremesDetached(TorchFunctionMode):
 
 
 class _Stepwise(TorchDispatchMode):  # type: ignore[no-untyped-call]
+    """The base of the modes that see a fused op as its steps."""
+
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
         return False  # spares importing the compiler, which takes seconds

@@ -110,6 +110,8 @@ def tensor_of(value: Any) -> torch.Tensor:
 
 
 class Traced(np.lib.mixins.NDArrayOperatorsMixin):
+    """A torch tensor that NumPy takes for an array."""
+
     def __init__(self, tensor: torch.Tensor) -> None:
         self.tensor = tensor
 
@@ -213,6 +215,8 @@ class _TracingNumPy:
 
 
 class _Unpickler(pickle.Unpickler):
+    """Loads a reference with tracing stand-ins for the libraries that it names."""
+
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         if name == "subimport" and module.startswith("cloudpickle"):
