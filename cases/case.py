@@ -1,31 +1,48 @@
 """A case: everything needed to make one call again."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from enum import StrEnum, auto
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opconform.reference.dtypes import FORMATS, Array, represent
+from opconform.cases.layouts import possible_layout
+from opconform.reference.backward import TANGENT
+from opconform.reference.dtypes import FORMATS, Array, repeated, represent
 from opconform.reference.record import Call
 
 if TYPE_CHECKING:
     from opconform.cases.op import Op
 
-LAYOUTS = ("contiguous", "transposed", "sliced", "expanded", "padded")
 OUTPUT = "output"  # the option that says which of several results a case judges
-_MOST_ELEMENTS = 1_000_000  # in a stored array; far more than any case has
+_DIRECTION = np.array([1, -0.5, 0.75, 1.5, -1.25, 0.25, -2])  # exact in every dtype
 
 
-def least_rank(layout: str) -> int:
-    """For a view."""
-    return 2 if layout == "transposed" else 1
+class Manner(StrEnum):
+    """How a call is made. `manners.py` says what each means. The values are stored."""
 
-
-def possible_layout(layout: str, shape: tuple[int, ...]) -> str:
-    """Contiguous, unless an array of this shape can have `layout`."""
-    return "contiguous" if 0 in shape or len(shape) < least_rank(layout) else layout
+    PLAIN = ""
+    RECORDED = auto()
+    FROZEN = auto()
+    WEIGHTS = auto()
+    NO_GRAD = auto()
+    INFERENCE = auto()
+    SECOND_BACKWARD = auto()
+    OVERLAPPING = auto()
+    NESTED = auto()
+    JOINT = auto()
+    LATER_CALL = auto()
+    STALE = auto()
+    TWICE = auto()
+    OUT = auto()
+    IN_PLACE = auto()
+    NUMBERS = auto()
+    THREADS = auto()
+    SECOND_DERIVATIVE = auto()
+    FORWARD_MODE = auto()
+    TILED_24 = auto()
+    TILED_31 = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +79,10 @@ class Case:
     cotangent: Array | None = None  # flat; repeated to fill the output. None if there is no gradient
     invalid: str = ""  # why the call must be refused
     cotangent_layout: str = "contiguous"
+    manner: Manner = Manner.PLAIN
+    operands: tuple[str, ...] = ()  # the inputs that the manner is about
+    other: "Case | None" = None  # a second call that it needs
+    out: Tensor | None = None
 
     @property
     def first(self) -> Tensor:
@@ -77,9 +98,72 @@ class Case:
 
     @property
     def call(self) -> Call:
+        dtypes, manner = {name: tensor.dtype for name, tensor in self.tensors.items()}, self.manner
+        if not manner:
+            return Call(self.arguments, dtypes, self.cotangent)
         return Call(
-            self.arguments, {name: tensor.dtype for name, tensor in self.tensors.items()}, self.cotangent
+            self.arguments,
+            dtypes,
+            self.cotangent,
+            wanted=self.differentiated,
+            tied=self.operands if manner is Manner.TWICE else (),
+            joined=self.differentiable_results if manner is Manner.JOINT else (),
+            tangents=self.tangents,
         )
+
+    @property
+    def differentiated(self) -> tuple[str, ...]:
+        """The inputs whose gradients are asked for."""
+        inputs, manner = self.op.reference.inputs, self.manner
+        if manner is Manner.JOINT:
+            reached = {
+                n for each in self.differentiable_results for n in inputs(self.arguments | {OUTPUT: each})
+            }
+            return tuple(name for name in self.tensors if name in reached)
+        if manner is Manner.FORWARD_MODE:
+            return self.operands
+        unwanted = {Manner.FROZEN: self.operands, Manner.TWICE: self.operands[1:]}.get(manner, ())
+        usual = tuple(name for name in inputs(self.arguments) if name not in unwanted)
+        return usual + self.operands * (manner is Manner.WEIGHTS)
+
+    @property
+    def differentiable_results(self) -> tuple[str | int, ...]:
+        """The labels of those among several results that have a gradient."""
+        reference = self.op.reference
+        calls = (self.with_options(**{OUTPUT: each}) for each in reference.labels(self.arguments))
+        return tuple(
+            each.options[OUTPUT]
+            for each in calls
+            if reference.inputs(each.arguments) and self.op.result_dtype(each) in FORMATS
+        )
+
+    @property
+    def tangents(self) -> dict[str, Array]:
+        """By input, the direction in which a higher derivative is taken; empty for any other manner."""
+        if self.manner not in (Manner.SECOND_DERIVATIVE, Manner.FORWARD_MODE):
+            return {}
+        shapes = {name: self.tensors[name].values.shape for name in self.differentiated}
+        return {name: repeated(np.roll(_DIRECTION, -2 * n), shapes[name]) for n, name in enumerate(shapes)}
+
+    @property
+    def derivatives(self) -> tuple[str, ...]:
+        """What the backward pass gives: an array for each of these inputs, or the result's tangent."""
+        names = () if self.manner is Manner.FORWARD_MODE else self.differentiated
+        return names + (TANGENT,) * (self.manner in (Manner.SECOND_DERIVATIVE, Manner.FORWARD_MODE))
+
+    @property
+    def is_huge(self) -> bool:
+        return self.manner in (Manner.TILED_24, Manner.TILED_31) or self.first.values.size > 2**24
+
+    @property
+    def outline(self) -> object:
+        """All but its numbers and strides."""
+        return {name: (each.values.shape, each.dtype) for name, each in self.tensors.items()}, self.options
+
+    @property
+    def overwritten(self) -> tuple[str, ...]:
+        """The inputs that the call is meant to change."""
+        return self.operands if self.manner in (Manner.OUT, Manner.IN_PLACE) else ()
 
     @property
     def typed_arguments(self) -> dict[str, Any]:
@@ -87,47 +171,11 @@ class Case:
         return self.arguments | {"dtypes": {name: tensor.dtype for name, tensor in self.tensors.items()}}
 
     def with_tensor(self, name: str, values: Any) -> "Case":
-        return replace(self, tensors={**self.tensors, name: self.tensors[name].with_values(values)})
+        is_shared = self.manner is Manner.TWICE and name in self.operands
+        changed = dict.fromkeys(
+            self.operands if is_shared else [name], self.tensors[name].with_values(values)
+        )
+        return replace(self, tensors={**self.tensors, **changed})
 
     def with_options(self, **options: Any) -> "Case":
         return replace(self, options={**self.options, **options})
-
-
-def number_text(value: Any, dtype: str) -> str:
-    """The shortest text that reads back as the same value of `dtype`."""
-    if dtype not in FORMATS:
-        return str(int(value))
-    if dtype == "float64" or not math.isfinite(value):
-        return repr(float(value))
-    shortened = (float(f"{value:.{digits}g}") for digits in range(1, 18))
-    return repr(next((each for each in shortened if represent(each, dtype) == value), float(value)))
-
-
-def exact_text(value: Any, dtype: str) -> str:
-    """With the sign of a NaN, on which a kernel that looks at bits depends."""
-    return "-nan" if math.isnan(value) and math.copysign(1, value) < 0 else number_text(value, dtype)
-
-
-def values_to_text(values: Array, dtype: str) -> str:
-    flat = np.ravel(values)
-    starts = run_starts(flat)
-    runs = zip(flat[starts].tolist(), np.diff(starts, append=flat.size).tolist(), strict=True)
-    return " ".join(exact_text(value, dtype) + f"*{count}" * (count > 1) for value, count in runs)
-
-
-def run_starts(flat: Array) -> Array:
-    """Where each run of identical values begins. NaNs of one sign are alike, and -0 is not 0."""
-    before, after = flat[:-1], flat[1:]
-    same = ((before == after) | np.isnan(before) & np.isnan(after)) & (
-        np.signbit(before) == np.signbit(after)
-    )
-    return np.flatnonzero(np.r_[flat.size > 0, ~same])
-
-
-def values_from_text(text: str, dtype: str, shape: tuple[int, ...]) -> Array:
-    runs = [word.partition("*") for word in text.split()]
-    counts = [int(count or 1) for _, _, count in runs]
-    if min([*counts, *shape, 0]) < 0 or not sum(counts) == math.prod(shape) <= _MOST_ELEMENTS:
-        raise ValueError(f"{sum(counts)} values do not fit shape {list(shape)}, or are over {_MOST_ELEMENTS}")
-    numbers = [float(number) if dtype in FORMATS else int(number) for number, _, _ in runs]
-    return represent(np.repeat(np.array(numbers), counts), dtype).reshape(shape)

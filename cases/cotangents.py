@@ -5,11 +5,10 @@ from functools import cache
 import numpy as np
 from numpy.random import Generator
 
-from opconform.cases.case import LAYOUTS
+from opconform.cases.large import PERIOD
+from opconform.cases.layouts import LAYOUTS
 from opconform.cases.recipe import Factor
 from opconform.reference.dtypes import Array, represent
-
-_PERIOD = 61  # prime, so that it lines up with no row length
 
 # Ones come from `.sum().backward()`. They let a sum over rows grow, where mixed signs keep it small.
 NUMBERS = Factor("cotangent", ("mixed", "ones"), floats_only=frozenset({"ones"}), weights={"ones": 0.2})
@@ -28,7 +27,7 @@ def _pool(dtype: str) -> Array:
 def pattern(random: Generator, dtype: str, numbers: str, layout: str) -> Array:
     """Flat, to be repeated until it fills the result."""
     pool = _pool(dtype)
-    start = int(random.random() * (pool.size - _PERIOD))
+    start = int(random.random() * (pool.size - PERIOD))
     if numbers == "ones":
         return np.ones(1, pool.dtype)
-    return pool[start : start + (1 if layout == "expanded" else _PERIOD)].copy()
+    return pool[start : start + (1 if layout == "expanded" else PERIOD)].copy()

@@ -59,7 +59,7 @@ def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
             handed = {cotangents.NUMBERS.name: "mixed", cotangents.LAYOUT.name: "contiguous"}
             if place == 2:
                 handed[cotangents.LAYOUT.name] = layout
-            yield op.recipe(shape, {"dtype": dtype, "layout": layout, **_switched(options, place), **handed})
+            yield op.recipe(shape, {"dtype": dtype, "layout": layout, **switched(options, place), **handed})
 
 
 def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
@@ -73,10 +73,10 @@ def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
             yield op.recipe((4096, 2), {"dtype": dtype, "axis": axis, **growing})
     if len(op.reference.differentiable) > 1:
         for dtype, place, shape in itertools.product(halves[:1], (1, 2), ((4096, 2), (2, 4096))):
-            yield op.recipe(shape, {"dtype": dtype, **_switched(options, place), **growing})
+            yield op.recipe(shape, {"dtype": dtype, **switched(options, place), **growing})
 
 
-def _switched(options: Sequence[Factor], place: int) -> dict[str, object]:
+def switched(options: Sequence[Factor], place: int) -> dict[str, object]:
     """Every option switched on at once, for the paths that need several."""
     return {factor.name: factor.levels[: place + 1][-1] for factor in options}
 

@@ -8,16 +8,27 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases import cotangents, values
-from opconform.cases.case import LAYOUTS, Case, possible_layout
+from opconform.cases import cotangents, manners, values
+from opconform.cases.case import Case, Manner
+from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, drawn_layout, possible_layout
 from opconform.cases.recipe import Draft, Factor, Form, Recipe
-from opconform.cases.signature import FAMILY, Signature
+from opconform.cases.signature import ELEMENTWISE, FAMILY, Signature
 from opconform.reference.axes import Shape
 from opconform.reference.conventions.record import Convention
 from opconform.reference.dtypes import FLOATS, FORMATS, INTEGERS, repeated
 from opconform.reference.interface import Reference
 from opconform.reference.record import REQUIRED, NoAnswer
 from opconform.reference.witnesses import Allowance
+
+# The choices that any op's recipe may have besides its own. A recipe leaves out those at their first level.
+MANNER = Factor("manner", tuple(Manner))
+VARIANT = Factor("variant", tuple(range(1, 15)))
+STRIDES = tuple(
+    Factor(f"strides of input {place}", ("", *FURTHER_LAYOUTS, *LAYOUTS[:3])) for place in range(5)
+)
+COTANGENT_STRIDES = Factor("strides of the cotangent", ("", *FURTHER_LAYOUTS))
+FURTHER_FACTORS = (*STRIDES, COTANGENT_STRIDES, MANNER, VARIANT)
+_MOST_WITH_GRADIENT = 1 << 22  # elements; beyond them the references need gigabytes
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +52,15 @@ class Op:
     @property
     def is_users(self) -> bool:
         return self.family == FAMILY
+
+    @property
+    def is_elementwise(self) -> bool:
+        return self.signature is not None and ELEMENTWISE in self.signature.lead.words
+
+    def takes_any_values(self, name: str) -> bool:
+        """Whether this input may hold the first input's values, as far as a signature tells."""
+        kinds = {each.name: each.kind for each in self.signature.inputs} if self.signature else {}
+        return not self.is_users or kinds[name] == "real"
 
     @cached_property
     def required(self) -> tuple[str, ...]:
@@ -100,9 +120,49 @@ class Op:
         for factor in self.factors:
             level = choices.get(factor.name, factor.levels[0])
             fitted[factor.name] = level if factor.fits(level, len(shape), dtype) else factor.levels[0]
+        further = FURTHER_FACTORS if choices.get(MANNER.name) else FURTHER_FACTORS[:-2]
+        fitted |= {each.name: choices[each.name] for each in further if choices.get(each.name)}
         return Recipe(shape, fitted, seed, invalid)
 
     def build(self, recipe: Recipe) -> Case | None:
+        case = self._plain(recipe)
+        if case is None or len(recipe.choices) == len(self.factors):
+            return case
+        with np.errstate(all="ignore"):
+            case = self._with_strides(case, recipe)
+            if MANNER.name not in recipe.choices:
+                return case
+            manner, number = recipe.choices[MANNER.name], recipe.choices[VARIANT.name]
+            return manners.applied(case, manner, number, lambda alike: self._other(case, recipe, alike))
+
+    def _with_strides(self, case: Case, recipe: Recipe) -> Case:
+        random, tensors = np.random.default_rng(recipe.seed), dict(case.tensors)
+        for factor, (name, tensor) in zip(STRIDES, case.tensors.items(), strict=False):
+            if kind := recipe.choices.get(factor.name):
+                tensors[name] = replace(tensor, layout=drawn_layout(kind, tensor.values.shape, random))
+        if (kind := recipe.choices.get(COTANGENT_STRIDES.name)) and case.cotangent is not None:
+            case = replace(case, cotangent_layout=drawn_layout(kind, self.result_shape(case), random))
+        return replace(case, tensors=tensors)
+
+    def _other(self, case: Case, recipe: Recipe, alike: bool) -> Case | None:
+        """A second valid call with other numbers, and unless `alike` with other lengths and options."""
+        shape, choices = recipe.shape, dict(recipe.choices) | {"layout": "contiguous"}
+        candidates = [self.recipe(shape, choices, recipe.seed + attempt) for attempt in range(1, 7)]
+        if not alike:
+            longer = tuple(length + 1 for length in shape)
+            turned = {
+                f.name: (*f.levels, f.levels[0])[f.levels.index(choices[f.name]) + 1]
+                for f in self.form.factors
+            }
+            changes = ((longer, turned), (shape, turned), (longer, {}))
+            candidates = [self.recipe(new, choices | change, recipe.seed + 1) for new, change in changes]
+        for other in filter(None, map(self._plain, candidates)):
+            is_valid = not other.invalid and (other.cotangent is None) == (case.cotangent is None)
+            if is_valid and (not alike or other.outline == case.outline):
+                return other
+        return None
+
+    def _plain(self, recipe: Recipe) -> Case | None:
         if len(recipe.shape) < self.form.min_rank:
             return None
         draft = Draft(self, recipe)
@@ -110,7 +170,7 @@ class Op:
             case = self.form.build(draft)
             if case and recipe.invalid:
                 return self.form.invalid[recipe.invalid](case)
-            if case is None or case.invalid or case.dtype not in FORMATS:
+            if case is None or case.invalid or case.dtype not in FORMATS or recipe.size > _MOST_WITH_GRADIENT:
                 return case
             if not self.reference.inputs(case.arguments) or self.result_dtype(case) not in FORMATS:
                 return case

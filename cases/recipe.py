@@ -1,5 +1,6 @@
 """A recipe names the choices behind a case, so that they can be combined, varied and simplified."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -9,6 +10,7 @@ import numpy as np
 
 from opconform.cases import values
 from opconform.cases.case import Case, Tensor
+from opconform.cases.large import MOST_ORDINARY, RepeatingGenerator
 from opconform.reference.axes import Axis, Shape
 from opconform.reference.dtypes import FORMATS
 
@@ -43,6 +45,10 @@ class Recipe:
         return replace(self, choices={**self.choices, **choices})
 
     @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
     def structure(self) -> str:
         """All that a compiler sees."""
         visible = {name: level for name, level in self.choices.items() if name not in values.FACTOR_NAMES}
@@ -59,7 +65,10 @@ class Draft:
     def __init__(self, op: "Op", recipe: Recipe) -> None:
         self.op, self.shape, self._choices = op, recipe.shape, recipe.choices
         self.dtype: str = recipe.choices["dtype"]
-        self.random = np.random.default_rng(recipe.seed)
+        self.is_large = recipe.size > MOST_ORDINARY
+        self.random = (RepeatingGenerator if self.is_large else np.random.Generator)(
+            np.random.PCG64(recipe.seed)
+        )
         self._made = 0
 
     def __getitem__(self, factor: str) -> Any:
@@ -108,6 +117,7 @@ class Form:
     kinds: tuple[str, ...] = values.KINDS
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
+    most_elements: float = math.inf  # in a recipe's shape, where the work grows faster than the input
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".
     features: Callable[[Case], Mapping[str, bool | int | float | str]] | None = None

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.random import Generator
 
 from opconform.cases import values
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.op import Op
 from opconform.cases.recipe import Factor, Recipe
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import Array
 
 MAX_RANK = 6
-MOST_ELEMENTS = 13_000
 
 # The length of the axis that the op works along, or of another axis.
 _POWERS = {"medium": (8, 16, 32, 64), "wide": (128, 256, 512, 1024), "very wide": (2048, 4096)}
@@ -48,7 +48,7 @@ def _shape(random: Generator, rank: int, focus: int, extent: str, odd: bool) -> 
 
 def fit(lengths: list[int], keep: int) -> Shape:
     """Shortens the other axes until the array is of a manageable size."""
-    while math.prod(lengths) > MOST_ELEMENTS:
+    while math.prod(lengths) > MOST_ORDINARY:
         lengths[max((i for i in range(len(lengths)) if i != keep), key=lengths.__getitem__)] -= 1
     return tuple(lengths)
 

@@ -75,6 +75,8 @@ def assert_conforms(
     timeout: float = Settings.timeout,
     follow: str | None = None,
     strict: bool = False,
+    higher_order: bool = False,
+    huge: bool = False,
 ) -> None:
     """Checks `function` as the catalogue's `op`, in a worker process.
 
@@ -105,6 +107,8 @@ def assert_conforms(
         timeout=timeout,
         follow=follow,
         strict=strict,
+        higher_order=higher_order,
+        huge=huge,
         pickled=_pickled({"framework": framework, "operators": {op: operator}}, functions),
     )
     with warnings.catch_warnings():

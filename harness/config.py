@@ -39,6 +39,8 @@ class Config(msgspec.Struct):
     follow: str | None = None
     baseline: str | None = None
     strict: bool | None = None
+    higher_order: bool | None = None
+    huge: bool | None = None
 
 
 def _table(path: Path) -> Any:
@@ -83,6 +85,8 @@ def read(folder: Path) -> dict[str, Any]:
     if path is None:
         return {}
     table = _table(path)
+    if isinstance(table, dict):  # a key may be spelt as its flag is
+        table = {key.replace("-", "_"): value for key, value in table.items()}
     try:
         config = msgspec.convert(table, Config)
     except msgspec.ValidationError as error:

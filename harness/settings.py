@@ -43,6 +43,8 @@ class Settings:
     shard: tuple[int, int] | None = None
     pickled: str | None = None  # the target's names, for functions that have no file of their own
     strict: bool = False
+    higher_order: bool = False
+    huge: bool = False
 
     def __post_init__(self) -> None:
         for dtype in self.dtypes:

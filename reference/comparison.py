@@ -24,6 +24,7 @@ class Miss:
     observed: float
     bound: float
     beyond_bound: bool = False  # a NaN or infinity that the bound alone would have let pass
+    bias: float = 0  # the typical relative error, if that is what fails and no single element does
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ import numpy as np
 
 from opconform.reference import differences
 from opconform.reference.axes import Axis
+from opconform.reference.backward import derivatives
 from opconform.reference.comparison import Grade
 from opconform.reference.dtypes import FORMATS, Array
 from opconform.reference.interface import Reference
@@ -52,7 +53,7 @@ class Formula(Reference):
         return () if self.is_flat(arguments) else tuple(floats)
 
     def value(self, call: Call) -> Array:
-        return np.asarray(self.numpy(**call.arguments))
+        return np.asarray(call.transformed(self.numpy)(**call.arguments))
 
     def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Judge:
         return Judge(FormulaWitnesses(self, call, precision, result_dtype), result_dtype, allowances)
@@ -62,10 +63,13 @@ class FormulaWitnesses(Witnesses):
     """NumPy gives the value and torch the gradients. Each must bear the other out."""
 
     def __init__(self, formula: Formula, call: Call, precision: str, result_dtype: str) -> None:
-        self._formula = formula
-        names = () if call.cotangent is None else formula.inputs(call.arguments)
+        self._formula, self._call = formula, call
+        usual = (name for name in formula.inputs(call.arguments) if name not in call.tied[1:])
+        names = () if call.cotangent is None else tuple(dict.fromkeys((*usual, *call.wanted)))
         own = FORMATS.get(precision) or FORMATS.get(result_dtype, FORMATS["float64"])
-        super().__init__(formula, call.arguments, names, formula.value(call), call.cotangent, own)
+        super().__init__(
+            formula, call.arguments, names, formula.value(call), call.cotangent, own, call.tangents
+        )
 
     @cached_property
     def exact(self) -> Run:
@@ -80,18 +84,16 @@ class FormulaWitnesses(Witnesses):
             name: torch.from_numpy(value.copy()) if isinstance(value, np.ndarray) else value
             for name, value in {**self.arguments, **moved}.items()
         }
-        leaves = [arguments[name].requires_grad_() for name in self.inputs]
+        leaves = {name: arguments[name].requires_grad_() for name in self.inputs}
         with contextlib.nullcontext() if torch.is_grad_enabled() else torch.enable_grad():
-            output = (formula or self._formula.torch)(**arguments)
+            output = self._call.transformed(formula or self._formula.torch)(**arguments)
         results = {OUTPUT: output.detach().numpy()}
         if not (leaves and output.requires_grad):
             return results | {name: np.full(x.shape, np.nan) for name, x in self.inputs.items()}
-        # Straight to the engine: torch.autograd.grad first imports sympy, which takes a second.
-        gradients = torch.autograd.Variable._execution_engine.run_backward(
-            (output,), (torch.from_numpy(cotangent),), False, False, tuple(leaves), True, False
-        )
-        for name, leaf, gradient in zip(self.inputs, leaves, gradients, strict=True):
-            results[name] = np.zeros(leaf.shape) if gradient is None else gradient.numpy()
+        found = derivatives(output, leaves, torch.from_numpy(cotangent), self.tangents)
+        results |= {name: each.detach().numpy() for name, each in found.items()}
+        for name, leaf in leaves.items():
+            results.setdefault(name, np.zeros(leaf.shape))
             if name in self._undefined:
                 results[name] = np.where(sum_to(self._undefined[name], leaf.shape), np.nan, results[name])
         return results
@@ -129,7 +131,7 @@ class FormulaWitnesses(Witnesses):
 
     def confirm_gradients(self, have_failed: bool) -> bool:
         def function(inputs: Mapping[str, Array]) -> Array:
-            return np.asarray(self._formula.numpy(**{**self.arguments, **inputs}))
+            return np.asarray(self._call.transformed(self._formula.numpy)(**{**self.arguments, **inputs}))
 
         near = {name: mask for name, mask in self.near_kink.items() if name in self.inputs}
         smooth = self.exact | {name: np.where(mask, np.nan, self.exact[name]) for name, mask in near.items()}

@@ -26,6 +26,7 @@ class Reference(Knowledge, ABC):
     """Says what is right for one op. A user's raises NoAnswer for the calls that it leaves out."""
 
     differentiable: tuple[str, ...] = ("x",)
+    also_differentiable: tuple[str, ...] = ()  # weights, targets and masks, which a target may refuse
     result_dtype: Callable[[str, Arguments], str] = lambda dtype, arguments: dtype
     # For an op that returns several tensors: their labels, in order. A case judges one of them, whose label
     # is its argument `output`.
@@ -48,6 +49,10 @@ class Reference(Knowledge, ABC):
     def judge(
         self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]
     ) -> Grader: ...
+
+    def labels(self, arguments: Arguments) -> Sequence[str | int]:
+        """Empty for an op with one result."""
+        return () if self.outputs is None else self.outputs(arguments)
 
     def allows_dtype(self, call: Call, dtype: str) -> bool:
         """Whether the result may have this dtype in place of `result_dtype`."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference import kinks
+from opconform.reference import bias, higher_order, kinks
 from opconform.reference.axes import reduced_axes
 from opconform.reference.comparison import (
     UNJUDGED,
@@ -61,6 +61,11 @@ class Judge:
         witnesses = self._witnesses
         if not witnesses.has_gradients() or not self._values_agree:
             return UNJUDGED
+        if witnesses.tangents:
+            grade = higher_order.grade(witnesses, observed)
+            return replace(
+                grade, expected={name: witnesses.exact.get(name, np.zeros(0)) for name in observed}
+            )
         flat = {name: each.astype(np.float64).ravel() for name, each in observed.items()}
         grade = worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
         if grade.status == "pass" and self._known.kinks and len(flat) > 1:
@@ -97,7 +102,7 @@ class Judge:
                 return UNJUDGED  # no integer is right
             floor = floor + (expected != np.rint(expected))  # a fraction may be cut off either way
         grade = self._leniently(functools.partial(self._compare, OUTPUT, flat, expected, floor))
-        return self._require_finite(grade, OUTPUT, flat)
+        return self._require_finite(self._require_balance(grade, OUTPUT, flat, expected), OUTPUT, flat)
 
     def _defined(self, name: str) -> Array:
         """A flat mask of the elements that have a gradient."""
@@ -134,7 +139,7 @@ class Judge:
                 return grade
             return self._grade_at_kinks(name, graded, defined, granted)
 
-        grade = self._leniently(under)
+        grade = self._require_balance(self._leniently(under), name, graded, wanted)
         return witnesses.grade_total(name, observed, defined, grade) if grade.status == "unjudged" else grade
 
     def _grade_at_kinks(self, name: str, observed: Array, defined: Array, granted: Granted) -> Grade:
@@ -207,6 +212,27 @@ class Judge:
             return np.asarray(margin(self._precision) * moved + error)
 
         return compare(name, observed, expected, floor, self._precision, movement)
+
+    def _require_balance(self, grade: Grade, name: str, observed: Array, expected: Array) -> Grade:
+        """In half precision each element's bound is so wide that a fault may fit them all."""
+        witnesses, precision, arrays = self._witnesses, self._precision, bias.Witnessed(observed, expected)
+        if grade.miss or not precision.is_half or not witnesses.exact:
+            return grade
+        places = bias.telling_places(arrays, precision)
+        if not places.size:
+            return grade
+        if bias.is_truncated(arrays, places, precision):
+            return replace(grade, allowances=(*grade.allowances, bias.TRUNCATION))
+        miss = bias.leaning(
+            name, arrays, places, precision, lambda sample: witnesses.shift(name, sample, self._allowances)
+        )
+        if miss is None:
+            return grade
+        deciding, shown = [each for each in self._allowances if each.decides], list(miss.elements[0][1])
+        allowed = np.broadcast_to(self._error(name, deciding), expected.shape)[shown].sum()
+        is_in_doubt = np.isinf(self._error(name, self._allowances)).any()
+        is_excused = is_in_doubt or abs(miss.observed - miss.expected) <= miss.bound + allowed
+        return grade if is_excused else Grade("fail", miss, grade.nearest)
 
     def _require_finite(self, grade: Grade, name: str, observed: Array, picked: Array | None = None) -> Grade:
         """No bound excuses a NaN or infinity in place of a number that the dtype holds, however wide it is.

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from opconform.reference.axes import Axis
 from opconform.reference.comparison import Grade
 from opconform.reference.dtypes import Array, FloatFormat
+from opconform.reference.lazy import torch
 
 # By name: arrays and options. A list of arrays is spread over `name_0`, `name_1` and so on. Rules for
 # dtypes and conventions also get "dtypes", each array's dtype by name, since all floats are held as float64.
@@ -48,6 +49,28 @@ class Call:
     arguments: Arguments
     dtypes: Mapping[str, str]  # of the arrays; the first is the case's
     cotangent: Array | None = None  # flat; repeated to fill the result
+    wanted: tuple[str, ...] = ()  # the inputs to differentiate, if not just the usual ones
+    tied: tuple[str, ...] = ()  # two inputs that are one tensor, whose gradient goes by the first name
+    joined: tuple[str | int, ...] = ()  # several results that are flattened and joined into one
+    tangents: Mapping[str, Array] = field(default_factory=dict)  # for a higher derivative
+
+    def transformed(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """`function` of the arguments, in NumPy or torch, with the inputs tied and the results joined."""
+
+        def changed(**arguments: Any) -> Any:
+            arguments |= dict.fromkeys(self.tied, arguments[self.tied[0]])
+            if not self.joined:
+                return function(**arguments)
+            return joined([function(**arguments | {"output": label}) for label in self.joined])
+
+        return changed if self.tied or self.joined else function
+
+
+def joined(results: Sequence[Any]) -> Any:
+    """Arrays or tensors, flat and end to end."""
+    if isinstance(results[0], np.ndarray | np.generic) or not isinstance(results[0], torch.Tensor):
+        return np.concatenate([np.reshape(each, -1) for each in results])
+    return torch.cat([each.reshape(-1) for each in results])
 
 
 @dataclass(frozen=True, kw_only=True)

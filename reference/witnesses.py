@@ -45,7 +45,10 @@ class Witnesses(ABC):
         value: Array,
         cotangent: Array | None,
         precision: FloatFormat,
+        tangents: Mapping[str, Array],
     ) -> None:
+        """With `tangents`, the derivatives in a run are those of the next order."""
+        self.tangents = tangents
         self.known, self.arguments, self.value, self.precision = known, arguments, value, precision
         self.inputs: dict[str, Array] = {name: arguments[name] for name in differentiable}
         self.cotangent = repeated(np.zeros(1) if cotangent is None else cotangent, value.shape)
@@ -92,13 +95,20 @@ class Witnesses(ABC):
         """How far each element of the result or of a gradient moves in one sample of roundings. Flat."""
         if not self.exact:
             return np.zeros(self.value.size)
-        changing = tuple(each for each in allowances if each.formula or each.options)
-        if (sample, changing) not in self._samples:
-            self._samples[sample, changing] = self.rounded(sample, changing)
-        run, exact = self._samples[sample, changing], self.exact[name].ravel()
+        run, exact = self._sample(sample, allowances), self.exact[name].ravel()
         if name != OUTPUT and (np.isinf(run[OUTPUT]) & np.isfinite(self.value)).any():
             return np.full(exact.shape, np.inf)
         return distance(np.ravel(run[name]) if name in run else np.zeros(exact.shape), exact, self.precision)
+
+    def shift(self, name: str, sample: int, allowances: Sequence[Allowance]) -> Array:
+        """The same with its sign, for ordinary numbers."""
+        return np.ravel(self._sample(sample, allowances).get(name, 0) - self.exact[name])
+
+    def _sample(self, sample: int, allowances: Sequence[Allowance]) -> Run:
+        changing = tuple(each for each in allowances if each.formula or each.options)
+        if (sample, changing) not in self._samples:
+            self._samples[sample, changing] = self.rounded(sample, changing)
+        return self._samples[sample, changing]
 
     @cached_property
     def near_kink(self) -> Mapping[str, Array]:

@@ -30,7 +30,7 @@ class StoredArray(Struct):
 
     dtype: str
     shape: tuple[int, ...]
-    values: str  # row-major, space-separated; "30.0*4096" repeats; nan, inf and -0.0 are exact
+    values: str  # row-major, space-separated; "1,2*5" is 1 2 1 2 1; nan, inf and -0.0 are exact
     layout: str = "contiguous"
 
 
@@ -42,6 +42,10 @@ class StoredCase(Struct, omit_defaults=True):
     options: dict[str, Any] = {}
     cotangents: list[StoredArray] = []
     invalid: str = ""  # why the call must be refused; empty for a valid call
+    manner: str = ""  # how it is called, if not plainly; then come the inputs and tensors that this needs
+    operands: list[str] = []
+    other: "StoredCase | None" = None
+    out: StoredArray | None = None
 
 
 class WorstElement(Struct):
@@ -155,6 +159,7 @@ class OpResult(Struct, kw_only=True):
     gradients: Account | None = None
     counts: dict[str, dict[str, Counts]] = {}  # by dtype, then check; crash and timeout only if they occur
     options: list[str] = []  # those judged away from their default, and values such as "reduction=none"
+    manners: list[str] = []  # the groups of manners in which it was judged; each goes on from "when"
     missing_options: list[str] = []  # the options that the target's function lacks
     unsupported: dict[str, int] = {}  # reason to number of cases
     left_out: dict[str, int] = {}  # reason to number of planned cases that were not run
@@ -214,6 +219,8 @@ class Run(Struct, kw_only=True):
     selected_dtypes: list[str] = []
     shard: tuple[int, int] | None = None
     strict: bool = False
+    higher_order: bool = False
+    huge: bool = False
     opconform: str = ""
     started: str = ""  # ISO 8601, UTC
     seconds: float = 0.0

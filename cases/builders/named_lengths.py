@@ -24,6 +24,7 @@ from opconform.reference.record import Call
 
 _MOST_ELEMENTS = 30_000  # of one input
 _MOST_WORK = 250_000  # all lengths multiplied, each to its power
+_LARGE_TIMES = 6  # both of those, for the few large cases
 _SIGNED = ("positive", "negative")
 _ALL, _MASKED = "all inputs", "masked inputs"
 
@@ -143,7 +144,10 @@ class _Builder:
             wanted = dict(zip(names, reversed(axes), strict=False))
             batch = tuple(axes[: len(axes) - len(names)])
             lengths = {name: self._allowed(name, length) for name, length in wanted.items()} | dict(options)
-            if self._is_affordable(batch, lengths) or max(axes, default=0) <= 1:
+            if (
+                self._is_affordable(batch, lengths, _LARGE_TIMES if draft.is_large else 1)
+                or max(axes, default=0) <= 1
+            ):
                 return batch, lengths
             axes[axes.index(max(axes))] = _halved(max(axes))
 
@@ -154,10 +158,10 @@ class _Builder:
             length = _halved(length)
         return length
 
-    def _is_affordable(self, batch: Shape, lengths: Mapping[str, int]) -> bool:
+    def _is_affordable(self, batch: Shape, lengths: Mapping[str, int], times: int) -> bool:
         work = math.prod(max(lengths[name], 1) ** self._costs.powers.get(name, 1) for name in self.dimensions)
         sizes = (math.prod(each.shape(batch, lengths)) for each in self._signature.inputs)
-        return work * math.prod(batch) <= _MOST_WORK and max(sizes) <= _MOST_ELEMENTS
+        return work * math.prod(batch) <= _MOST_WORK * times and max(sizes) <= _MOST_ELEMENTS * times
 
 
 def _features(signature: Signature, case: Case) -> dict[str, bool | int | float | str]:

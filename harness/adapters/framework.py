@@ -1,16 +1,17 @@
 """What an adapter is: a framework's own calls, as source text.
 
 The worker runs this text and a repro prints it, so a repro is what really ran. In the expressions,
-`{t}` is a tensor, `{array}` a NumPy array, `{dtype}` a dtype's name and `{device}` the --device.
+`{t}` is a tensor, `{array}` a NumPy array, `{dtype}` a dtype's name and `{device}` the --device. A view also
+has `{gap}`, a number for the memory around it, and `{order}` and `{inverse}` if it permutes the axes.
 """
 
 import math
 import string
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-from opconform.cases.case import OUTPUT, Case
+from opconform.cases.case import OUTPUT, Case, Manner
 from opconform.cases.op import Op
 from opconform.reference.conventions.record import Convention
 from opconform.reference.dtypes import ALL_DTYPES
@@ -68,6 +69,17 @@ class Mode:
     seconds_to_compile: float = 0  # on top of --timeout
 
 
+class Forms(NamedTuple):
+    """Patterns for the functions in a framework's rows that may have another form."""
+
+    out: str = ""  # f(x, out=out)
+    flagged: str = ""  # f(x, inplace=True)
+    method: str = ""  # x.f_()
+    suffixed: str = ""  # f_(x)
+    numbers: str = ""  # f(2.0)
+    are_promised: bool = False  # a user has written them, so an error in the plainest form is no refusal
+
+
 @dataclass(frozen=True)
 class Framework:
     """How to make, read and differentiate a framework's tensors, and its row for each op."""
@@ -80,6 +92,9 @@ class Framework:
     dtype_of: str | None = "{t}.dtype"  # its text must end in the dtype's name
     device_of: str | None = None  # "cpu", "cuda:0" and so on; without it only the CPU is accepted
     views: Mapping[str, str] = field(default_factory=dict)  # by layout: equal values, other strides
+    base_of: str | None = None  # the tensor that a view was cut from, or None
+    helpers: Mapping[str, str] = field(default_factory=dict)  # by name: source for `manners.py`
+    forms: Forms = field(default_factory=Forms)
     has_view_hook: bool = False  # the views are the user's own code, so an error in them is theirs to fix
     vjp: str | None = None  # defines vjp(function, inputs, cotangents)
     dtypes: tuple[str, ...] = ALL_DTYPES
@@ -138,9 +153,13 @@ def returning(expression: str, op: Op, case: Case) -> str:
     if case.invalid:
         return f"return ({expression})[0]"
     labels = list(op.reference.outputs(case.arguments))
+    result = f"outputs[{labels.index(case.options[OUTPUT])}]"
+    if case.manner is Manner.JOINT:
+        joined = ", ".join(f"outputs[{labels.index(each)}]" for each in case.differentiable_results)
+        result = f"_join([{joined}], {result})"
     return (
         f"outputs = {expression}\n"
         f"    if not isinstance(outputs, (tuple, list)) or len(outputs) != {len(labels)}:\n"
         f"        raise TypeError('the result is no sequence of {len(labels)} tensors')\n"
-        f"    return outputs[{labels.index(case.options[OUTPUT])}]"
+        f"    return {result}"
     )

@@ -151,6 +151,7 @@ JAX = Framework(
 def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
+    helpers=rows.functional_helpers("jnp", "jax.jvp(function, inputs, tangents)[1]"),
     modes=_MODES,
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",

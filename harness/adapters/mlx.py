@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
+from opconform.harness.adapters.framework import Forms, Framework, Given, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
 from opconform.harness.adapters.rows import each_row, named, picked, unless
 from opconform.reference.conventions.elementwise import SELU_CONSTANTS, STEEP_LEAK
@@ -217,7 +217,13 @@ MLX = Framework(
         "sliced": "mx.stack([mx.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "mx.broadcast_to({t}[:1], {t}.shape)",
         "padded": "mx.concatenate([mx.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
+        "offset": "mx.pad({t}.reshape(-1), 3, constant_values={gap})[3:-3].reshape({t}.shape)",
+        "spaced": "mx.stack([mx.ones_like({t}), {t}], 1)[:, 1]",
+        "reversed": "mx.contiguous({t}[::-1])[::-1]",
+        "permuted": "mx.contiguous({t}.transpose({order})).transpose({inverse})",
     },
+    helpers=rows.functional_helpers("mx", "mx.jvp(function, inputs, tangents)[1][0]"),
+    forms=Forms(numbers=r"mx\.\w+"),
     vjp="""\
 def vjp(function, inputs, cotangents):
     return mx.vjp(function, inputs, cotangents)[1]

@@ -1,7 +1,7 @@
 """NumPy."""
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Framework, Given, Row
+from opconform.harness.adapters.framework import Forms, Framework, Given, Row
 from opconform.harness.adapters.numpy_like import along_whole_axes, coordinates, flattens_all, with_same_mask
 from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.dtypes import ALL_DTYPES
@@ -51,7 +51,18 @@ NUMPY = Framework(
         "sliced": "np.stack([np.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "np.broadcast_to({t}[:1].copy(), {t}.shape)",
         "padded": "np.concatenate([np.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
+        "offset": "np.pad({t}.ravel(), 3, constant_values={gap})[3:-3].reshape({t}.shape)",
+        "column": "np.stack([np.full_like({t}, {gap}), {t}, np.full_like({t}, {gap})], -1)[..., 1]",
+        "spaced": "np.stack([np.full_like({t}, {gap}), {t}], 1)[:, 1]",
+        "reversed": "np.flip(np.flip({t}).copy())",
+        "permuted": "{t}.transpose({order}).copy().transpose({inverse})",
     },
+    base_of="{t}.base",
+    helpers={
+        "assign": "_assign = np.copyto\n",
+        "tile": "def _tile(array, count):\n    return np.tile(array, (count, *[1] * (array.ndim - 1)))\n",
+    },
+    forms=Forms(out=r"np\.[\w.]+", numbers=r"np\.\w+"),
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
     no_kernel=r"^array type float16 is unsupported in linalg",
     calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _STRUCTURE | _INDEXING,

@@ -16,6 +16,24 @@ from opconform.reference.formulas.structure import pad_widths
 HALVES = ("float16", "bfloat16")
 
 
+def functional_helpers(module: str, jvp: str) -> dict[str, str]:
+    """For the manners of calling, in a framework whose derivatives are functions of functions."""
+    return {
+        "join": f"""\
+def _join(results, like):
+    return {module}.concatenate([each.reshape(-1).astype(like.dtype) for each in results])
+""",
+        "second": """\
+def _second(function, inputs, cotangent, tangents):
+    def total(*given):
+        gradients = vjp(function, list(given[:-1]), [given[-1]])
+        return sum((gradient * tangent).sum() for gradient, tangent in zip(gradients, tangents))
+    return vjp(total, [*inputs, cotangent], [total(*inputs, cotangent) * 0 + 1])
+""",
+        "jvp": f"def _jvp(function, inputs, tangents):\n    return {jvp}\n",
+    }
+
+
 def _spelled(names: str) -> list[tuple[str, str]]:
     """Each word is an op, or `op=native` where the framework has another name for it."""
     return [(word.partition("=")[0], word.rpartition("=")[2]) for word in names.split()]

@@ -1,6 +1,7 @@
 """Turns a user's target file into an adapter."""
 
 import difflib
+import re
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -9,7 +10,8 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.harness import adapters
 from opconform.harness.adapters.declared import declared_row
-from opconform.harness.adapters.framework import EAGER, Framework, Given, Row
+from opconform.harness.adapters.framework import EAGER, Forms, Framework, Given, Row
+from opconform.harness.adapters.manners import NEED_AUTOGRAD
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
@@ -91,6 +93,34 @@ def _base(description: Mapping[str, Any]) -> Framework:
     )
 
 
+def _helpers(base: Framework, description: Mapping[str, Any]) -> dict[str, str]:
+    """Hooks may wrap the framework's tensors, or differentiate them in a way of their own."""
+    if "from_numpy" in description["hooks"]:
+        return {}
+    has_autograd = description["gradients"] and "vjp" not in description["hooks"]
+    return {name: text for name, text in base.helpers.items() if has_autograd or name not in NEED_AUTOGRAD}
+
+
+def _forms(operators: Mapping[str, Any]) -> Forms:
+    def taking(parameter: str) -> str:
+        functions = []
+        for name, operator in operators.items():
+            declaration = operator.get("declaration")
+            parameters = (operator["function"] if declaration else operator)["parameters"] or ()
+            is_declared = declaration and parameter in (
+                *declaration["inputs"],
+                *declaration.get("options", ()),
+            )
+            if (
+                any(each == parameter and has_default for each, _, has_default in parameters)
+                and not is_declared
+            ):
+                functions.append(f"user['operators'][{name!r}]" + "['function']" * bool(declaration))
+        return "|".join(map(re.escape, functions))
+
+    return Forms(out=taking("out"), flagged=taking("inplace"), numbers=".*", are_promised=True)
+
+
 def adapter(description: Mapping[str, Any]) -> Framework:
     operators = description["operators"]
     if not operators:
@@ -110,10 +140,12 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         "from_numpy": {
             "from_numpy": "user['from_numpy']({array}, {dtype!r}, {device!r})",
             "dtypes": ALL_DTYPES,
+            "base_of": None,
         },
         "view": {
             "views": {layout: f"user['view']({{t}}, {layout!r})" for layout in _HOOK_LAYOUTS},
             "has_view_hook": True,
+            "base_of": None,
         },
         "vjp": {"vjp": "vjp = user['vjp']\n"},
         **{
@@ -138,6 +170,8 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         # A user's function may not be fit to compile, so it runs eagerly unless --mode says otherwise.
         modes={EAGER: eager} | {name: mode for name, mode in base.modes.items() if name != EAGER},
         varies_by_release=False,
+        helpers=_helpers(base, description),
+        forms=_forms(description["operators"]),
         documents=(),
         remarks={},
         calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()}

@@ -74,6 +74,18 @@ def run(
     strict: Annotated[
         bool | None, Option("--strict/--no-strict", help="Exit 1 on PARTIAL too.", show_default=False)
     ] = None,
+    higher_order: Annotated[
+        bool | None,
+        Option(
+            "--higher-order/--no-higher-order",
+            help="Also second derivatives and forward mode.",
+            show_default=False,
+        ),
+    ] = None,
+    huge: Annotated[
+        bool | None,
+        Option("--huge/--no-huge", help="Also inputs past 2^24 and 2^31 elements.", show_default=False),
+    ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, from 1.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:

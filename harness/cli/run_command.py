@@ -102,7 +102,10 @@ def run_command(flags: dict[str, Any]) -> int:
     given = config.read(Path.cwd()) | {
         name: value for name, value in flags.items() if value not in (None, [])
     }
-    out, job_count = Path(given.get("out", config.DEFAULT_OUT)), given.get("jobs", jobs.default_jobs())
+    out = Path(given.get("out", config.DEFAULT_OUT))
+    job_count = given.get(
+        "jobs", 1 if given.get("huge") else jobs.default_jobs()
+    )  # one takes most of the memory
     baseline = Path(given["baseline"]) if "baseline" in given else None
     update, cluster = given["update_baseline"], given.get("cluster")
     settings = config.settings_from(given | {"shard": _shard(given.get("shard"))})

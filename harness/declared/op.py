@@ -59,7 +59,8 @@ class UserReference(Reference):
         return value
 
     def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Grader:
-        differentiable = () if call.cotangent is None else self.inputs(call.arguments)
+        usual = (name for name in self.inputs(call.arguments) if name not in call.tied[1:])
+        differentiable = () if call.cotangent is None else tuple(dict.fromkeys((*usual, *call.wanted)))
         return _RemoteJudge(
             self.process, call, self.process.run("open", call, differentiable, precision, result_dtype)
         )

@@ -89,6 +89,9 @@ class ReferenceProcess:
             signature.results.index(signature.result(arguments.get(OUTPUT))),
             differentiable,
             call.cotangent,
+            call.tied,
+            tuple(map(signature.labels.index, call.joined)),
+            call.tangents,
         )
         return self.ask(call, method, spelled, *further)
 

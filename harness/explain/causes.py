@@ -48,6 +48,8 @@ class Cause:
     intermittent: bool = False
     remark: str = ""
     dtype_matters: bool = False
+    group: str = ""  # of the manners that it needs
+    only_unrecorded: bool = False  # such calls pass while their inputs want gradients
     consequences: list["Cause"] = field(default_factory=list)
 
     @property
@@ -76,7 +78,13 @@ def kind_of(trial: Trial, aspect: Aspect) -> tuple[str, str]:
 
 def simplest(trials: Sequence[Trial]) -> Trial:
     return min(
-        trials, key=lambda t: (not t.features["finite"], bool(t.features["empty"]), t.features["size"])
+        trials,
+        key=lambda t: (
+            bool(t.outline.manner),
+            not t.features["finite"],
+            bool(t.features["empty"]),
+            t.features["size"],
+        ),
     )
 
 

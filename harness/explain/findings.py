@@ -9,11 +9,12 @@ from typing import Any, Protocol
 import numpy as np
 
 from opconform.cases import values
-from opconform.cases.case import number_text
+from opconform.cases.array_text import number_text
+from opconform.cases.op import COTANGENT_STRIDES, STRIDES
 from opconform.harness.explain import repro
 from opconform.harness.explain.causes import Cause, Example
 from opconform.harness.judging import stored
-from opconform.harness.judging.features import OF_VALUES, features_of, in_words
+from opconform.harness.judging.features import MANNER_FEATURE, OF_VALUES, features_of, in_words
 from opconform.harness.judging.verdict import Failure
 from opconform.harness.trials.case_runner import Trial
 from opconform.harness.trials.target import Target
@@ -32,6 +33,8 @@ def _identifier(cause: Cause, taken: Iterable[str]) -> str:
         needs += [
             factor.name for factor in structural if cause.recipe.choices[factor.name] != factor.levels[0]
         ]
+        needs += [f.name for f in (*STRIDES, COTANGENT_STRIDES) if f.name in cause.recipe.choices]
+    needs += [cause.group] * bool(cause.group)
     text = repr((cause.aspect.value, failure.symptom, needs))
     while (
         identifier := f"{op.name}-{failure.check}-{hashlib.sha256(text.encode()).hexdigest()[:4]}"
@@ -125,12 +128,11 @@ def _without_subsumed(condition: Condition) -> Condition:
 
 
 def _when(cause: Cause, dtypes: list[str]) -> str:
-    alternatives = [
-        in_words(terms) for terms in _without_subsumed([region.terms for region in cause.regions])
-    ]
-    parts = ["; or ".join(alternatives)] if all(alternatives) else []
-    if cause.dtype_matters:
-        parts.insert(0, _dtypes_text(dtypes, cause.smallest.op.dtypes))
+    regions = _without_subsumed([region.terms for region in cause.regions])
+    alternatives = [in_words([term for term in terms if term.feature != MANNER_FEATURE]) for terms in regions]
+    parts = [cause.group or "no gradient is wanted"] * (bool(cause.group) or cause.only_unrecorded)
+    parts += [_dtypes_text(dtypes, cause.smallest.op.dtypes)] * cause.dtype_matters
+    parts += ["; or ".join(alternatives)] * all(alternatives)
     if cause.after:
         parts.append(
             f"after {stored.call_text(cause.after[-1].case)}" + " and others" * (len(cause.after) > 1)

@@ -3,24 +3,28 @@
 import math
 import re
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, exact_text
+from opconform.cases.array_text import exact_text, pieces
+from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.harness.adapters import manners
 from opconform.harness.adapters.framework import EAGER
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
 from opconform.harness.explain.repro_guards import IN_A_CHILD, ON_TWO_RANKS, RANK_REPORTS
+from opconform.harness.judging.checks import OVERRUN
 from opconform.harness.judging.verdict import Aspect, Death, Failure, Verdict
 from opconform.harness.trials import blame
 from opconform.harness.trials.process import LOAD_SECONDS, memory_limit
 from opconform.harness.trials.ranks import LOOPBACK
 from opconform.harness.trials.target import Target
+from opconform.harness.worker.execute import POISON
 from opconform.reference.dtypes import FORMATS, Array, carrier
 from opconform.reference.formulas.collectives import place
 from opconform.reports.record import Finding
 
-_STANDARD = "base64 importlib os pickle re resource runpy socket subprocess sys tempfile time"
+_STANDARD = "base64 ctypes importlib os pickle re resource runpy socket subprocess sys tempfile time"
 _CHILDREN = 3
 _ATTEMPTS = 30  # for a failure that comes and goes
 
@@ -39,19 +43,36 @@ def _number(value: float, dtype: str) -> str:
 
 
 def _array(values: Array, dtype: str) -> str:
-    # bfloat16 travels as float32, so its numbers need all of their digits.
-    numbers = [_number(each, carrier(dtype)) for each in values.ravel().tolist()]
-    name, shape = carrier(dtype), values.shape
+    name, shape, parts = carrier(dtype), values.shape, list(pieces(values))
+
+    def literal(numbers: Array) -> str:
+        # bfloat16 travels as float32, so its numbers need all of their digits.
+        return f"[{', '.join(_number(each, name) for each in numbers.ravel().tolist())}]"
+
     if values.ndim == 0:
-        return f"np.array({numbers[0]}, {name!r})"
-    if len(set(numbers)) <= 1 and values.size != 1:
-        return f"np.full({shape}, {numbers[0] if numbers else 0}, {name!r})"
-    starts = [i for i, each in enumerate(numbers) if i == 0 or each != numbers[i - 1]]
-    text = f"np.array([{', '.join(numbers)}], {name!r})"
-    if len(numbers) > 12 and 3 * len(starts) < len(numbers):
-        counts = np.diff([*starts, len(numbers)]).tolist()
-        text = f"np.array([{', '.join(numbers[i] for i in starts)}], {name!r}).repeat({counts})"
+        return f"np.array({literal(values)[1:-1]}, {name!r})"
+    if any(pattern.size > 1 for pattern, _ in parts):
+        repeats = (f"np.resize(np.array({literal(each)}, {name!r}), {count})" for each, count in parts)
+        text = f"np.concatenate([{', '.join(repeats)}])"
+    elif len(parts) <= 1 and values.size != 1:
+        return f"np.full({shape}, {literal(parts[0][0])[1:-1] if parts else 0}, {name!r})"
+    elif values.size > 12 and 3 * len(parts) < values.size:
+        firsts, counts = np.concatenate([each for each, _ in parts]), [count for _, count in parts]
+        text = f"np.array({literal(firsts)}, {name!r}).repeat({counts})"
+    else:
+        text = f"np.array({literal(values)}, {name!r})"
     return text if values.ndim == 1 else f"{text}.reshape({shape})"
+
+
+def _may_be_unwritten(case: Case, failure: Failure) -> bool:
+    """Whether it shows what the worker fills fresh memory with: all bits set, which halves lose in a cast."""
+    if failure.miss is None:
+        return failure.death is Death.CRASH
+    observed = failure.miss.observed
+    if isinstance(observed, int):
+        return observed in (-1, 255, True)
+    has_payload = np.float64(observed).view(np.uint64) % 2**51 != 0
+    return math.isnan(observed) and bool(has_payload or FORMATS.get(case.dtype, FORMATS["float64"]).is_half)
 
 
 class _Script:
@@ -70,22 +91,25 @@ class _Script:
         return f"np.array({array})"
 
     def inputs(self, case: Case) -> list[str]:
-        return [self._target.call_source(case), "", *self.tensors(case, case.tensors)]
+        return [self._target.call_source(case), "", *self.tensors({**case.tensors, **manners.extras(case)})]
 
-    def tensors(self, case: Case, names: Iterable[str]) -> list[str]:
+    def tensors(self, tensors: Mapping[str, Tensor]) -> list[str]:
         lines = []
-        for name, tensor in ((name, case.tensors[name]) for name in names):
+        for name, tensor in tensors.items():
             lines.append(f"{name} = {self._target.maker(tensor.dtype, _array(tensor.values, tensor.dtype))}")
-            lines += self._view(name, tensor.layout)
+            lines += self._view(name, tensor, tensor.values.ndim)
         return lines
 
-    def _view(self, name: str, layout: str) -> list[str]:
-        if layout == "contiguous":
-            return []
-        return [f"{name} = {self._framework.views[layout].format(t=name)}  # {layout}"]
+    def _view(self, name: str, tensor: Tensor, rank: int) -> list[str]:
+        view = self._target.view(tensor, name, rank)
+        return [f"{name} = {view}  # {tensor.layout}"] if view else []
+
+    def _defines(self, case: Case, function: str) -> bool:
+        return bool(case.manner) and f"def {function}(" in self._target.call_source(case)
 
     def forward(self, case: Case) -> list[str]:
-        return [f"result = call({', '.join(case.tensors)})"]
+        start = "_forward(call, " if self._defines(case, "_forward") else "call("
+        return [f"result = {start}{', '.join(case.tensors)})"]
 
     def cotangent(self, case: Case, expected_shape: tuple[int, ...], dtype: str) -> list[str]:
         assert case.cotangent is not None
@@ -94,16 +118,20 @@ class _Script:
             shape = f"getattr(result, 'shape', {expected_shape})"
         pattern = case.cotangent[:1] if len(set(case.cotangent.tolist())) == 1 else case.cotangent
         made = self._target.maker(dtype, f"np.resize({_array(pattern, dtype)}, {shape})")
-        return [f"cotangent = {made}", *self._view("cotangent", case.cotangent_layout)]
+        return [
+            f"cotangent = {made}",
+            *self._view("cotangent", Tensor(pattern, dtype, case.cotangent_layout), len(expected_shape)),
+        ]
 
     def backward(self, case: Case, overwritten: Sequence[str] = ()) -> list[str]:
-        names = case.op.reference.inputs(case.arguments)
+        names = case.differentiated
         given = tuple(
             f"{name} * 1" if name in overwritten and name in names else name for name in case.tensors
         )
         function = "call" if names == given else f"lambda {', '.join(names)}: call({', '.join(given)})"
-        gradients = ", ".join(f"grad_{name}" for name in names)
-        return [f"[{gradients}] = vjp({function}, [{', '.join(names)}], [cotangent])"]
+        gradients = ", ".join(f"grad_{name}" for name in case.derivatives)
+        vjp = "_backward" if self._defines(case, "_backward") else "vjp"
+        return [f"[{gradients}] = {vjp}({function}, [{', '.join(names)}], [cotangent])"]
 
     def on_each_rank(self, case: Case, failure: Failure, judging: str) -> str:
         """One rank judges its result. The other only takes part, and has to return or refuse likewise."""
@@ -170,7 +198,10 @@ class _Script:
         if failure.backward:
             dtype = verdict.observed_dtype if verdict.observed_dtype in FORMATS else case.dtype
             calls += self.cotangent(case, verdict.expected_shape or (), dtype)
-            calls += self.tensors(case, verdict.changed)
+            calls += self.tensors({name: case.tensors[name] for name in verdict.changed})
+            calls += self.tensors(manners.extras(case) if case.manner is Manner.STALE else {})
+        if failure.symptom == OVERRUN:
+            return self._overrun(case, failure, verdict, calls)
         if failure.check == "mutation":
             watched = self.values(failure.subject, case)
             calls.insert(len(calls) if failure.backward else 0, f"expected = {watched}")
@@ -188,8 +219,7 @@ class _Script:
         if not failure.aspect.is_about_errors:
             return [*calls, f"expected = {expected}", *self.check(case, failure)]
         # A lazy framework computes, and so raises, only when asked for the numbers.
-        names = case.op.reference.inputs(case.arguments)
-        results = [f"grad_{name}" for name in names] if failure.backward else ["result"]
+        results = [f"grad_{name}" for name in case.derivatives] if failure.backward else ["result"]
         calls.append(f"observed = {', '.join(self.values(each, case) for each in results)}")
         return [
             f"expected = {expected}",
@@ -204,6 +234,18 @@ class _Script:
             *self._device_probe(case, failure),
         ]
 
+    def _overrun(self, case: Case, failure: Failure, verdict: Verdict, calls: list[str]) -> list[str]:
+        view = failure.subject
+        both = f"[{self.values(self.read('base_of', view), case)}, {self.values(view, case)}]"
+        calls.insert(len(calls) if failure.backward else 0, f"_before = {both}")
+        return [
+            *calls,
+            *(self.backward(case, verdict.changed) if failure.backward else []),
+            f"_counts = [(~np.isclose(a, b, 0, 0, True)).sum() for a, b in zip(_before, {both})]",
+            "expected, observed = 0, int(_counts[0] - _counts[1])  # elements written outside the view",
+            "ok = observed == expected",
+        ]
+
     def _device_probe(self, case: Case, failure: Failure) -> list[str]:
         if failure.death is not Death.DEVICE_ERROR:
             return []
@@ -211,7 +253,7 @@ class _Script:
         return [
             f"assert not re.search({blame.RUINOUS.pattern!r}, str(observed), re.IGNORECASE), observed",
             "# A ruined device refuses to go on.",
-            *self.tensors(case, [first]),
+            *self.tensors({first: case.first}),
             self.values(first, case),
         ]
 
@@ -230,14 +272,17 @@ def script(
         ]
         body += [] if earlier.op.on_ranks else [writer.values("result", earlier)]
         if earlier.cotangent is not None and framework.vjp:
-            body += [*writer.cotangent(earlier, (), earlier.dtype), *writer.backward(earlier)]
+            body += [
+                *writer.cotangent(earlier, earlier.op.result_shape(earlier), earlier.dtype),
+                *writer.backward(earlier),
+            ]
             needs_vjp = True
         body.append("")
     judging = "\n".join(writer.body(case, failure, verdict))
     on_ranks, guard = case.op.on_ranks, ""
     body += [*writer.inputs(case), writer.on_each_rank(case, failure, judging) if on_ranks else judging]
     text = "\n".join(body)
-    seconds = target.settings.timeout + target.mode.seconds_to_compile + 10  # the import counts too
+    seconds = target.seconds_for([case]) + 10  # the import counts too
     if on_ranks:
         # One rank's refusal is enough, and may leave the other waiting.
         enough = 1 if failure.check == "accepts" else 2
@@ -262,7 +307,10 @@ def script(
     plain = framework.vjp == WATCHFUL_VJP and failure.aspect is not Aspect.GRADIENT_SHAPE
     vjp = target.mode.vjp or (TORCH.vjp if plain else framework.vjp)
     load = _LOAD.get(target.source["kind"], "").format(**target.source)
-    parts = [guard, load, target.setup_source(on_ranks), vjp if needs_vjp else "", text]
+    poison = f"ctypes.CDLL(None).mallopt{POISON}  # with glibc, memory that is never written reads as NaN"
+    setup = [target.setup_source(on_ranks), poison * _may_be_unwritten(case, failure)]
+    needs_vjp = needs_vjp and re.search(r"\bvjp\(", text) is not None
+    parts = [guard, load, *setup, vjp if needs_vjp else "", text]
     code = "\n\n".join(part.strip("\n") for part in parts if part)
     imports = [f"import {name}" for name in _STANDARD.split() if re.search(rf"(?<![\w.]){name}\.\w", code)]
     imports = [line for line in imports if guard or line not in code.splitlines()]

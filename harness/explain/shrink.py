@@ -9,13 +9,15 @@ import numpy as np
 
 from opconform.cases import values
 from opconform.cases.case import Case
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.recipe import Factor, Recipe
-from opconform.cases.steering import MAX_RANK, MOST_ELEMENTS
-from opconform.harness.trials.case_runner import CaseRunner, Trial
+from opconform.cases.steering import MAX_RANK
+from opconform.harness.trials.case_runner import CaseRunner, Trial, cost_of
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS, Array
 
 _BUDGET = 240  # for each of the three steps, in ordinary calls
+_LARGE_TRIES = 12  # further calls of its own size, to shrink a large case
 _OTHER_SHAPES = ((), (1,), (3,), (2, 3), (1, 1), (2, 3, 4), (0,), (2, 33))
 
 
@@ -61,7 +63,7 @@ class Experiments:
         return [trial for trial in self._done.values() if trial is not None]
 
     def shrink(self, start: Trial) -> Trial:
-        self._limit = self._runner.spent + _BUDGET
+        self._limit = self._runner.spent + _BUDGET + _LARGE_TRIES * cost_of(start.case)
         best = start
         while isinstance(best.source, Recipe):
             simpler = next(filter(None, map(self._failing, self._simpler(best.source))), None)
@@ -77,24 +79,29 @@ class Experiments:
             return
         self._limit = self._runner.spent + _BUDGET
         cheap = [f for f in self._factors if f.name in ("dtype", *values.FACTOR_NAMES)]
-        structural = [f for f in self._factors if f not in cheap]
+        structural = [f for f in self._factors if f not in cheap and f.name in recipe.choices]
         changes = [
             [self._with(recipe, recipe.shape, **{f.name: level}) for level in f.levels] for f in structural
         ]
         shapes = [shape for shape in _nearby(recipe.shape) if len(shape) <= MAX_RANK]
-        changes.append([self._with(recipe, shape) for shape in shapes if math.prod(shape) <= MOST_ELEMENTS])
+        changes.append([self._with(recipe, shape) for shape in shapes if math.prod(shape) <= MOST_ORDINARY])
         waiting = [self._with(recipe, recipe.shape, **{f.name: level}) for f in cheap for level in f.levels]
         waiting += [each for turn in itertools.zip_longest(*changes) for each in turn if each is not None]
         unique = {each.key: each for each in waiting if each.key not in self._done}
-        batch = [(each, case) for each in unique.values() if (case := self._runner.op.build(each))]
-        while batch and self._runner.spent < self._limit:
-            size = min(self._runner.batch_size, 4 if self._runner.target.mode.structures else 32)
+        built = ((each, case) for each in unique.values() if (case := self._runner.op.build(each)))
+        is_dear = self._runner.target.mode.structures or cost_of(smallest.case) > 4
+        batch: list[tuple[Recipe, Case]] = []
+        while self._runner.spent < self._limit:
+            size = min(self._runner.batch_size, 1 if smallest.case.is_huge else 4 if is_dear else 32)
+            batch += itertools.islice(built, max(size - len(batch), 0))
+            if not batch:
+                break
             for trial in self._runner.run_batch(batch[:size]):
                 self._done[batch.pop(0)[0].key] = trial
 
     def simplify_values(self, smallest: Trial) -> Trial:
         """Round numbers, and as many equal ones as the failure allows."""
-        self._limit = self._runner.spent + _BUDGET // 2
+        self._limit = self._runner.spent + _BUDGET // 2 + cost_of(smallest.case)
         best = smallest
 
         def attempt(case: Case) -> bool:
@@ -156,14 +163,15 @@ class Experiments:
 
     def _simpler(self, recipe: Recipe) -> Iterator[Recipe]:
         for factor in reversed(self._factors):
+            chosen = recipe.choices.get(factor.name)
             place = (
-                factor.levels.index(recipe.choices[factor.name])
-                if recipe.choices[factor.name] in factor.levels
+                factor.levels.index(chosen)
+                if factor.name in recipe.choices and chosen in factor.levels
                 else 0
             )
             for level in factor.levels[: min(place, 3)]:
                 changed = self._with(recipe, recipe.shape, **{factor.name: level})
-                if changed.choices[factor.name] == level:
+                if changed.choices.get(factor.name, level) == level:
                     yield changed
         for shape in _smaller(recipe.shape):
             yield self._with(recipe, shape)

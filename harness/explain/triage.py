@@ -17,7 +17,7 @@ from opconform.harness.explain.causes import (
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.shrink import Experiments
 from opconform.harness.judging.conventions import switch_remark
-from opconform.harness.judging.features import OF_COTANGENT
+from opconform.harness.judging.features import MANNER_FEATURE, OF_COTANGENT
 from opconform.harness.judging.verdict import Aspect, Failure
 from opconform.harness.trials.case_runner import CaseRunner, Trial
 
@@ -30,9 +30,14 @@ class Triage:
     """Confirms, shrinks and groups failures as they come, by experiments on the target."""
 
     def __init__(
-        self, runner: CaseRunner, factors: Sequence[Factor], is_known: Callable[[Trial, Failure], bool]
+        self,
+        runner: CaseRunner,
+        factors: Sequence[Factor],
+        is_known: Callable[[Trial, Failure], bool],
+        group: str,
     ) -> None:
-        self._runner, self._factors, self._is_known = runner, factors, is_known
+        """It leaves alone what `is_known`, and learns only from calls in this `group` of manners."""
+        self._runner, self._factors, self._is_known, self._group = runner, factors, is_known, group
         self.causes: list[Cause] = []
         self._experiments: list[Trial] = []
         self._explained: set[tuple[int, Aspect]] = set()
@@ -147,9 +152,10 @@ class Triage:
 
     def _evidence(self, aspect: Aspect) -> Evidence:
         trials = (*self._searched[:_MOST_EVIDENCE], *self._experiments)
-        passing = [trial for trial in trials if aspect in trial.verdict.cleared]
-        may_be_backward = aspect.may_be_backward
-        return Evidence(passing, irrelevant=() if may_be_backward else OF_COTANGENT)
+        passing = [t for t in trials if aspect in t.verdict.cleared and t.outline.group == self._group]
+        return Evidence(
+            passing, irrelevant={MANNER_FEATURE, *(() if aspect.may_be_backward else OF_COTANGENT)}
+        )
 
     def _investigate(self, aspect: Aspect, unexplained: list[Trial]) -> None:
         start = simplest(unexplained)

@@ -59,6 +59,7 @@ class Record(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=Tru
     without: dict[str, list[str]] = {}  # the choices that the target lacked
     forward_only: bool = False
     fixed: Outcomes
+    by_setting: dict[str, Outcomes] = {}  # of the cases that --higher-order or --huge added
     random: Outcomes | None = None
 
     @property

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 
 from opconform.cases.case import Case
+from opconform.cases.manners import RULES
 from opconform.cases.recipe import Recipe
 from opconform.harness.gate.baseline import Entry
 from opconform.harness.gate.recorded import RecordedCases, size_of, subject_of
@@ -190,6 +191,8 @@ class KnownFailures:
 
     def _is_vouched_for(self, trial: Trial) -> bool:
         """Whether other cases, which the baseline does know, would show a change to what this one tries."""
+        if trial.outline.manner and RULES[trial.outline.manner].setting:
+            return False
         if trial.random:
             return trial.dtype in self._dtypes
         return trial.planned and isinstance(trial.source, Recipe) and self._recorded.has_choices(trial.source)

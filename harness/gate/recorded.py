@@ -101,6 +101,7 @@ def record_of(op: Op, search: OpSearch, owners: Owners) -> Record:
         without={name: levels for name, levels in without.items() if levels},
         forward_only=len(kept) < len(op.factors),
         fixed=_outcomes(search, search.fixed, owners),
+        by_setting={name: _outcomes(search, recipes, owners) for name, recipes in search.by_setting.items()},
         random=_outcomes(search, search.random, owners) if search.random else None,
     )
 
@@ -132,6 +133,8 @@ class RecordedCases:
                 continue
             if factors == search.factors:
                 self._usable += [record] * self._learn(search, record, record.fixed, search.fixed)
+                for name in record.by_setting.keys() & search.by_setting.keys():
+                    self._learn(search, record, record.by_setting[name], search.by_setting[name])
             else:
                 plan = search.plan_for(factors)
                 recipes = plan.fixed().recipes

@@ -1,5 +1,6 @@
 """Judges one observation against the references, under one choice for each convention."""
 
+import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -8,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, exact_text, run_starts, values_to_text
+from opconform.cases.array_text import exact_text, pieces
+from opconform.cases.case import Case, Manner
+from opconform.cases.large import MOST_ORDINARY
+from opconform.cases.layouts import LAYOUTS
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
+from opconform.reference.backward import TANGENT
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions.record import Outcome
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array, dtype_name
@@ -25,6 +30,7 @@ _HOW_WRONG = {
     "inf": "is infinite",
     "lost nan or inf": "misses a NaN or infinity",
 }
+OVERRUN = "writes outside a view"
 NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
 NO_AUTODIFF = Excuse(Why.NO_AUTODIFF, "the target has no gradients")
 _UNDEFINED = Excuse(Why.UNDEFINED, "an input or the result is NaN, infinite or beyond the dtype")
@@ -42,13 +48,28 @@ def shape_text(shape: Sequence[int]) -> str:
 
 def array_text(values: Array, dtype: str) -> str:
     flat = np.ravel(values)
-    if flat.size > _SHOWN and run_starts(flat).size <= _SHOWN // 2:
-        return f"[{values_to_text(values, dtype).replace(' ', ', ').replace('*', ' x ')}]"
+    runs = list(itertools.islice(pieces(flat), _SHOWN)) if flat.size > _SHOWN else []
+    if 0 < len(runs) <= _SHOWN // 2 and all(pattern.size == 1 for pattern, _ in runs):
+        texts = (exact_text(each.item(), dtype) + f" x {count}" * (count > 1) for each, count in runs)
+        return f"[{', '.join(texts)}]"
     numbers = [exact_text(each, dtype) for each in flat[:_SHOWN].tolist()]
     return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
 
 
 def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:
+    verdict = _judge(case, seen, outcomes)
+    if verdict.failures and _is_further(case):
+        later = LaterCheck.FURTHER_CALL
+        verdict.failures = [replace(each, later_check=each.later_check or later) for each in verdict.failures]
+    return verdict
+
+
+def _is_further(case: Case) -> bool:
+    layouts = {case.cotangent_layout, *(each.layout for each in case.tensors.values())}
+    return bool(case.manner or layouts - set(LAYOUTS) or case.first.values.size > 3 * MOST_ORDINARY)
+
+
+def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:
     verdict = Verdict()
     if seen.excuse and not seen.is_past_forward:
         return excused(case, seen.excuse)
@@ -66,7 +87,12 @@ def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict
     with np.errstate(all="ignore"):
         # A result in too narrow a dtype is a finding already; its lost digits are not another.
         returned = dtype_name((seen.output or {}).get("dtype")) or ""
-        if returned and returned != dtype and op.reference.allows_dtype(case.call, returned):
+        has_no_dtype = case.manner is Manner.NUMBERS  # nor device: the framework's defaults decide
+        if (
+            returned
+            and returned != dtype
+            and (has_no_dtype or op.reference.allows_dtype(case.call, returned))
+        ):
             dtype = returned
         given = [tensor.dtype for tensor in case.tensors.values()]
         floats = [name for name in (*given, dtype, returned) if name in FORMATS]
@@ -89,12 +115,14 @@ def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict
                 verdict.record(Aspect.RAISES, _raised(seen.error, grader.value.shape))
             return verdict
         verdict.record(Aspect.RAISES)
-        verdict.changed = tuple(seen.changed)
-        _check_mutation(verdict, seen.changed, backward=False)
-        device = None if case.op.is_metadata else next(iter(seen.inputs.values())).get("device")
-        values = _check_tensor(verdict, seen.output, "", grader.value.shape, dtype, device)
+        verdict.changed = (*case.overwritten, *seen.changed)
+        _check_mutation(verdict, seen.changed, seen.overrun, backward=False)
+        device = (
+            None if case.op.is_metadata or has_no_dtype else next(iter(seen.inputs.values())).get("device")
+        )
+        values = _check_tensor(verdict, case, seen.output, "", grader.value.shape, dtype, device)
         if values is not None:
-            _check_numbers(verdict, Aspect.VALUE, grader.grade_value(values), {"": values}, dtype)
+            _check_numbers(verdict, case, Aspect.VALUE, grader.grade_value(values), {"": values}, dtype)
         elif not verdict.failures:
             verdict.no_value = Excuse(Why.UNMADE, "the result's values cannot be read")
         if case.cotangent is not None:
@@ -199,17 +227,36 @@ def _raised(error: dict[str, Any], shape: tuple[int, ...] | None) -> Failure:
     )
 
 
-def _check_mutation(verdict: Verdict, changed: list[str], backward: bool) -> None:
+def _check_mutation(verdict: Verdict, changed: list[str], overrun: list[str], backward: bool) -> None:
     aspect, who = (Aspect.BACKWARD_MUTATION, "backward") if backward else (Aspect.FORWARD_MUTATION, "forward")
     failure = None
     if changed:
         words = f"changed by {who}", f"the {who} pass changes {changed[0]}", "unchanged", "changed"
         failure = Failure(aspect, *words, subject=changed[0], backward=backward)
+    elif overrun:
+        words = (
+            OVERRUN,
+            f"the {who} pass writes outside the view {overrun[0].lstrip('_')}",
+            "unchanged",
+            "changed",
+        )
+        failure = Failure(
+            aspect, *words, subject=overrun[0], backward=backward, later_check=LaterCheck.OVERRUN
+        )
     verdict.record(aspect, failure)
+
+
+def _noun(case: Case, subject: str) -> str:
+    if case.manner is Manner.FORWARD_MODE:
+        return "the result's tangent"
+    if case.manner is Manner.SECOND_DERIVATIVE:
+        return f"the second derivative by {'the cotangent' if subject == TANGENT else subject}"
+    return f"the gradient of {subject}"
 
 
 def _check_tensor(
     verdict: Verdict,
+    case: Case,
     seen: Mapping[str, Any],
     subject: str,
     shape: tuple[int, ...],
@@ -217,7 +264,7 @@ def _check_tensor(
     device: str | None,
 ) -> Array | None:
     """Checks the output, or the gradient of `subject`. Gives the values if there are as many as expected."""
-    noun, prefix = (f"the gradient of {subject}", "gradient ") if subject else ("the result", "")
+    noun, prefix = (_noun(case, subject), "gradient ") if subject else ("the result", "")
 
     def record(quality: str, symptom: str, summary: str, expected: str, observed: str | None) -> None:
         aspect = Aspect(prefix + quality)
@@ -272,13 +319,13 @@ def _check_tensor(
 
 
 def _check_numbers(
-    verdict: Verdict, aspect: Aspect, grade: Grade, observed: Mapping[str, Array], dtype: str
+    verdict: Verdict, case: Case, aspect: Aspect, grade: Grade, observed: Mapping[str, Array], dtype: str
 ) -> None:
     check = aspect.check
     verdict.allowances += grade.allowances if grade.miss is None else ()
     if grade.miss is not None:
         subject = grade.miss.elements[0][0]
-        noun = f"the gradient of {subject}" if subject else "the value"
+        noun = _noun(case, subject) if subject else "the value"
         shown = (
             dtype
             if observed[subject].dtype.kind != "f" or dtype.startswith(("float", "bfloat"))
@@ -287,10 +334,16 @@ def _check_numbers(
         expected = grade.expected[subject]
         later_check = LaterCheck.FURTHER_GRADIENT if aspect is Aspect.FURTHER_GRADIENT else None
         later_check = LaterCheck.NOT_FINITE if grade.miss.beyond_bound else later_check
+        how, bias = _HOW_WRONG[grade.miss.symptom], grade.miss.bias
+        if bias:
+            how, later_check = (
+                f"is typically {abs(bias):.2%} too {'large' if bias > 0 else 'small'}",
+                LaterCheck.BIAS,
+            )
         failure = Failure(
             aspect,
             grade.miss.symptom,
-            f"{noun} {_HOW_WRONG[grade.miss.symptom]}",
+            f"{noun} {how}",
             array_text(expected, "float64" if expected.dtype.kind == "f" else "int64"),
             array_text(observed[subject], shown),
             subject=subject,
@@ -327,21 +380,29 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
         verdict.record(Aspect.BACKWARD_RAISES, _raised(seen.error, None))
     elif seen.gradients is not None:
         verdict.record(Aspect.BACKWARD_RAISES)
-        _check_mutation(verdict, seen.changed_by_backward, backward=True)
+        _check_mutation(verdict, seen.changed_by_backward, seen.overrun_by_backward, backward=True)
         gradients = {}
         for name, described in seen.gradients.items():
-            given, device = case.tensors[name], seen.inputs[name].get("device")
-            values = _check_tensor(verdict, described, name, given.values.shape, given.dtype, device)
+            if name == TANGENT:
+                like = verdict.expected_shape or (), verdict.observed_dtype, (seen.output or {}).get("device")
+            else:
+                given = case.tensors[name]
+                like = given.values.shape, given.dtype, seen.inputs[name].get("device")
+            values = _check_tensor(verdict, case, described, name, *like)
             if values is not None:
                 gradients[name] = values
         grade = grader.grade_gradients(gradients) if grader and gradients else Grade("unjudged")
-        _check_numbers(verdict, Aspect.GRADIENT_VALUE, grade, gradients, case.dtype)
+        _check_numbers(verdict, case, Aspect.GRADIENT_VALUE, grade, gradients, case.dtype)
         verdict.gradient_error = grade.nearest
         # One input's wrong gradient must not hide another's.
         wrong = dict(grade.miss.elements) if grade.miss else gradients
-        if grader and (others := {name: each for name, each in gradients.items() if name not in wrong}):
+        if (
+            grader
+            and not case.tangents
+            and (others := {name: each for name, each in gradients.items() if name not in wrong})
+        ):
             _check_numbers(
-                verdict, Aspect.FURTHER_GRADIENT, grader.grade_gradients(others), others, case.dtype
+                verdict, case, Aspect.FURTHER_GRADIENT, grader.grade_gradients(others), others, case.dtype
             )
         elif len(gradients) > 1 and Aspect.GRADIENT_VALUE in verdict.cleared:
             verdict.cleared.add(Aspect.FURTHER_GRADIENT)

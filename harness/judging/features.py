@@ -8,7 +8,9 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from opconform.cases.case import Case
+from opconform.cases.case import Case, Manner
+from opconform.cases.layouts import kind_of
+from opconform.cases.manners import RULES
 from opconform.reference.axes import Axis, as_rows, reduced_axes, reduced_shape
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Features, Term
@@ -51,6 +53,12 @@ _PHRASES = {
     "all labels ignored": ("every label ignored", "a label that counts"),
     "ignore_index is a class": ("ignore_index is a class", "ignore_index is no class"),
     "cotangent of one sign": ("a cotangent of one sign", "a cotangent of both signs"),
+}
+MANNER_FEATURE = "manner"
+_AMONG_ITS_GROUP = {
+    Manner.INFERENCE: "it is in inference mode",
+    Manner.NESTED: "the later call's backward pass is the first",
+    Manner.TILED_31: "its size is past 2^31",
 }
 OF_COTANGENT = frozenset({"cotangent view", "layout of the cotangent", "cotangent of one sign"})
 # The features of the numbers. Their thresholds are rounded, since they are never sharp.
@@ -119,7 +127,7 @@ def _block(length: int) -> int:
 def _tensor_features(case: Case) -> Features:
     features: Features = {}
     for name, tensor in case.tensors.items():
-        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": tensor.layout}
+        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": kind_of(tensor.layout)}
     return features
 
 
@@ -141,6 +149,28 @@ def _operand_features(case: Case) -> Features:
             features["soft targets"] = bool((second % 1 != 0).any())
         features["zero or one"] = bool(((first == 0) | (first == 1)).any())
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
+
+
+def _manner_features(case: Case) -> Features:
+    rules = RULES[case.manner]
+    features: Features = {MANNER_FEATURE: rules.group}
+    if rules.role and len(case.tensors) > 1:
+        features |= {f"{name} {rules.role}": name in case.operands for name in case.tensors}
+    if case.manner is Manner.RECORDED:
+        features |= {f"{name} {RULES[Manner.FROZEN].role}": False for name in case.tensors}
+    features |= {
+        words: case.manner is each
+        for each, words in _AMONG_ITS_GROUP.items()
+        if RULES[each].group == rules.group
+    }
+    if case.other is not None and case.manner is not Manner.STALE:
+        features["the other call is of the same shapes and options"] = case.other.outline == case.outline
+    if case.manner is Manner.OUT:
+        shape = case.op.result_shape(case)
+        features["out is an input"] = case.out is None
+        features["out is of another shape"] = case.out is not None and case.out.values.shape != shape
+        features["layout of out"] = kind_of((case.out or case.tensors[case.operands[0]]).layout)
+    return features
 
 
 def _row_axis(case: Case) -> Axis:
@@ -192,12 +222,13 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         "block": _block(rows.shape[1]),
         "block before the last": _block(rows.shape[1] - 1),
         "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
-        "layout": case.first.layout,
+        "layout": kind_of(case.first.layout),
     }
+    features |= _manner_features(case) if case.manner else {}
     if case.cotangent is not None:
         features |= {
             "cotangent view": case.cotangent_layout != "contiguous",
-            "layout of the cotangent": case.cotangent_layout,
+            "layout of the cotangent": kind_of(case.cotangent_layout),
             "cotangent of one sign": bool((case.cotangent >= 0).all() or (case.cotangent <= 0).all()),
         }
     with np.errstate(all="ignore"):
@@ -237,7 +268,7 @@ def _phrase(term: Term) -> str:
         return _PHRASES[feature][bool(value) != (relation == "==")]
     if isinstance(value, bool):
         return feature if value == (relation == "==") else _negated(feature)
-    if feature == "invalid":
+    if feature in ("invalid", MANNER_FEATURE):
         return str(value)
     if feature.endswith("="):
         if value in ("None", "given", "a list"):

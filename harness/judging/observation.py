@@ -17,6 +17,7 @@ def error_text(error: Error) -> str:
 class Stage(StrEnum):
     """The steps of a call, as the worker names them."""
 
+    OTHER = auto()  # a trial of the second call that a manner needs
     INPUT = auto()
     FORWARD = auto()
     COTANGENT = auto()
@@ -40,6 +41,8 @@ class Observation:
     inputs: dict[str, dict[str, Any]] = field(default_factory=dict)
     output: dict[str, Any] | None = None
     changed: list[str] = field(default_factory=list)
+    overrun: list[str] = field(default_factory=list)  # the views next to which memory was written
+    overrun_by_backward: list[str] = field(default_factory=list)
     gradients: dict[str, dict[str, Any]] | None = None
     changed_by_backward: list[str] = field(default_factory=list)
     inferred: list[int] | None = None  # the result's shape, as the framework predicts it

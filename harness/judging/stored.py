@@ -2,10 +2,14 @@
 
 import math
 import re
+from dataclasses import replace
 from typing import Any
 
-from opconform.cases.case import LAYOUTS, OUTPUT, Case, Tensor, values_from_text, values_to_text
+from opconform.cases import manners
+from opconform.cases.array_text import exact_text, pieces, values_from_text, values_to_text
+from opconform.cases.case import OUTPUT, Case, Manner, Tensor
 from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.layouts import is_layout, memory_order
 from opconform.cases.op import Op
 from opconform.harness.judging.checks import array_text
 from opconform.harness.judging.features import features_of
@@ -31,11 +35,13 @@ def store(case: Case) -> StoredCase:
     options = {
         name: {"float": str(v)} if v in (math.inf, -math.inf) else v for name, v in case.options.items()
     }
-    return StoredCase(case.op.name, arrays, options, cotangents, case.invalid)
+    other, out = case.other and store(case.other), case.out and _store_array(case.out)
+    manner = case.manner.value, list(case.operands), other, out
+    return StoredCase(case.op.name, arrays, options, cotangents, case.invalid, *manner)
 
 
 def _restore_array(stored: StoredArray) -> Tensor:
-    if stored.dtype not in ALL_DTYPES or stored.layout not in LAYOUTS:
+    if stored.dtype not in ALL_DTYPES or not is_layout(stored.layout):
         raise ValueError(f"unknown dtype {stored.dtype!r} or layout {stored.layout!r}")
     return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
 
@@ -60,10 +66,20 @@ def restore(stored: StoredCase, op: Op) -> Case:
     }
     order = sorted(parameters, key=lambda name: name not in op.form.lead.split())
     tensors = {name: _restore_array(stored.arrays[name]) for name in order if name in stored.arrays}
+    case = Case(
+        op,
+        tensors,
+        options,
+        invalid=stored.invalid,
+        manner=Manner(stored.manner),
+        operands=tuple(stored.operands),
+        other=stored.other and restore(stored.other, op),
+        out=stored.out and _restore_array(stored.out),
+    )
     if not stored.cotangents:
-        return Case(op, tensors, options, None, stored.invalid)
+        return case
     cotangent = _restore_array(stored.cotangents[0])
-    return Case(op, tensors, options, cotangent.values, stored.invalid, cotangent.layout)
+    return replace(case, cotangent=cotangent.values, cotangent_layout=cotangent.layout)
 
 
 def _is_plain(value: Any) -> bool:
@@ -91,14 +107,18 @@ def _require_literals(case: Case) -> None:
 
 def check_arrays(stored: StoredCase) -> None:
     """Raises ValueError. That much can be told before a target file has said what its ops are."""
-    for array in (*stored.arrays.values(), *stored.cotangents):
+    for array in (*stored.arrays.values(), *stored.cotangents, *filter(None, [stored.out])):
         _restore_array(array)
+    if stored.other is not None:
+        check_arrays(stored.other)
 
 
 def check(stored: StoredCase, op: Op) -> None:
     """Raises ValueError unless the case can be run and judged as a call of `op`."""
     if stored.op != op.name:
         raise ValueError(f"the case is a call of {stored.op!r}, not of {op.name!r}")
+    if stored.other is not None:
+        check(stored.other, op)
     try:
         case = restore(stored, op)
         shapes = {name: tensor.values.shape for name, tensor in case.tensors.items()}
@@ -106,6 +126,11 @@ def check(stored: StoredCase, op: Op) -> None:
             _require_literals(case)
         elif op.signature and not case.invalid and not op.signature.allows(shapes, case.options):
             raise ValueError("its shapes or options are not as declared")
+        ranks = [(each.layout, each.values.ndim) for each in case.tensors.values()]
+        if any(len(memory_order(layout, rank)) not in (0, rank) for layout, rank in ranks):
+            raise ValueError("a layout does not fit its array's rank")
+        if not manners.is_consistent(case):
+            raise ValueError(f"the case does not fit the manner {stored.manner!r}")
         features_of(case)
         if not case.invalid:
             op.result_shape(case)
@@ -134,8 +159,13 @@ def call_text(case: Case, with_values: bool = False) -> str:
             described = f"{tensor.layout} {described}"
         if not with_values or not tensor.values.size:
             return described
-        runs = values_to_text(tensor.values, tensor.dtype)
-        shown = array_text(tensor.values, tensor.dtype) if " " in runs else runs.partition("*")[0]
+        pattern, count = next(pieces(tensor.values))
+        is_constant = (pattern.size, count) == (1, tensor.values.size)
+        shown = (
+            exact_text(pattern.item(), tensor.dtype)
+            if is_constant
+            else array_text(tensor.values, tensor.dtype)
+        )
         return f"{described} of {shown}"
 
     shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
@@ -143,4 +173,5 @@ def call_text(case: Case, with_values: bool = False) -> str:
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
     handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"
-    return f"{case.op.name}({', '.join(arguments)}){picked}{handed}"
+    manner = f" [{manners.described(case)}]" if case.manner else ""
+    return f"{case.op.name}({', '.join(arguments)}){picked}{handed}{manner}"

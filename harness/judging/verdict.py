@@ -18,6 +18,9 @@ class LaterCheck(Enum):
     NOT_FINITE = 2, "NaN or infinity inside a wide bound"
     NO_REFUSAL = 2, "a NotImplementedError that is no deliberate refusal"
     DEVICE = 2, "an error that ruins the device"
+    FURTHER_CALL = 2, "calls in this manner, with these strides or of this size"
+    BIAS = 2, "errors that lean one way"
+    OVERRUN = 2, "writes outside a view"
 
 
 class Death(StrEnum):
@@ -138,6 +141,8 @@ class Why(Enum):
     NO_VIEWS = auto()  # the framework has no strides, or no hook to set them
     CONVENTION = auto()  # refusing is one of the accepted outcomes
     FALLBACK = auto()  # something else ran than the compiler or mode under test
+    NOT_OFFERED = auto()  # a manner of calling that a target need not have
+    NO_ROOM = auto()  # for a huge input
     NO_AUTODIFF = auto()
     UNMADE = auto()  # its inputs could not be made
     NO_REFERENCE = auto()  # the user's reference refuses the call
@@ -204,7 +209,7 @@ class Verdict:
     @property
     def unsupported(self) -> str:
         """Why the call or its backward pass was not put to the test at all; empty if both were."""
-        run = (Why.UNDEFINED, Why.UNDECIDED, Why.AFTER_FAILURE, Why.NO_AUTODIFF)
+        run = (Why.UNDEFINED, Why.UNDECIDED, Why.AFTER_FAILURE, Why.NO_AUTODIFF, Why.NOT_OFFERED)
         if self.no_value and self.no_value.why not in run:
             return self.no_value.text
         return (

@@ -20,6 +20,8 @@ _SHARED = (
     "selected_ops",
     "selected_dtypes",
     "strict",
+    "higher_order",
+    "huge",
     "opconform",
 )
 _SHARED_IF_RUN = ("versions", "mode")  # an empty shard never loads the target

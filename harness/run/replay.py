@@ -51,6 +51,7 @@ def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
         mode=run.mode,
         python=named["python"] or run.python,
         timeout=run.timeout or Settings.timeout,
+        huge=run.huge,
     )
     missing = [name for name in trust.never_named(settings) if not named[name]]
     if missing and not trust.predates_the_record(report_file(path), run):

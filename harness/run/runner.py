@@ -103,6 +103,8 @@ def assemble(
         shard=settings.shard,
         opconform=opconform.__version__,
         strict=settings.strict,
+        higher_order=settings.higher_order,
+        huge=settings.huge,
         problems=problems + _first_few([problem for unit in ordered for problem in unit.problems]),
     )
     findings = [finding for unit in ordered for finding in unit.findings]

@@ -11,7 +11,7 @@ from opconform.harness.declared.op import declared_op
 from opconform.harness.declared.reference_process import ReferenceProcess, start_process
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.explain import confirm, findings
-from opconform.harness.explain.triage import Triage
+from opconform.harness.explain.by_manner import TriageByManner
 from opconform.harness.gate import losses
 from opconform.harness.gate.baseline import Accepted, Entry, Judged
 from opconform.harness.gate.op_gate import GateResult, OpGate
@@ -137,7 +137,7 @@ class OpChecker:
         runner = CaseRunner(target, op, self._followed_choices(op, dtypes))
         search = OpSearch(runner, dtypes)
         gate = OpGate(runner, search, accepted or Accepted([], None, is_updating=False))
-        triage = Triage(runner, search.factors, gate.known.covers)
+        triage = TriageByManner(runner, search.factors, gate.known.covers)
         try:
             gate.known.run_stored_cases(dtypes)
             search.run_fixed()
@@ -161,7 +161,7 @@ class OpChecker:
             finding.since_baseline = gate.remark_on(cause) if accepted and not accepted.is_updating else ""
             new.append((cause, finding))
         ledger = Ledger(
-            search.trials,
+            search.accounted,
             search.left_out,
             is_promised=not target.is_builtin,
             has_autodiff=target.framework.vjp is not None,

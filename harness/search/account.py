@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from opconform.cases.case import OUTPUT
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.recipe import Recipe
 from opconform.harness.explain.contrast import when_of
 from opconform.harness.judging.checks import NO_AUTODIFF, without_particulars
@@ -16,9 +17,9 @@ from opconform.reports.record import LEFT_OUT, REFUSED, UNDECIDED, Account, Reas
 
 _OUTCOMES = {
     **dict.fromkeys((Why.REFUSED, Why.NO_OPTION, Why.NO_FUNCTION, Why.NO_VIEWS), REFUSED),
-    **dict.fromkeys((Why.CONVENTION, Why.FALLBACK), REFUSED),
+    **dict.fromkeys((Why.CONVENTION, Why.FALLBACK, Why.NOT_OFFERED), REFUSED),
     **dict.fromkeys((Why.NO_REFERENCE, Why.UNDEFINED, Why.UNDECIDED, Why.NO_SUBSTANCE), UNDECIDED),
-    **dict.fromkeys((Why.NO_AUTODIFF, Why.UNMADE, Why.AFTER_FAILURE), LEFT_OUT),
+    **dict.fromkeys((Why.NO_AUTODIFF, Why.UNMADE, Why.AFTER_FAILURE, Why.NO_ROOM), LEFT_OUT),
 }
 _BY_CHOICE = (Why.REFUSED, Why.NO_FUNCTION, Why.NO_REFERENCE)  # no gap if they take a whole dtype or option
 _MOST_UNDECIDED = 0.25  # of the ordinary cases, before that is a gap
@@ -40,7 +41,8 @@ def _is_ordinary(trial: Trial, recipe: Recipe) -> bool:
     """A fixed case with plain numbers and no constant row, where a reference should be able to decide."""
     is_plain = (recipe.choices["values"], recipe.choices["special"]) == ("plain", "none")
     varies = min(recipe.shape, default=0) > 1 and recipe.choices["layout"] != "expanded"
-    return is_plain and varies and has_substance(trial) and not (trial.random or trial.verdict.unsupported)
+    is_usual = not (trial.random or trial.verdict.unsupported or trial.outline.group)
+    return is_plain and varies and has_substance(trial) and is_usual and recipe.size <= MOST_ORDINARY
 
 
 @dataclass

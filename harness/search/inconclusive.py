@@ -16,7 +16,7 @@ def why_inconclusive(trials: Sequence[Trial]) -> str:
     lead: Counter[tuple[str, str]] = Counter()  # of the unjudged over the judged
     for trial in trials:
         recipe, verdict = trial.source, trial.verdict
-        if not isinstance(recipe, Recipe) or 0 in recipe.shape or verdict.unsupported:
+        if not isinstance(recipe, Recipe) or 0 in recipe.shape or verdict.unsupported or trial.outline.group:
             continue
         if (recipe.choices["values"], recipe.choices["special"]) == ("plain", "none"):
             for check, aspect in _ASPECTS.items():

@@ -92,8 +92,13 @@ def _status(ledger: Ledger, result: OpResult, has_findings: bool, complete: bool
     return "partial" if result.gaps else "pass"
 
 
+def _is_whole(trial: Trial) -> bool:
+    """Judged, and in its backward pass too if it has one."""
+    return trial.verdict.judged and not (trial.outline.has_gradient and trial.verdict.excuse(backward=True))
+
+
 def summarise(op: Op, search: OpSearch, ledger: Ledger, has_findings: bool, complete: bool) -> OpResult:
-    trials = [trial for trial in search.trials if ledger.is_judged or not trial.verdict.judged]
+    trials = [trial for trial in search.accounted if ledger.is_judged or not trial.verdict.judged]
     judged = sum(trial.verdict.judged for trial in trials)
     reasons = Counter(t.verdict.unsupported for t in trials if t.verdict.unsupported and t.outline.is_valid)
     result = OpResult(
@@ -105,6 +110,7 @@ def summarise(op: Op, search: OpSearch, ledger: Ledger, has_findings: bool, comp
         gradients=ledger.account(backward=True),
         counts=_counts(trials),
         options=sorted(search.options),
+        manners=list(dict.fromkeys(t.outline.group for t in trials if t.outline.group and _is_whole(t))),
         missing_options=sorted({each.topic for each in ledger.excused(Why.NO_OPTION)} - search.options),
         unsupported=dict(reasons.most_common(_MOST_REASONS)),
         left_out=dict(search.left_out),

@@ -7,10 +7,11 @@ from dataclasses import replace
 
 from opconform.cases import cotangents, fixed, values
 from opconform.cases.case import Case
+from opconform.cases.manners import HIGHER_ORDER, HUGE, RULES
 from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.judging.features import features_of
-from opconform.harness.judging.verdict import Aspect, Death
+from opconform.harness.judging.verdict import Aspect, Death, Why
 from opconform.harness.search.plan import Plan, Planned
 from opconform.harness.trials.case_runner import CaseRunner, Trial, structure_of
 from opconform.reports.condition import Condition, Term, holds
@@ -37,6 +38,7 @@ class OpSearch:
             self.factors = [each for each in self.factors if each not in cotangents.FACTORS]
         self.plan: Plan | None = None
         self.fixed: list[Recipe] = []
+        self.by_setting: dict[str, list[Recipe]] = {}  # the fixed cases that a setting has added
         self.random: list[Recipe] = []
         self.by_recipe: dict[str, Trial | None] = {}  # by key; None if it makes no case, or was left out
         self._fingerprints: dict[str, bytes] = {}
@@ -52,6 +54,19 @@ class OpSearch:
         answered = any(Aspect.CRASH in trial.verdict.cleared for trial in self.trials)
         return not answered and self._death_cost > 0
 
+    @property
+    def accounted(self) -> list[Trial]:
+        """The trials, but for those in a manner that the op turned out not to have at all."""
+
+        def is_offered(trial: Trial) -> bool:
+            excuses = filter(None, (trial.verdict.no_value, trial.verdict.no_gradient))
+            return not any(each.why is Why.NOT_OFFERED for each in excuses) or bool(trial.verdict.failures)
+
+        offered = {"", *(trial.outline.group for trial in self.trials if is_offered(trial))}
+        # A user who has asked for a check is told that it was refused.
+        offered |= {rules.group for rules in RULES.values() if rules.setting}
+        return [trial for trial in self.trials if trial.outline.group in offered]
+
     def plan_for(self, factors: Sequence[Factor]) -> Plan:
         mode = self._runner.target.mode
         return Plan(self._op, factors, mode.structures, mode.sparing)
@@ -66,6 +81,9 @@ class OpSearch:
         self._wanted = wanted
         self.plan = self.plan_for(self.factors)
         self.fixed = self._run_all(self.plan.fixed())
+        for setting in (HIGHER_ORDER, HUGE):
+            if getattr(self._runner.target.settings, setting):
+                self.by_setting[setting] = self._run_all(self.plan.under(setting))
         self._runner.conventions.settle()
         self._judge_again()
 
@@ -123,7 +141,7 @@ class OpSearch:
         waiting = deque(recipe for recipe in planned.recipes if recipe.key not in self.by_recipe)
         while waiting:
             batch: list[tuple[Recipe, Case]] = []
-            while waiting and len(batch) < self._runner.batch_size:
+            while waiting and len(batch) < self._runner.batch_size and not (batch and batch[-1][1].is_huge):
                 recipe = waiting.popleft()
                 if case := self._admit(recipe):
                     batch.append((recipe, case))
@@ -147,6 +165,8 @@ class OpSearch:
         self.by_recipe[recipe.key] = None
         case = self._build(recipe)
         if case is None or not self._wanted(case):
+            return None
+        if len(recipe.choices) > len(self._op.factors) and not self._runner.target.offers(case):
             return None
         # Other values may bring other options or lengths with them, and so another compilation.
         if self._runner.target.mode.sparing:

@@ -3,13 +3,18 @@
 import zlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from opconform.cases import fixed, strategies
-from opconform.cases.op import Op
+from opconform.cases.case import Manner
+from opconform.cases.further import FurtherCases
+from opconform.cases.large import MOST_ORDINARY
+from opconform.cases.op import MANNER, Op
 from opconform.cases.recipe import Factor, Recipe
 from opconform.cases.steering import Steering
+from opconform.harness.adapters.manners import OF_PURE_FUNCTIONS
 
 _STEERED_STRUCTURES = 200
 _FILLINGS = 3  # kinds of values for each structure
@@ -70,7 +75,24 @@ class Plan:
             crossings = (fixed.small_crossings, fixed.long_sums)
             parts += [Planned(list(each(self._op, self._factors))) for each in crossings]
         parts.append(_spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None))
+        parts.append(self._rationed(self._further.by_default(), 0.2))
         return _joined(parts, max(self._steered * _FILLINGS - count * self._fillings, 0))
+
+    def under(self, setting: str) -> Planned:
+        """The fixed cases that one setting adds."""
+        return self._rationed(self._further.under(setting), 0.2 if self._sparing else 0.4)
+
+    @cached_property
+    def _further(self) -> FurtherCases:
+        return FurtherCases(self._op, self._factors)
+
+    def _rationed(self, recipes: list[Recipe], fraction: float) -> Planned:
+        if self._structures is not None:
+            pure = (Manner.PLAIN, *OF_PURE_FUNCTIONS)
+            recipes = [
+                r for r in recipes if r.size <= MOST_ORDINARY and r.choices.get(MANNER.name, "") in pure
+            ]
+        return _spread(self._by_structure(recipes), self._share(fraction))
 
     def random(self, examples: int, seed: int) -> Planned:
         """Structures from hypothesis, each filled again with the kinds of values that it has not had."""
@@ -91,7 +113,7 @@ class Plan:
         return _joined([Planned(recipes[:wanted])], examples - wanted)
 
     def _edges(self, most: int | None) -> Planned:
-        """All those with a 0-D input or result, and at most `most` structures of the others."""
+        """Those with a 0-D input or result or an empty list, and `most` structures of the others."""
         groups = self._by_structure(fixed.edges(self._op, self._factors))
         if most is None:
             return _spread(groups, None)
@@ -99,7 +121,8 @@ class Plan:
         others: list[list[Recipe]] = []
         for group in groups:
             case = self._op.build(group[0])
-            if case and (not group[0].shape or not (case.invalid or self._op.result_shape(case))):
+            is_odd = case and (not group[0].shape or any(each in ((), []) for each in case.options.values()))
+            if case and (is_odd or not (case.invalid or self._op.result_shape(case))):
                 zero_d += group
             elif case:
                 others.append(group)

@@ -4,11 +4,12 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from opconform.cases.case import Case
+from opconform.cases.case import Case, Manner
+from opconform.cases.manners import RULES
 from opconform.harness.adapters import collectives
 from opconform.harness.adapters.framework import Framework
-from opconform.harness.judging.observation import Error, Stage
-from opconform.harness.judging.verdict import Excuse, Why
+from opconform.harness.judging.observation import Error, Observation, Stage
+from opconform.harness.judging.verdict import Death, Excuse, Why
 from opconform.reference.dtypes import ALL_DTYPES, dtype_name
 
 # After these a CUDA or ROCm context is of no more use, whichever call reports them.
@@ -24,6 +25,11 @@ _DEVICE_TROUBLE = re.compile(
     r"|uncorrectable ECC|CUDA (error: |driver )initialization|driver version is insufficient",
     re.IGNORECASE,
 )
+_NO_MEMORY = re.compile(
+    r"MemoryError|out.of.memory|(can't|cannot|unable to|failed to) allocate|bad_alloc", re.I
+)
+# An op that overwrites an input has a finding for that, and autograd then refuses to record it.
+_CHANGES_A_LEAF = re.compile(r"leaf Var.*in-?place", re.IGNORECASE)
 _ABOUT_A_DTYPE = re.compile("|".join(("dtype", *ALL_DTYPES)), re.IGNORECASE)
 _NO_ATTRIBUTE = re.compile(r"^(module )?.*?has no attribute '(\w+)'")
 
@@ -77,6 +83,31 @@ def excuse_for_error(
     if _lacks_kernel(framework, error, on_ranks) or _is_deliberate(framework, error, stage):
         return Excuse(Why.REFUSED, text)
     return None
+
+
+def excuse_for_manner(framework: Framework, case: Case, error: Error, stage: str) -> Excuse | None:
+    """For a manner of calling that a target may refuse with any error, as long as it is not silent."""
+    if not case.manner or stage in (Stage.INPUT, Stage.COTANGENT):
+        return None
+    rules, is_form = RULES[case.manner], case.manner in (Manner.OUT, Manner.IN_PLACE)
+    tensors = [*case.tensors.values(), *filter(None, [case.out])]
+    is_plainest_form = all(each.layout == "contiguous" for each in tensors) and (
+        case.manner is Manner.IN_PLACE or (case.out and case.out.values.shape == case.op.result_shape(case))
+    )
+    if (
+        stage in (Stage.OTHER, rules.may_raise)
+        or (is_form and not (framework.forms.are_promised and is_plainest_form))
+        or _CHANGES_A_LEAF.search(error["message"])
+    ):
+        return Excuse(Why.NOT_OFFERED, f"refuses when {rules.group}")
+    return None
+
+
+def lacks_room(seen: Observation) -> bool:
+    """Of a call on a huge input. Only the system's own killer sends SIGKILL."""
+    if seen.died:
+        return seen.died.death in (Death.OUT_OF_MEMORY, Death.TIMEOUT) or "SIGKILL" in seen.died.how
+    return bool(seen.error and _NO_MEMORY.search(f"{seen.error['type']} {seen.error['message']}"))
 
 
 def _lacks_kernel(framework: Framework, error: Error, on_ranks: bool) -> bool:

@@ -4,7 +4,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from opconform.cases.case import Case
+from opconform.cases.case import Case, Manner
+from opconform.cases.manners import RULES, TILED_ELEMENTS
 from opconform.cases.op import Op
 from opconform.cases.recipe import Recipe
 from opconform.harness.judging.conventions import ConventionTracker
@@ -23,7 +24,13 @@ _MOST_BLIND_RESTARTS = 20
 def structure_of(case: Case) -> str:
     """All that a compiler sees."""
     tensors = [(t.values.shape, t.dtype, t.layout) for t in case.tensors.values()]
-    return repr((tensors, case.options, case.cotangent_layout))
+    manner = (case.manner.value, case.operands) if case.manner else ()
+    return repr((tensors, case.options, case.cotangent_layout, *manner))
+
+
+def cost_of(case: Case) -> int:
+    """For its size, in ordinary calls."""
+    return TILED_ELEMENTS.get(case.manner, 0) // 1_000_000 + case.first.values.size // _ELEMENTS_PER_CALL
 
 
 class Outline(NamedTuple):
@@ -34,13 +41,24 @@ class Outline(NamedTuple):
     has_0d_input: bool
     has_gradient: bool
     choices: tuple[str, ...]  # its dtypes and options, in words
+    manner: Manner
+
+    @property
+    def group(self) -> str:
+        """Of its manner; empty for a plain call."""
+        return RULES[self.manner].group if self.manner else ""
 
     @classmethod
     def of(cls, case: Case) -> "Outline":
         is_empty = any(not each.values.size for each in case.tensors.values())
         has_gradient = case.cotangent is not None
         return cls(
-            not case.invalid, is_empty, not case.first.values.ndim, has_gradient, tuple(_choices(case))
+            not case.invalid,
+            is_empty,
+            not case.first.values.ndim,
+            has_gradient,
+            tuple(_choices(case)),
+            case.manner,
         )
 
 
@@ -50,6 +68,8 @@ def dtype_choice(dtype: str) -> str:
 
 def _choices(case: Case) -> Iterator[str]:
     yield dtype_choice(case.dtype)
+    if case.manner:
+        yield RULES[case.manner].group
     for name, tensor in list(case.tensors.items())[1:]:
         if not name.rpartition("_")[2].isdigit():  # how many tensors a list holds is no option
             yield f"{name} is {'a tensor' if tensor.dtype == case.dtype else tensor.dtype}"
@@ -132,7 +152,7 @@ class CaseRunner:
         errors = [index for index, seen in enumerate(observations) if seen.error]
         for (_, case), seen in zip(batch, observations[: errors[0] if errors else None], strict=False):
             better = self._canary is None or (self._canary.cotangent is None and seen.gradients)
-            if better and seen.output and not seen.died and 0 < case.first.values.size < 100:
+            if better and seen.output and not (seen.died or case.manner) and 0 < case.first.values.size < 100:
                 self._canary = case
         if errors and heal and not spoiled and self._is_broken([observations[index] for index in errors]):
             spoiled, observations = True, observations[: errors[0] + 1]
@@ -163,7 +183,7 @@ class CaseRunner:
 
     def _charge(self, case: Case, seen: Observation) -> None:
         self.spent += _TIMEOUT if seen.died and seen.died.death in (Death.TIMEOUT, Death.OUT_OF_MEMORY) else 1
-        self.spent += case.first.values.size // _ELEMENTS_PER_CALL
+        self.spent += cost_of(case)
         if self.target.mode.structures is not None and seen.inputs:
             structure = structure_of(case)
             self.spent += self.target.mode.cost * (structure not in self._compiled)

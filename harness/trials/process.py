@@ -29,8 +29,10 @@ _LOG_BYTES = 1 << 23
 _TAIL_BYTES = 2000
 
 
-def memory_limit() -> int:
+def memory_limit(huge: bool = False) -> int:
     """How much a worker may grow, in bytes."""
+    if huge:
+        return int(psutil.virtual_memory().available) * 2 // 3
     return min(4 << 30, int(psutil.virtual_memory().total) // 4)
 
 
@@ -42,6 +44,7 @@ class TargetProcess:
     ) -> None:
         """Returns at once. The target loads meanwhile, and `description` waits for it."""
         self._python, self._load, self._stopped = python, load, stopped
+        self.memory_limit = memory_limit()
         self._load_seconds = max(timeout, LOAD_SECONDS)
         self._log = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115
         self._host: subprocess.Popen[bytes] | None = None
@@ -174,8 +177,8 @@ class TargetProcess:
                 raise Interrupted
             if os.fstat(self._log.fileno()).st_size > _LOG_BYTES:
                 self._log.truncate(0)
-            if self._base_memory and self._memory() > self._base_memory + memory_limit():
-                raise Died(Death.OUT_OF_MEMORY, f"was killed after taking over {memory_limit() >> 20} MiB")
+            if self._base_memory and self._memory() > self._base_memory + self.memory_limit:
+                raise Died(Death.OUT_OF_MEMORY, f"was killed after taking over {self.memory_limit >> 20} MiB")
             if time.monotonic() > deadline:
                 raise Died(Death.TIMEOUT, f"gave no answer in {timeout:g} s")
             # A child of the target may hold the channel open after the worker has died.

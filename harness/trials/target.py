@@ -8,9 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, Tensor, least_rank
+from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.cases.layouts import LAYOUTS, PERMUTED, least_rank, memory_order
+from opconform.cases.manners import RULES
 from opconform.harness import adapters
-from opconform.harness.adapters import collectives, target_file
+from opconform.harness.adapters import collectives, manners, target_file
 from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported, returning, translate
 from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
@@ -18,11 +20,13 @@ from opconform.harness.judging.observation import Died, Observation, Stage, erro
 from opconform.harness.judging.verdict import Death, Excuse, Why
 from opconform.harness.settings import Settings
 from opconform.harness.trials import blame
-from opconform.harness.trials.process import LOAD_SECONDS, TargetProcess
+from opconform.harness.trials.process import LOAD_SECONDS, TargetProcess, memory_limit
 from opconform.harness.trials.ranks import Ranks
 from opconform.reference.dtypes import FORMATS, carrier
 from opconform.reference.formulas.collectives import place
 from opconform.reports.record import Note
+
+_HUGE_TIMES = 10  # the time for a call on a huge input
 
 
 class _NoViews(Unsupported):
@@ -39,6 +43,8 @@ class Target:
         }
         self.notes: list[Note] = []  # on the whole run
         self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
+        if settings.huge:
+            self._process.memory_limit = memory_limit(huge=True)
         self._ranks: Ranks | None = None
         self._used = False
         self._eagerly = False
@@ -183,23 +189,51 @@ class Target:
             self._used = False
 
     def call_source(self, case: Case) -> str:
-        """Defines `call`, a function of the case's tensors. Raises Unsupported."""
+        """Defines `call`, a function of the case's tensors, and what its manner needs. Raises Unsupported."""
+        source = self._definition("call", case)
+        source += f"\ncall = {self.mode.wrap}" if self.mode.wrap else ""
+        if not case.manner:
+            return source
+        is_compiled = bool(self.mode.wrap) or self.mode.structures is not None
+        parts = [source, case.other and self._definition("_other", case.other)]
+        parts.append(manners.source(self.framework, case, source, is_compiled))
+        return "\n".join(filter(None, parts)).rstrip()
+
+    def _definition(self, name: str, case: Case) -> str:
         op, row = case.op, self.framework.calls[case.op.name]
         if self.is_builtin:
             row = self.mode.calls.get(case.op.name, row)
         if not case.op.on_ranks:
-            body = returning(translate(row, op, case), op, case)
+            body = returning(manners.rewritten(self.framework, case, translate(row, op, case)), op, case)
         elif self.mode.wrap:
             raise Unsupported("collectives are checked in eager mode only")
         elif self.framework.groups and self.settings.device not in self.framework.groups:
             raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
         else:
             body = collectives.body(row, op, case)
-        source = f"def call({', '.join(case.tensors)}):\n    {body}"
-        return f"{source}\ncall = {self.mode.wrap}" if self.mode.wrap else source
+        if case.manner is Manner.TWICE:
+            body = "{1} = {0}\n    ".format(*case.operands) + body
+        return f"def {name}({', '.join(case.tensors)}):\n    {body}"
+
+    def view(self, tensor: Tensor, name: str, rank: int | None = None) -> str | None:
+        """An expression that gives the tensor called `name` its layout. Raises Unsupported."""
+        layout, rank = tensor.layout, tensor.values.ndim if rank is None else rank
+        if layout == "contiguous":
+            return None
+        order = list(memory_order(layout, rank))
+        template = self.framework.views.get(PERMUTED if order else layout)
+        if template is None:
+            raise (_NoViews if layout in LAYOUTS else manners.NotOffered)(f"no {layout} view")
+        gap = -1.5 if tensor.dtype in FORMATS else 1  # which few ops leave as it is; and a valid index
+        return template.format(t=name, gap=gap, order=order, inverse=np.argsort(order).tolist())
 
     def maker(self, dtype: str, array: str) -> str:
         return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.settings.device)
+
+    def seconds_for(self, cases: Sequence[Case]) -> float:
+        """For one call among these."""
+        is_huge = any(case.is_huge for case in cases)
+        return self.settings.timeout * (_HUGE_TIMES if is_huge else 1) + self.mode.seconds_to_compile
 
     def observe(self, case: Case) -> Observation:
         return self.observe_all([case])[0]
@@ -214,29 +248,36 @@ class Target:
                 requests.append(self._case_request(case))
             except Unsupported as reason:
                 requests.append(reason)
-        timeout = self.settings.timeout + self.mode.seconds_to_compile
+        timeout = self.seconds_for(cases)
         answers = self._exchange([each for each in requests if isinstance(each, dict)], timeout)
         observations = []
         for case, request in zip(cases, requests, strict=True):
             if isinstance(request, Unsupported):
                 why = Why.NO_OPTION if request.option else Why.REFUSED
-                why = Why.NO_VIEWS if isinstance(request, _NoViews) else why
+                why = {_NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED}.get(type(request), why)
                 observations.append(Observation(Excuse(why, str(request), request.option)))
                 continue
             seen = next(answers)
             self._assign_blame(case, seen, request["call"])
             observations.append(seen)
-            if seen.died:
+            if seen.died or not self._used:
                 break
         return observations
 
     def can_make(self, case: Case) -> bool:
         """As far as the adapter knows, without a call."""
+        return self._objection(case) is None
+
+    def offers(self, case: Case) -> bool:
+        """Whether the target has a way to call an op in this manner, and with these strides."""
+        return not isinstance(self._objection(case), manners.NotOffered)
+
+    def _objection(self, case: Case) -> Unsupported | None:
         try:
             self._case_request(case)
-        except Unsupported:
-            return False
-        return True
+        except Unsupported as objection:
+            return objection
+        return None
 
     def _case_request(self, case: Case) -> dict[str, Any]:
         op = case.op
@@ -244,18 +285,38 @@ class Target:
         request["plain_allowed"] = case.op.is_metadata
         if case.op.on_ranks:
             request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op.in_place}
+        if case.manner:
+            request["manner"] = {
+                "extras": self._given(manners.extras(case)),
+                "overwritten": case.overwritten,
+                "other": case.other and self._other_request(case.other, RULES[case.manner].has_backward),
+                "takes_numbers": case.manner is Manner.NUMBERS and not self.is_builtin,
+            }
         if case.cotangent is not None and self.framework.vjp is not None:
+            layout, shape = case.cotangent_layout, None
+            if self.may_lack_shapes or memory_order(layout, 0):
+                shape = op.result_shape(case)
             request["backward"] = {
-                "inputs": op.reference.inputs(case.arguments),
+                "inputs": case.differentiated,
+                "derivatives": case.derivatives,
                 "cotangent": case.cotangent,
-                "view": self._view(case.cotangent_layout),
-                "least_rank": least_rank(case.cotangent_layout),
+                "view": self.view(Tensor(case.cotangent, case.dtype, layout), "t", len(shape or ())),
+                "ranks": (len(shape),) * 2 if shape and layout not in LAYOUTS else (least_rank(layout), 64),
                 "dtype": case.dtype,
-                "shape": op.result_shape(case) if self.may_lack_shapes else None,
+                "shape": shape,
             }
         return request
 
+    def _other_request(self, other: Case, has_backward: bool) -> dict[str, Any]:
+        try:
+            return self._case_request(other if has_backward else replace(other, cotangent=None))
+        except Unsupported as objection:
+            raise manners.NotOffered(str(objection)) from None
+
     def _request(self, tensors: dict[str, Tensor], call: str) -> dict[str, Any]:
+        return {"inputs": self._given(tensors), "call": call, "backward": None, "plain_allowed": False}
+
+    def _given(self, tensors: dict[str, Tensor]) -> dict[str, Any]:
         inputs = {}
         for name, tensor in tensors.items():
             if tensor.dtype not in self.framework.dtypes:
@@ -263,16 +324,9 @@ class Target:
             inputs[name] = {
                 "array": np.asarray(tensor.values, carrier(tensor.dtype)),
                 "make": self.maker(tensor.dtype, "t"),
-                "view": self._view(tensor.layout),
+                "view": self.view(tensor, "t"),
             }
-        return {"inputs": inputs, "call": call, "backward": None, "plain_allowed": False}
-
-    def _view(self, layout: str) -> str | None:
-        if layout == "contiguous":
-            return None
-        if layout not in self.framework.views:
-            raise _NoViews(f"no {layout} view")
-        return self.framework.views[layout].format(t="t")
+        return inputs
 
     def _both_ranks(self) -> Ranks:
         if self._ranks is None:
@@ -286,7 +340,7 @@ class Target:
         process = self._both_ranks() if on_ranks else self._process
         framework = self.framework
         if not process.is_running:
-            names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of")
+            names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of", "base_of")
             process.start_worker(
                 {
                     "source": f"{self.setup_source(on_ranks)}\n{self.mode.vjp or framework.vjp or ''}",
@@ -313,6 +367,11 @@ class Target:
 
     def _assign_blame(self, case: Case, seen: Observation, call: str) -> None:
         """Raises UsageError if the device fails, and not through the op."""
+        if case.is_huge and blame.lacks_room(seen):
+            seen.error, seen.died, seen.stage = None, None, Stage.INPUT
+            seen.excuse = Excuse(Why.NO_ROOM, "there is not the memory or the time for so large an input")
+            self.restart()
+            return
         error = seen.error
         is_ruined = error is not None and blame.ruins_the_device(error)
         if error and (blame.is_device_trouble(error) or (is_ruined and seen.stage == Stage.INPUT)):
@@ -326,4 +385,7 @@ class Target:
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
         elif error:
-            seen.excuse = blame.excuse_for_error(self.framework, error, seen.stage, call, case.op.on_ranks)
+            seen.excuse = blame.excuse_for_manner(self.framework, case, error, seen.stage)
+            seen.excuse = seen.excuse or blame.excuse_for_error(
+                self.framework, error, seen.stage, call, case.op.on_ranks
+            )

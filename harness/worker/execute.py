@@ -5,8 +5,11 @@ The harness sends every framework-specific step as a line of source, the same th
 
 from __future__ import annotations
 
+import contextlib
+import ctypes
 import dis
 import functools
+import itertools
 import linecache
 import operator
 import os
@@ -17,7 +20,8 @@ import numpy as np
 
 from opconform.harness.worker import watch
 
-_MOST_ELEMENTS = 2_000_000  # of a result that is sent back; no right answer comes near
+_MOST_ELEMENTS = 2_000_000  # of a result that is sent back, or 8 times the input; no right answer is larger
+POISON = (-6, 256)  # M_PERTURB, and a value whose lowest byte is the complement of the fill
 _PACKAGE = os.path.dirname(__file__)
 
 
@@ -48,6 +52,16 @@ def describe_error(error: BaseException) -> dict[str, Any]:
     }
 
 
+def _poison_fresh_memory() -> None:
+    """glibc then fills each allocation with ones, so that what a kernel leaves unwritten is NaN or -1."""
+    with contextlib.suppress(OSError, AttributeError):
+        ctypes.CDLL(None).mallopt(*POISON)
+
+
+def _differences(first: Any, second: Any) -> int:
+    return int(np.count_nonzero((first != second) & ((first == first) | (second == second))))
+
+
 def _same(first: Any, second: Any) -> bool:
     if first.dtype == second.dtype and first.tobytes() == second.tobytes():
         return True
@@ -63,9 +77,11 @@ class Executor:
     def __init__(self, user_names: dict[str, Any], setup: dict[str, Any]) -> None:
         self._names: dict[str, Any] = {"np": np, "user": user_names}
         self._defined: dict[str, Any] = {}
+        self._most_elements = _MOST_ELEMENTS
         self._makers = setup["makers"]
         self._on_accelerator = setup["on_accelerator"]
         exec(setup["source"], self._names)
+        _poison_fresh_memory()
         self._hooks = {name: self._function(source) for name, source in setup["hooks"].items() if source}
         self._watch = watch.named(setup["watch"], self._names)
         self._infer = setup["infer"] and eval("lambda call, tensors: " + setup["infer"], self._names)
@@ -75,13 +91,15 @@ class Executor:
             self._defined[expression] = eval("lambda t: " + expression, self._names)
         return self._defined[expression]  # type: ignore[no-any-return]
 
-    def _define_call(self, source: str) -> Any:
+    def _scope(self, source: str, is_plain: bool) -> dict[str, Any]:
+        """What `source` defines. A manner gets globals of its own, to hold its further tensors."""
         if source not in self._defined:
             name = f"<opconform call {len(self._defined)}>"
             linecache.cache[name] = (len(source), None, source.splitlines(True), name)  # compilers read it
-            exec(compile(source, name, "exec"), self._names)
-            self._defined[source] = self._names["call"]
-        return self._defined[source]
+            names = self._names if is_plain else dict(self._names)
+            exec(compile(source, name, "exec"), names)
+            self._defined[source] = {"call": names["call"]} if is_plain else names
+        return self._defined[source]  # type: ignore[no-any-return]
 
     def _values(self, tensor: Any) -> Any:
         array = np.asarray(self._hooks["to_numpy"](tensor))
@@ -101,9 +119,12 @@ class Executor:
         shape, dtype, device = (self._read(hook, result) for hook in ("shape_of", "dtype_of", "device_of"))
         shape = None if shape is None else [int(length) for length in shape]
         described = {"shape": shape, "dtype": dtype and str(dtype), "device": device and str(device)}
-        if functools.reduce(operator.mul, shape or [], 1) <= _MOST_ELEMENTS and described["device"] != "meta":
+        if (
+            functools.reduce(operator.mul, shape or [], 1) <= self._most_elements
+            and described["device"] != "meta"
+        ):
             values = self._values(result)
-            described["values"] = values.ravel()[: _MOST_ELEMENTS + 1] if shape is None else values
+            described["values"] = values.ravel()[: self._most_elements + 1] if shape is None else values
         return described
 
     def _make(self, given: dict[str, Any], array: Any) -> Any:
@@ -163,22 +184,35 @@ class Executor:
 
     def _stages(self, request: dict[str, Any], last: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Yields the forward pass's reply if a backward pass follows, and leaves the rest in `last`."""
-        inputs = request["inputs"]
+        inputs, manner = request["inputs"], request.get("manner") or {}
+        if manner.get("other"):
+            last["stage"] = "other"
+            list(self._stages(manner["other"], {"inputs": {}}))
+            last["stage"] = "input"
         arrays = {name: given["array"] for name, given in inputs.items()}
-        tensors = self._make_all(inputs)
+        self._most_elements = max(_MOST_ELEMENTS, *(8 * each.size for each in arrays.values()))
+        tensors, extras = self._make_all(inputs), self._make_all(manner.get("extras", {}))
         for name, tensor in tensors.items():
             made = self._describe(tensor)
             made["faithful"] = _same(made.pop("values", np.empty(0)), arrays[name])
             last["inputs"][name] = made
-        call = self._define_call(request["call"])
+        scope = self._scope(request["call"], not manner)
+        scope.update(extras)
+        call, overwritten = scope["call"], list(manner.get("overwritten", ()))
+        surroundings = self._surroundings({**tensors, **extras}, {**inputs, **manner.get("extras", {})})
         last["stage"] = "forward"
-        result = self._watch.forward(call, tensors)
+        result = self._watch.forward(
+            functools.partial(scope["_forward"], call) if "_forward" in scope else call, tensors
+        )
+        if manner.get("takes_numbers") and not self._hooks["is_tensor"](result):
+            watch.require_a_tensor_function(call, tensors)
         forward: dict[str, Any] = {"fallback": self._watch.fallback(backward=False)}
         forward["compiles_slowly"] = self._watch.compiles_slowly()
         if request.get("engine"):
             forward["engine"] = self._watch.engine()
         output = forward["output"] = self._describe(result, request["plain_allowed"])
-        changed = forward["changed"] = self._changed(tensors, arrays)
+        changed = forward["changed"] = [n for n in self._changed(tensors, arrays) if n not in overwritten]
+        forward["overrun"] = self._overrun(surroundings)
         forward["inferred"] = self._inferred(call, tensors)
         plan = request["backward"]
         if not (plan and "values" in output and output["values"].dtype.kind == "f"):
@@ -187,14 +221,42 @@ class Executor:
         yield {**forward, "inputs": last.pop("inputs"), "stage": "backward"}
         last["stage"] = "cotangent"
         cotangent, before = self._cotangent(plan, output)
-        tensors = self._make_all(inputs) if changed else tensors
+        overwritten += changed
+        if overwritten or forward["overrun"] or manner:
+            tensors = self._make_all(inputs)
+            scope.update(self._make_all(manner.get("extras", {})))
+            surroundings = self._surroundings(tensors, inputs)
         last["stage"] = "backward"
-        gradients = self._gradients(plan["inputs"], call, tensors, cotangent, changed)
+        vjp = scope.get("_backward", self._names["vjp"])
+        gradients = self._gradients(vjp, plan["inputs"], call, tensors, cotangent, overwritten)
         last["backward_fallback"] = self._watch.fallback(backward=True)
         # The forward pass has run again, and what it changes is known.
-        spoiled = [name for name in self._changed(tensors, arrays) if name not in changed]
+        spoiled = [name for name in self._changed(tensors, arrays) if name not in overwritten]
         last["changed_by_backward"] = spoiled + ["cotangent"] * (not _same(self._values(cotangent), before))
-        last["gradients"] = {name: self._describe(each) for name, each in zip(plan["inputs"], gradients)}
+        last["overrun_by_backward"] = [n for n in self._overrun(surroundings) if n not in forward["overrun"]]
+        described = itertools.zip_longest(plan["derivatives"], gradients[: len(plan["derivatives"])])
+        last["gradients"] = {name: self._describe(each) for name, each in described}
+
+    def _surroundings(self, tensors: dict[str, Any], given: dict[str, Any]) -> dict[str, Any]:
+        """For each view with memory around it: the view and its base, each with its values now."""
+        views = {name: tensor for name, tensor in tensors.items() if given[name]["view"]}
+        pairs = {name: (view, self._read("base_of", view)) for name, view in views.items()}
+        return {
+            name: [(tensor, self._values(tensor).copy()) for tensor in pair]
+            for name, pair in pairs.items()
+            if pair[1] is not None
+            and functools.reduce(operator.mul, pair[1].shape, 1) > given[name]["array"].size
+        }
+
+    def _overrun(self, surroundings: dict[str, Any]) -> list[str]:
+        """The views whose base has changed in more places than they have."""
+        found = []
+        for name, pair in surroundings.items():
+            arrays = [(self._values(tensor), before) for tensor, before in pair]
+            if all(now.shape == before.shape for now, before in arrays):
+                inside, anywhere = (_differences(now, before) for now, before in arrays)
+                found += [name] * (anywhere > inside)
+        return found
 
     def _cotangent(self, plan: dict[str, Any], output: dict[str, Any]) -> tuple[Any, Any]:
         """With its values. It fits the output as it came back, so a wrong shape or dtype hides nothing."""
@@ -206,14 +268,20 @@ class Executor:
         cotangent = self._make({"make": self._makers[dtype]}, array)
         values = self._values(cotangent).copy()
         # Under a convention, the result may have a shape that the layout was not chosen for.
-        if plan["view"] and size and len(shape) >= plan["least_rank"]:
+        if plan["view"] and size and plan["ranks"][0] <= len(shape) <= plan["ranks"][1]:
             cotangent = self._as_view(plan["view"], cotangent)
             if not _same(self._values(cotangent), values) or self._reshaped(cotangent, values):
                 raise ValueError("it changes as its view is made")
         return cotangent, values
 
     def _gradients(
-        self, names: list[str], call: Any, tensors: dict[str, Any], cotangent: Any, overwritten: list[str]
+        self,
+        vjp: Any,
+        names: list[str],
+        call: Any,
+        tensors: dict[str, Any],
+        cotangent: Any,
+        overwritten: list[str],
     ) -> list[Any]:
         def function(*inputs: Any) -> Any:
             # Autograd lets no one write to a leaf.
@@ -221,5 +289,4 @@ class Executor:
             return call(**{**tensors, **copies})
 
         leaves = [tensors[name] for name in names]
-        gradients = list(self._watch.run(lambda: self._names["vjp"](function, leaves, [cotangent])))
-        return gradients + [None] * (len(names) - len(gradients))
+        return list(self._watch.run(lambda: vjp(function, leaves, [cotangent])))

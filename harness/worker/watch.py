@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
+import sys
 from typing import Any, Callable
 
 
@@ -54,6 +56,28 @@ def before_each_call(kind: Any, listener: Callable[[Any], None]) -> None:
         return original(self, *arguments, **options)
 
     kind.__call__ = announced
+
+
+def require_a_tensor_function(call: Any, tensors: dict[str, Any]) -> None:
+    """For a user's function that has given a Python number for Python numbers.
+
+    `lambda a, b: a + b` does so and promises nothing else. One that hands tensors to a function of torch,
+    which takes numbers too, has a path of its own for them, and that must give a tensor as well.
+    """
+    torch: Any = sys.modules.get("torch")
+    found = []
+
+    def notice(self: Any, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
+        if getattr(torch, getattr(function, "__name__", ""), None) is function:
+            with contextlib.suppress(TypeError):
+                found.append(function(*[each.item() for each in tensors.values()]))
+        return function(*arguments, **(options or {}))
+
+    if torch is not None:
+        with type("Noticing", (torch.overrides.TorchFunctionMode,), {"__torch_function__": notice})():
+            call(**tensors)
+    if not found:
+        raise NotImplementedError("it is plain Python arithmetic")
 
 
 def first_line(error: BaseException) -> str:

@@ -1,7 +1,7 @@
 """What the harness and the process that runs users' references say to each other. Needs no torch."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from opconform.reference.dtypes import Array
@@ -21,6 +21,12 @@ class UserCall:
     result: int = 0  # which of several
     differentiable: tuple[str, ...] = ()
     cotangent: Array | None = None
+    tied: tuple[str, ...] = ()  # these three as in a `Call`, but the results by their places
+    joined: tuple[int, ...] = ()
+    tangents: Mapping[str, Array] = field(default_factory=dict)
+
+    def tying(self, inputs: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: inputs[self.tied[0] if name in self.tied else name] for name in inputs}
 
     @property
     def dtype(self) -> str:

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
+from opconform.reference.backward import derivatives
 from opconform.reference.declared import tracing
 from opconform.reference.declared.call import Unusable, UserCall
 from opconform.reference.declared.widening import Widening, standing_for
 from opconform.reference.dtypes import FORMATS, Array, carrier, repeated
+from opconform.reference.record import joined
 from opconform.reference.witnesses import OUTPUT, Run
 
 
@@ -82,7 +84,7 @@ class UserFunction:
         """`natively`, floats have the call's own dtypes; bfloat16 is float32 then."""
         arrays = [
             None if x is None else x.astype(carrier(call.dtypes[name]) if natively else x.dtype)
-            for name, x in call.arrays.items()
+            for name, x in call.tying(call.arrays).items()
         ]
         result = self._pick(self._function(*arrays, **call.options), call)
         if not isinstance(result, np.ndarray | np.generic | int | float):
@@ -122,21 +124,18 @@ class UserFunction:
     ) -> Run:
         leaves = {name: tensors[name].requires_grad_() for name in call.differentiable}
         # Copies, since a reference may work in place.
-        output = forward([x.clone() if name in leaves else x for name, x in tensors.items()], call)
+        output = forward(
+            [x.clone() if x is not None and x.requires_grad else x for x in call.tying(tensors).values()],
+            call,
+        )
         if output.is_complex():
             raise Unusable("returns complex values, which cannot be checked")
         results = {OUTPUT: _as_array(output)}
         if call.cotangent is None or not leaves or not output.requires_grad:
             return results
         cotangent = torch.from_numpy(repeated(call.cotangent, tuple(output.shape)).copy()).to(output.dtype)
-        # Straight to the engine: torch.autograd.grad first imports sympy, which takes a second.
-        engine: Any = torch.autograd.Variable._execution_engine
-        gradients = engine.run_backward(
-            (output,), (cotangent,), False, False, (*leaves.values(),), True, False
-        )
-        return results | {
-            name: _as_array(g) for name, g in zip(leaves, gradients, strict=True) if g is not None
-        }
+        found = derivatives(output, leaves, cotangent, call.tangents)
+        return results | {name: _as_array(each) for name, each in found.items()}
 
     def _in_torch(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
         result = self._pick(self._function(*inputs, **call.options), call)
@@ -165,4 +164,6 @@ class UserFunction:
             raise Unusable(
                 f'returns {given}, where "results" has {self._results}; it names each, as in ["y", "total"]'
             )
+        if call.joined:
+            return joined([result[place] for place in call.joined])
         return result if count is None else result[call.result]

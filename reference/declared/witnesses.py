@@ -57,7 +57,9 @@ class UserWitnesses(Witnesses):
         floats = (FORMATS[name] for name in (dtype, *call.dtypes.values(), *self._named) if name in FORMATS)
         value = self._exact[OUTPUT] if self._exact else np.asarray(self._numpy)
         precision = min(floats, key=lambda each: each.bits)
-        super().__init__(Knowledge(), call.arrays, call.differentiable, value, call.cotangent, precision)
+        super().__init__(
+            Knowledge(), call.arrays, call.differentiable, value, call.cotangent, precision, call.tangents
+        )
 
     @property
     def exact(self) -> Run:

@@ -17,6 +17,7 @@ from opconform.harness.adapters.paddle import (
     scans,
     structure,
 )
+from opconform.harness.adapters.paddle.helpers import FORMS, HELPERS
 from opconform.harness.adapters.paddle.modes import MODES, ONEDNN
 from opconform.harness.adapters.paddle.releases import FLUID, Release, as_of
 from opconform.harness.adapters.rows import documented_for
@@ -53,7 +54,13 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
         "sliced": "paddle.stack([paddle.ones_like({t}), {t}], -1).flatten(-2)[..., 1::2]",
         "expanded": "{t}.as_strided(list({t}.shape), [0] + {t}.strides[1:])",  # expand copies
         "padded": "paddle.concat([paddle.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
+        "offset": "paddle.concat([{t}.flatten()[:1], {t}.flatten()])[1:].reshape({t}.shape)",
+        "spaced": "paddle.stack([paddle.ones_like({t}), {t}], 1)[:, 1]",
+        "reversed": "paddle.flip({t}, 0)[::-1]",
+        "permuted": "{t}.transpose({order}).contiguous().transpose({inverse})",
     },
+    helpers=HELPERS,
+    forms=FORMS,
     vjp=_VJP,
     no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",

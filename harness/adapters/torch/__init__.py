@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.adapters.collectives import TORCH_GROUPS
-from opconform.harness.adapters.framework import Framework
+from opconform.harness.adapters.framework import Forms, Framework
 from opconform.harness.adapters.torch.calls import CALLS
+from opconform.harness.adapters.torch.helpers import FORMS, HELPERS
 from opconform.harness.adapters.torch.modes import MODES
 
 TORCH = Framework(
@@ -19,7 +20,14 @@ TORCH = Framework(
         "sliced": "torch.stack([torch.ones_like({t}), {t}], -1)[..., 1]",
         "expanded": "{t}[:1].clone().expand({t}.shape)",
         "padded": "torch.cat([torch.ones_like({t}), {t}], -1)[..., {t}.shape[-1]:]",
+        "offset": "torch.nn.functional.pad({t}.flatten(), (3, 3), value={gap})[3:-3].view({t}.shape)",
+        "column": "torch.nn.functional.pad({t}[..., None], (1, 3), value={gap})[..., 1]",
+        "spaced": "torch.stack([torch.full_like({t}, {gap}), {t}], 1)[:, 1]",
+        "permuted": "{t}.permute({order}).contiguous().permute({inverse})",
     },
+    base_of="{t}._base",
+    helpers=HELPERS,
+    forms=FORMS,
     vjp="""\
 def vjp(function, inputs, cotangents):
     leaves = [each.detach().requires_grad_() for each in inputs]
@@ -70,6 +78,7 @@ OPS = replace(
     TORCH,
     setup="import torch\nfrom opconform import ops",
     no_kernel=None,
+    forms=Forms(),
     may_refuse=False,
     varies_by_release=False,
     calls={name: _own_call(name) for name in CATALOGUE},

@@ -74,7 +74,8 @@ def torch_attention(
     products = query @ key.mT * factor(query, scale)
     if not products.numel():
         return products @ value
-    allowed = torch.from_numpy(_allowed(attn_mask, is_causal, from_end, *products.shape[-2:]))
+    given = None if attn_mask is None else attn_mask.detach()
+    allowed = torch.from_numpy(_allowed(given, is_causal, from_end, *products.shape[-2:]))
     left = allowed.any(-1, keepdim=True)
     scores = products + attn_mask if attn_mask is not None and attn_mask.is_floating_point() else products
     scores = torch.where(left, torch.where(allowed, scores, -math.inf), 0.0)
@@ -86,5 +87,10 @@ def torch_attention(
 
 
 ATTENTION = Formula(
-    _attention, torch_attention, differentiable=("query", "key", "value"), along=lambda _: -1, masks=True
+    _attention,
+    torch_attention,
+    differentiable=("query", "key", "value"),
+    also_differentiable=("attn_mask",),
+    along=lambda _: -1,
+    masks=True,
 )

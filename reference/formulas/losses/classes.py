@@ -170,17 +170,17 @@ def _multi_margin_kinks(arguments: Arguments, precision: FloatFormat) -> dict[st
     return {"input": np.where(others, near, near.any(-1, keepdims=True))} if arguments["p"] == 1 else {}
 
 
-NLL_LOSS = Formula(_nll_loss, _torch_nll_loss, differentiable=("input",), along=class_axis, masks=True)
-CROSS_ENTROPY = Formula(
-    _cross_entropy, _torch_cross_entropy, differentiable=("input",), along=class_axis, masks=True
-)
-SOFT_CROSS_ENTROPY = Formula(
-    _soft_cross_entropy, _torch_soft_cross_entropy, differentiable=("input",), along=class_axis
-)
+_WEIGHTED: dict[str, Any] = {
+    "differentiable": ("input",),
+    "also_differentiable": ("target", "weight"),  # a target only if it holds probabilities
+    "along": class_axis,
+}
+NLL_LOSS = Formula(_nll_loss, _torch_nll_loss, **_WEIGHTED, masks=True)
+CROSS_ENTROPY = Formula(_cross_entropy, _torch_cross_entropy, **_WEIGHTED, masks=True)
+SOFT_CROSS_ENTROPY = Formula(_soft_cross_entropy, _torch_soft_cross_entropy, **_WEIGHTED)
 MULTI_MARGIN_LOSS = Formula(
     _multi_margin,
     _torch_multi_margin,
-    differentiable=("input",),
-    along=class_axis,
+    **_WEIGHTED,
     near_kink=_multi_margin_kinks,
 )

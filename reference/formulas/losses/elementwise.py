@@ -173,17 +173,24 @@ MSE_LOSS = Formula(
     lambda input, target, reduction: reduced((input - target) ** 2, reduction),
     differentiable=_PAIR,
 )
-BINARY_CROSS_ENTROPY = Formula(_bce, _torch_bce, differentiable=("input",))
+BINARY_CROSS_ENTROPY = Formula(
+    _bce, _torch_bce, differentiable=("input",), also_differentiable=("target", "weight")
+)
 BINARY_CROSS_ENTROPY_WITH_LOGITS = Formula(
-    _bce_with_logits, _torch_bce_with_logits, differentiable=("input",)
+    _bce_with_logits,
+    _torch_bce_with_logits,
+    differentiable=("input",),
+    also_differentiable=("target", "weight", "pos_weight"),
 )
 MARGIN_RANKING_LOSS = Formula(
     _margin_ranking_loss, _torch_margin_ranking_loss, differentiable=("input1", "input2"), kinks=True
 )
-SIGMOID_FOCAL_LOSS = Formula(_focal_loss, _torch_focal_loss, differentiable=("input",))
+SIGMOID_FOCAL_LOSS = Formula(
+    _focal_loss, _torch_focal_loss, differentiable=("input",), also_differentiable=("target", "normalizer")
+)
 SMOOTH_L1_LOSS = Formula(_smooth_l1, _torch_smooth_l1, differentiable=_PAIR, kinks=True)
 HUBER_LOSS = Formula(_huber, _torch_huber, differentiable=_PAIR)
-KL_DIV = Formula(_kl_div, _torch_kl_div, differentiable=("input",))
+KL_DIV = Formula(_kl_div, _torch_kl_div, differentiable=("input",), also_differentiable=("target",))
 HINGE_EMBEDDING_LOSS = Formula(
     _hinge_embedding, _torch_hinge_embedding, differentiable=("input",), kinks=True
 )

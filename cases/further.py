@@ -1,0 +1,180 @@
+"""The fixed cases beyond one plain call of a small input: manners, strides of each operand, and sizes."""
+
+import itertools
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform.cases import cotangents, manners
+from opconform.cases.array_text import pieces
+from opconform.cases.case import Case, Manner
+from opconform.cases.fixed import switched
+from opconform.cases.large import MOST_ORDINARY
+from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, least_rank
+from opconform.cases.op import COTANGENT_STRIDES, MANNER, STRIDES, VARIANT, Op
+from opconform.cases.recipe import Factor, Recipe
+from opconform.reference.axes import Shape
+from opconform.reference.dtypes import FORMATS
+
+_SHAPES = ((2, 3), (3, 2, 4), (5,), (3, 3), (2, 3, 4, 2), (), (3, 34), (2, 3, 4), (4, 4), (3, 4, 2, 3))
+_ODD_SHAPES = ((3, 5), (5,), (3, 5, 3), (3, 3))
+_BETWEEN = (12, 24, 40, 48, 80, 96, 100, 160, 192, 200, 320, 384, 640, 768, 1000, 1536, 3000, 5000, 10_000)
+_MOST_PIECES = 2000  # in the text of a huge array
+_HALVES = ("bfloat16", "float16")
+
+Base = tuple[Recipe, Case]
+
+
+class FurtherCases:
+    """Plans one op's further cases, as variations of a few ordinary calls."""
+
+    def __init__(self, op: Op, factors: Sequence[Factor]) -> None:
+        self._op, self._random = op, np.random.default_rng(zlib.crc32(op.name.encode()))
+        self._options = [
+            each for each in factors[4:] if each.name not in (f.name for f in cotangents.FACTORS)
+        ]
+        self._has_gradients, self._has_views = cotangents.NUMBERS in factors, len(factors[3].levels) > 1
+        dtypes, self._kinds, self._specials = (each.levels for each in factors[:3])
+        floats = [each for each in dtypes if each in FORMATS] or list(dtypes)
+        self._all_dtypes, self._dtypes = dtypes, [floats[0], *floats]
+        self._bases = list(self._ordinary(_SHAPES, self._dtypes, 20))
+
+    def by_default(self) -> list[Recipe]:
+        if self._op.on_ranks:
+            return []
+        strided = self._strided() if self._has_views else ()
+        return [*self._in_manners("", self._bases), *strided, *self._between(), *self._large()]
+
+    def under(self, setting: str) -> list[Recipe]:
+        if self._op.on_ranks:
+            return []
+        self._random = np.random.default_rng(zlib.crc32(f"{self._op.name} {setting}".encode()))
+        if setting == manners.HIGHER_ORDER:
+            wide = [each for each in self._dtypes[1:] if each not in _HALVES] or self._dtypes
+            return list(self._in_manners(setting, list(self._ordinary(_SHAPES, wide, 30))))
+        narrowest = [each for each in (*_HALVES, "uint8", "bool") if each in self._all_dtypes] or self._dtypes
+        tiles = list(self._ordinary(_ODD_SHAPES, narrowest[:1], 12))
+        return [*self._in_manners(setting, tiles), *self._past_2_to_the_24()]
+
+    def _choices(self, number: int) -> dict[str, Any]:
+        """The plainest options first, then all switched on, then any."""
+        if number < 3:
+            return switched(self._options, number)
+        return {each.name: each.levels[self._random.integers(len(each.levels))] for each in self._options}
+
+    def _ordinary(self, shapes: Sequence[Shape], dtypes: Sequence[str], count: int) -> Iterator[Base]:
+        """Valid calls with plain numbers. A shape that the drawn options do not fit gets a few more draws."""
+        for number, shape in enumerate(itertools.islice(itertools.cycle(shapes), count)):
+            dtype = dtypes[(number + number // len(shapes)) % len(dtypes)] if shape else dtypes[0]
+            for attempt in (number, 3, 3, 0):
+                recipe = self._op.recipe(shape, self._choices(attempt) | {"dtype": dtype}, number)
+                case = self._op.build(recipe)
+                if case and not case.invalid and all(each.values.size for each in case.tensors.values()):
+                    yield recipe, case
+                    break
+
+    def _in_manners(self, setting: str, bases: Sequence[Base]) -> Iterator[Recipe]:
+        for manner, rules in manners.RULES.items():
+            needs_gradients = rules.has_backward and manner not in (
+                Manner.STALE,
+                Manner.TWICE,
+                Manner.IN_PLACE,
+            )
+            if rules.setting != setting or not rules.cases or (needs_gradients and not self._has_gradients):
+                continue
+            counted = [(recipe, count) for recipe, case in bases if (count := len(rules.variants(case)))]
+            # Each variant in turn, and all of them on the two calls that have the most.
+            chosen = [(each, turn % count) for turn, (each, count) in enumerate(counted[: rules.cases])]
+            for recipe, count in sorted(counted, key=lambda each: -each[1])[: min(rules.cases, 2)]:
+                chosen += [(recipe, number) for number in range(count)]
+            for turn, (recipe, number) in enumerate(chosen):
+                choices = {MANNER.name: manner, VARIANT.name: number + 1}
+                yield self._with(recipe, **choices)
+                if manner is Manner.IN_PLACE:
+                    yield self._with(recipe, **choices, **{STRIDES[0].name: ("column", "offset")[turn % 2]})
+
+    def _strided(self) -> Iterator[Recipe]:
+        """Each operand alone in each layout, and then all of them in layouts of their own."""
+        places = [*STRIDES, *[COTANGENT_STRIDES] * self._has_gradients]
+        bases = self._bases[1:] + self._bases[:1]
+        for (place, factor), layout in itertools.product(enumerate(places), FURTHER_LAYOUTS):
+            ranks = [self._rank(case, factor, place) for _, case in bases]
+            fitting = [base for base, rank in zip(bases, ranks, strict=True) if rank >= least_rank(layout)]
+            highest = [base for base, rank in zip(bases, ranks, strict=True) if rank >= max(3, *ranks)]
+            picked = [self._pick(fitting)] if fitting else []
+            if factor is not COTANGENT_STRIDES and (highest or layout in ("offset", "column")) and fitting:
+                picked.append(self._pick(highest if least_rank(layout) > 1 else fitting))
+            yield from (self._with(recipe, **{factor.name: layout}) for recipe, _ in picked)
+        any_layout = (*LAYOUTS[:3], *FURTHER_LAYOUTS[:3], *FURTHER_LAYOUTS[4:])
+        for recipe, case in [base for base in bases if len(base[1].tensors) > 1][:10]:
+            layouts = (any_layout[self._random.integers(len(any_layout))] for _ in case.tensors)
+            yield self._with(recipe, **dict(zip((each.name for each in STRIDES), layouts, strict=False)))
+
+    def _rank(self, case: Case, factor: Factor, place: int) -> int:
+        if factor is COTANGENT_STRIDES:
+            return -1 if case.cotangent is None else len(self._op.result_shape(case))
+        tensors = list(case.tensors.values())
+        return tensors[place].values.ndim if place < len(tensors) else -1
+
+    def _pick(self, bases: Sequence[Base]) -> Base:
+        return bases[self._random.integers(len(bases))]
+
+    def _between(self) -> Iterator[Recipe]:
+        """Lengths that are neither a power of 2 nor next to one, and enough half results to show a bias."""
+        for number, length in enumerate(_BETWEEN):
+            rows = min((3, 5, 7, 17, 33)[number % 5], max(MOST_ORDINARY // 2 // length, 1 + (length < 6000)))
+            choices = self._choices(number % 4) | {"dtype": self._dtypes[number % len(self._dtypes)]}
+            yield self._along(length, rows, choices)
+        for dtype, number in itertools.product(_HALVES, range(3)):
+            if dtype in self._dtypes:
+                yield self._along(5, 99, self._choices(number) | {"dtype": dtype})
+
+    def _large(self) -> Iterator[Recipe]:
+        """Rows past 16,384, 65,536 and 131,072 elements. An elementwise op has no rows, and gets fewer."""
+        wide, half = self._dtypes[0], next((each for each in _HALVES if each in self._dtypes), None)
+        threads = {MANNER.name: Manner.THREADS, VARIANT.name: 1}
+        plain, along = {"dtype": wide}, {"dtype": wide} | self._choices(1)
+        sizes: list[tuple[int, int, dict[str, Any]]] = [(140_009, 1, plain), (1_100, 33, along | threads)]
+        if not self._op.is_elementwise:
+            sizes[0] = (140_009, 1, along | {"special": "-inf in the first half"})
+            sizes += [
+                (140_009, 1, along | {"dtype": half or wide, "values": "positive"}),
+                (70_001, 1, along | {"values": "constant"}),
+                (70_001, 1, plain | threads),
+                (17_011, 3, along),
+                (2, 70_001, along),
+            ]
+        for length, rows, choices in sizes:
+            if length * rows <= self._op.form.most_elements:
+                yield self._along(length, rows, choices)
+
+    def _past_2_to_the_24(self) -> Iterator[Recipe]:
+        """One real row, for what tiles cannot show: counts, positions and long sums."""
+        if not self._op.is_elementwise and self._op.form.most_elements > 2**24:
+            choices = {"dtype": self._dtypes[0], "values": "positive"}
+            sample = self._op.build(self._along(140_009, 1, choices))
+            arrays = [each.values for each in sample.tensors.values()] if sample else []
+            if arrays and all(
+                len(list(itertools.islice(pieces(x), _MOST_PIECES))) < _MOST_PIECES for x in arrays
+            ):
+                yield self._along(2**24 + 2**20 + 1, 1, choices)
+
+    def _along(self, length: int, rows: int, choices: dict[str, Any]) -> Recipe:
+        """`length` is that of the axis which the op works along."""
+        for name, levels in (("values", self._kinds), ("special", self._specials)):
+            if choices.get(name, levels[0]) not in levels:
+                choices = choices | {name: levels[0]}
+        for rank in range(max(self._op.form.min_rank, 1 + (rows > 1)), 5):
+            focus = self._op.form.focus(self._op.recipe((2,) * rank, choices).choices, rank)
+            shape = [1] * rank
+            shape[focus - 1] = rows
+            shape[focus] = length
+            recipe = self._op.recipe(tuple(shape), choices)
+            if self._op.build(self._op.recipe(tuple(min(each, 6) for each in shape), choices)):
+                break
+        return recipe
+
+    def _with(self, recipe: Recipe, **choices: Any) -> Recipe:
+        return self._op.recipe(recipe.shape, {**recipe.choices, **choices}, recipe.seed)
