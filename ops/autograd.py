@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
+from torch.autograd.forward_ad import unpack_dual
 
 from opconform.ops import arguments
 from opconform.ops.dtypes import DtypeRule, cast, unchanged, widened
@@ -27,6 +28,7 @@ class Operator:
     shape_rule(*shapes) gives the output's shape, or refuses the call with a ValueError.
     forward(*inputs) gives the output.
     backward(grad, wanted, *inputs) gives one gradient per input, and may give None where not wanted.
+    Torch differentiates its steps: by `grad` for forward mode, and by everything for second derivatives.
 
     With several outputs the shape rule gives a list, forward a sequence, and `grad` is a list.
     """
@@ -42,8 +44,8 @@ class Operator:
     structural: bool = False
     # Backward reads only the shapes of floating inputs, so those are not kept; it gets meta tensors.
     linear: bool = False
-    # Torch's derivative of backward's own steps is right everywhere. Implied by `linear`.
-    twice_differentiable: bool = False
+    # Torch's derivative of backward's steps by the inputs cannot be trusted, so it is refused.
+    first_order_only: bool = False
 
 
 mover = partial(Operator, structural=True, linear=True)  # moves elements, and does no arithmetic
@@ -101,9 +103,14 @@ def apply_several(
         torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in inputs.values())
     )
     if operator.backward is None or inlined:
-        return _outputs(call, [x if x is None else x.detach() for x in inputs.values()])
-    outputs: tuple[Tensor, ...] = _Checked.apply(call, *inputs.values())  # type: ignore[no-untyped-call]
+        return _outputs(call, _detached(list(inputs.values())))
+    function = _Dual if any(has_tangent(x) for x in inputs.values()) else _Checked
+    outputs: tuple[Tensor, ...] = function.apply(call, *inputs.values())  # type: ignore[no-untyped-call]
     return outputs
+
+
+def has_tangent(x: Tensor | None) -> bool:
+    return x is not None and not torch.compiler.is_compiling() and unpack_dual(x).tangent is not None
 
 
 def _check_inputs(operator: Operator, inputs: dict[str, Tensor | None]) -> torch.dtype:
@@ -124,6 +131,10 @@ def _check_inputs(operator: Operator, inputs: dict[str, Tensor | None]) -> torch
         elif x.dtype != common:
             common = x.dtype if common == torch.bool else torch.promote_types(common, x.dtype)
     return common
+
+
+def _detached(tensors: Sequence[Tensor | None]) -> list[Tensor | None]:
+    return [x if x is None else x.detach() for x in tensors]
 
 
 def _operands(call: _Call, inputs: Sequence[Tensor | None]) -> list[Tensor | None]:
@@ -154,10 +165,11 @@ def _outputs(call: _Call, inputs: Sequence[Tensor | None]) -> tuple[Tensor, ...]
     return tuple(outputs)
 
 
-def _gradients(ctx: Any, saved: Sequence[Tensor | None], grads: Sequence[Tensor]) -> Gradients:
+def _gradients(
+    ctx: Any, saved: Sequence[Tensor | None], grads: Gradients, wanted: Sequence[bool]
+) -> Gradients:
     call: _Call = ctx.call
     assert call.operator.backward is not None
-    wanted = ctx.needs_input_grad[1:]
     inputs = [
         torch.empty(shape, dtype=call.working_dtype, device="meta") if x is None and shape is not None else x
         for x, shape in zip(saved, call.input_shapes, strict=True)
@@ -195,17 +207,69 @@ class _Checked(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        operator: Operator = ctx.call.operator
-        saved = ctx.saved_tensors
-        if not torch.is_grad_enabled() or operator.linear or operator.twice_differentiable:
-            return (None, *_gradients(ctx, saved, grads))
-        with torch.no_grad():
-            gradients = _gradients(ctx, saved, grads)
-        seal = _NoSecondDerivative.apply
+        saved, wanted = ctx.saved_tensors, ctx.needs_input_grad[1:]
+        if not ctx.call.operator.first_order_only or torch.compiler.is_compiling():
+            return (None, *_gradients(ctx, saved, grads, wanted))
         return (
             None,
-            *[None if g is None else seal(operator.name, g, *saved, *grads) for g in gradients],  # type: ignore[no-untyped-call]
+            *_sealed(ctx, _gradients(ctx, _detached(saved), _detached(grads), wanted), *saved, *grads),
         )
+
+
+class _Dual(_Checked):
+    """Adds forward mode. It is apart because the compiler refuses a function that has a `jvp`."""
+
+    @staticmethod
+    def forward(ctx: Any, call: _Call, *inputs: Tensor | None) -> tuple[Tensor, ...]:
+        outputs = _Checked.forward(ctx, call, *inputs)
+        ctx.save_for_forward(*inputs)
+        ctx.set_materialize_grads(False)  # zeros for a missing tangent would make NaN of an infinite slope
+        ctx.outputs = [(y.shape, {"dtype": y.dtype, "device": y.device}) for y in outputs]
+        ctx.gives_views = len(inputs) == 1 and any(y is inputs[0] or y._base is not None for y in outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, *grads: Tensor | None) -> tuple[Tensor | None, ...]:
+        pairs = zip(grads, ctx.outputs, strict=True)
+        return _Checked.backward(
+            ctx, *[torch.zeros(shape, **kind) if g is None else g for g, (shape, kind) in pairs]
+        )
+
+    @staticmethod
+    def jvp(ctx: Any, _: None, *tangents: Tensor | None) -> tuple[Tensor | None, ...]:
+        """Backward is linear in the cotangent, so its derivative by any cotangent is its transpose."""
+        if ctx.gives_views:  # torch wants the same view of the tangent
+            return _outputs(ctx.call, tangents)
+        saved, once = ctx.saved_tensors, ctx.call.operator.first_order_only
+        recording = torch.is_grad_enabled() and not once
+        # Ones, since a rule may treat a cotangent of 0 apart.
+        grads = [
+            torch.ones(shape, **kind, requires_grad=kind["dtype"].is_floating_point)
+            for shape, kind in ctx.outputs
+        ]
+        with torch.enable_grad():
+            gradients = _gradients(
+                ctx, saved if recording else _detached(saved), grads, [t is not None for t in tangents]
+            )
+        live = [
+            (g, t)
+            for g, t in zip(gradients, tangents, strict=True)
+            if g is not None and t is not None and g.requires_grad
+        ]
+        leaves = [grad for grad in grads if grad.requires_grad]
+        found: Gradients = [None] * len(leaves)
+        if live:
+            ends, seeds = zip(*live, strict=True)
+            found = torch.autograd.grad(ends, leaves, seeds, create_graph=recording, allow_unused=True)
+        # Copies, or changing an output in place could change an input's tangent.
+        copies = (torch.zeros_like(g) if t is None else t.clone() for g, t in zip(leaves, found, strict=True))
+        results = [next(copies) if grad.requires_grad else None for grad in grads]
+        return tuple(_sealed(ctx, results, *saved, *tangents) if once else results)
+
+
+def _sealed(ctx: Any, derivatives: Gradients, *sources: Tensor | None) -> Gradients:
+    seal = partial(_NoSecondDerivative.apply, ctx.call.operator.name)
+    return [None if each is None else seal(each, *sources) for each in derivatives]
 
 
 class _NoSecondDerivative(torch.autograd.Function):
@@ -222,3 +286,5 @@ class _NoSecondDerivative(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, *grads: Tensor) -> None:
         raise NotImplementedError(f"{ctx.operator_name}: the second derivative is not implemented")
+
+    jvp = backward

@@ -14,6 +14,7 @@ from opconform.ops import arguments
 from opconform.ops.arguments import Axis
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import DtypeRule, unchanged
+from opconform.ops.elementwise.pointwise import differentiable
 from opconform.ops.shapes import Axes, fold, same_shape, unfold
 
 Kernel = Callable[..., Tensor]
@@ -54,7 +55,7 @@ def deviations_of(rows: Tensor) -> Tensor:
     return centred(centred(rows))
 
 
-def norm(rows: Tensor, p: float = 2) -> Tensor:
+def _norm(rows: Tensor, p: float) -> Tensor:
     sizes = rows.abs()
     if p == 0:
         return (rows != 0).to(rows.dtype).sum(-1, keepdim=True)
@@ -68,6 +69,32 @@ def norm(rows: Tensor, p: float = 2) -> Tensor:
     return unit * (sizes / unit).pow(p).sum(-1, keepdim=True).pow(1 / p)
 
 
+def _share(x: Tensor, norms: Tensor, p: float) -> Tensor:
+    slope = x / norms if p == 2 else x.sign() * (x.abs() / norms).pow(p - 1)
+    return slope.masked_fill((x == 0) | (norms == 0), 0)
+
+
+def _share_by_element(x: Tensor, norms: Tensor, p: float) -> Tensor:
+    """Zero where it has no finite value."""
+    return ((p - 1) * (x.abs() / norms).pow(p - 2) / norms).masked_fill(
+        (norms == 0) | ((x == 0) & (p < 2)), 0
+    )
+
+
+_share_of_norm: Kernel = differentiable(
+    _share,
+    _share_by_element,
+    lambda x, norms, p: (1 - p) * _share_of_norm(x, norms, p=p) / norms.masked_fill(norms == 0, 1),
+)
+_norm_of = differentiable(
+    _norm, lambda rows, p: norm_slope(rows, norm(rows, p), p), shape_rule=lambda shape, p: (*shape[:-1], 1)
+)
+
+
+def norm(rows: Tensor, p: float = 2) -> Tensor:
+    return _norm_of(rows, p=p)
+
+
 def norm_slope(rows: Tensor, norms: Tensor, p: float = 2) -> Tensor:
     """Zero at a zero element or norm. Tied extremes share the slope evenly."""
     if p == 0:
@@ -76,8 +103,7 @@ def norm_slope(rows: Tensor, norms: Tensor, p: float = 2) -> Tensor:
         return rows.sign()
     if abs(p) == math.inf:
         return rows.sign() * even_shares(rows.abs(), norms)
-    slope = rows / norms if p == 2 else rows.sign() * (rows.abs() / norms).pow(p - 1)
-    return slope.masked_fill((rows == 0) | (norms == 0), 0)
+    return _share_of_norm(rows, norms, p=p)
 
 
 def even_shares(rows: Tensor, extreme: Tensor) -> Tensor:

@@ -10,13 +10,13 @@ from opconform.ops import arguments
 from opconform.ops.autograd import Operator, apply
 from opconform.ops.dtypes import floating_only
 from opconform.ops.elementwise.mathematics import tanh_slope
-from opconform.ops.elementwise.pointwise import Formula, Slope, pointwise, unary
+from opconform.ops.elementwise.pointwise import Formula, Slope, differentiable, pointwise, unary
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 _GELU_SCALE, _GELU_CUBIC = 2 * math.sqrt(2 / math.pi), 0.044715
 
 
-def logistic(x: Tensor) -> Tensor:
+def _logistic(x: Tensor) -> Tensor:
     decay = (-x.abs()).exp()
     return torch.where(x < 0, decay, 1) / (1 + decay)
 
@@ -25,13 +25,14 @@ def _logistic_slope(x: Tensor) -> Tensor:
     return tanh_slope(x / 2) / 4
 
 
-def log1p_exp(x: Tensor) -> Tensor:
-    return x.clamp(min=0) + (-x.abs()).exp().log1p()
+logistic = differentiable(_logistic, _logistic_slope)
+expit = differentiable(torch.sigmoid, _logistic_slope)  # faster; torch's own slope cancels for large x
+log1p_exp = differentiable(lambda x: x.clamp(min=0) + (-x.abs()).exp().log1p(), logistic)
 
 
 def _gated(x: Tensor, gate: Tensor) -> Tensor:
     """x times a gate that closes faster than x grows."""
-    return torch.where(gate == 0, 0, x * gate)
+    return x.masked_fill(gate == 0, 0) * gate
 
 
 def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:
@@ -39,7 +40,7 @@ def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:
 
 
 def _elu_slope(x: Tensor, alpha: float, width: float = 1) -> Tensor:
-    return torch.where(x > 0, 1, alpha / width * (x / width).exp())
+    return torch.where(x > 0, 1, alpha / width * (x.clamp(max=0) / width).exp())
 
 
 def _gelu_gate(x: Tensor, approximate: str) -> Tensor:
@@ -50,12 +51,13 @@ def _gelu_gate(x: Tensor, approximate: str) -> Tensor:
 
 
 def _gelu_slope(x: Tensor, approximate: str) -> Tensor:
+    x = x.clamp(-40, 40)  # the slope is exactly 0 or 1 beyond, where the powers could overflow
     if approximate == "tanh":
         inner = _GELU_SCALE * x * (1 + _GELU_CUBIC * x * x)
-        density = _gated(_GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x), _logistic_slope(inner))
+        density = _GELU_SCALE * (1 + 3 * _GELU_CUBIC * x * x) * _logistic_slope(inner)
     else:
         density = (-x * x / 2).exp() / math.sqrt(2 * math.pi)
-    return _gelu_gate(x, approximate) + _gated(x, density)
+    return _gelu_gate(x, approximate) + x * density
 
 
 def _mish_slope(x: Tensor) -> Tensor:
@@ -79,12 +81,11 @@ def _tanhshrink(x: Tensor) -> Tensor:
     return torch.where(x.abs() < 1, x * fraction / (1 + fraction), x - x.tanh())
 
 
-_plain = partial(unary, dtype_rule=floating_only, twice=False)
-_straight = partial(unary, dtype_rule=floating_only)
+_plain = partial(unary, dtype_rule=floating_only)
 
-relu = _straight("relu", "max(x, 0).", lambda x: x.clamp(min=0), lambda x: x > 0)
-relu6 = _straight("relu6", "x clipped to [0, 6].", lambda x: x.clamp(0, 6), lambda x: _between(x, 0, 6))
-sigmoid = _straight("sigmoid", "1 / (1 + exp(-x)).", logistic, _logistic_slope)
+relu = _plain("relu", "max(x, 0).", lambda x: x.clamp(min=0), lambda x: x > 0)
+relu6 = _plain("relu6", "x clipped to [0, 6].", lambda x: x.clamp(0, 6), lambda x: _between(x, 0, 6))
+sigmoid = _plain("sigmoid", "1 / (1 + exp(-x)).", logistic, _logistic_slope)
 logsigmoid = _plain("logsigmoid", "log(sigmoid(x)).", lambda x: -log1p_exp(-x), lambda x: logistic(-x))
 silu = _plain(
     "silu",
@@ -99,36 +100,35 @@ selu = _plain(
     lambda x: _SELU_SCALE * _elu(x, _SELU_ALPHA),
     lambda x: _SELU_SCALE * _elu_slope(x, _SELU_ALPHA),
 )
-softsign = _straight(
+softsign = _plain(
     "softsign",
     "x / (1 + abs(x)).",
     lambda x: torch.where(x.abs() == math.inf, x.sign(), x / (1 + x.abs())),
     lambda x: (1 + x.abs()).reciprocal().square(),
 )
-hardsigmoid = _straight(
+hardsigmoid = _plain(
     "hardsigmoid",
     "x / 6 + 1 / 2, clipped to [0, 1].",
     _hard_gate,
     lambda x: _between(x, -3, 3).to(x.dtype) / 6,
 )
-hardswish = _straight(
+hardswish = _plain(
     "hardswish",
     "x hardsigmoid(x).",
     lambda x: _gated(x, _hard_gate(x)),
     lambda x: torch.where(_between(x, -3, 3), x / 3 + 0.5, _hard_gate(x)),
 )
-tanhshrink = _straight("tanhshrink", "x - tanh(x).", _tanhshrink, lambda x: x.tanh().square())
+tanhshrink = _plain("tanhshrink", "x - tanh(x).", _tanhshrink, lambda x: x.tanh().square())
 
 
-def _with_options(name: str, formula: Formula, slope: Slope, twice: bool = False) -> Operator:
-    return pointwise(name, formula, [slope], floating_only, twice)
+def _with_options(name: str, formula: Formula, slope: Slope) -> Operator:
+    return pointwise(name, formula, [slope], floating_only)
 
 
 _LEAKY_RELU = _with_options(
     "leaky_relu",
     lambda x, slope: torch.where(x > 0, x, slope * x),
     lambda x, slope: torch.full_like(x, slope).masked_fill(x > 0, 1),
-    twice=True,
 )
 _ELU = _with_options("elu", _elu, _elu_slope)
 _CELU = _with_options("celu", _elu, _elu_slope)
@@ -138,21 +138,19 @@ _SOFTPLUS = _with_options(
     lambda x, beta, limit: torch.where(beta * x > limit, x, log1p_exp(beta * x) / beta),
     lambda x, beta, limit: torch.where(beta * x > limit, 1, logistic(beta * x)),
 )
-_HARDTANH = _with_options("hardtanh", lambda x, low, high: x.clamp(low, high), _between, twice=True)
+_HARDTANH = _with_options("hardtanh", lambda x, low, high: x.clamp(low, high), _between)
 _HARDSHRINK = _with_options(
     "hardshrink",
     lambda x, lambd: x.masked_fill(x.abs() <= lambd, 0),
     lambda x, lambd: x.abs() > lambd,
-    twice=True,
 )
 _SOFTSHRINK = _with_options(
-    "softshrink", lambda x, lambd: x - x.clamp(-lambd, lambd), lambda x, lambd: x.abs() > lambd, twice=True
+    "softshrink", lambda x, lambd: x - x.clamp(-lambd, lambd), lambda x, lambd: x.abs() > lambd
 )
 _THRESHOLD = _with_options(
     "threshold",
     lambda x, limit, value: x.masked_fill(x <= limit, value),
     lambda x, limit, value: x > limit,
-    twice=True,
 )
 
 

@@ -10,7 +10,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.dtypes import integers_only, integers_to_float64, numbers_only
 from opconform.ops.elementwise.activations import logistic
-from opconform.ops.elementwise.pointwise import Binary, binary
+from opconform.ops.elementwise.pointwise import Binary, Formula, binary, differentiable
 
 
 def _fmod(op: str, x: Tensor, y: Tensor) -> Tensor:
@@ -46,8 +46,20 @@ def _pow(x: Tensor, y: Tensor) -> Tensor:
     return x.pow(y)
 
 
-def _pow_by_exponent(x: Tensor, y: Tensor) -> Tensor:
-    return torch.where((x == 0) & (y >= 0), 0, x.pow(y) * x.log())
+def _pow_by_both(x: Tensor, y: Tensor) -> Tensor:
+    return x.pow(y - 1) + y * _pow_by_exponent(x, y - 1)
+
+
+_pow_by_base: Formula = differentiable(
+    lambda x, y: torch.where(y == 0, 0, y * x.pow(y - 1)),
+    lambda x, y: torch.where(y == 0, 0, y * _pow_by_base(x, y - 1)),
+    _pow_by_both,
+)
+_pow_by_exponent: Formula = differentiable(
+    lambda x, y: torch.where((x == 0) & (y >= 0), 0, x.pow(y) * x.log()),
+    _pow_by_both,
+    lambda x, y: _pow_by_exponent(x, y) * x.masked_fill((x == 0) & (y >= 0), 1).log(),
+)
 
 
 def _extreme(name: str, doc: str, beats: Callable[[Tensor, Tensor], Tensor]) -> Binary:
@@ -56,9 +68,7 @@ def _extreme(name: str, doc: str, beats: Callable[[Tensor, Tensor], Tensor]) -> 
     def share(x: Tensor, y: Tensor) -> Tensor:
         return (1 + beats(x, y).to(x.dtype) - beats(y, x).to(x.dtype)) / 2
 
-    return binary(
-        name, doc, lambda x, y: torch.where(beats(y, x), y, x), share, lambda x, y: share(y, x), twice=True
-    )
+    return binary(name, doc, lambda x, y: torch.where(beats(y, x), y, x), share, lambda x, y: share(y, x))
 
 
 def _hypot(x: Tensor, y: Tensor) -> Tensor:
@@ -67,21 +77,25 @@ def _hypot(x: Tensor, y: Tensor) -> Tensor:
     return length.masked_fill(x.isinf() | y.isinf(), math.inf)  # even beside NaN
 
 
-def _cosine(x: Tensor, y: Tensor) -> Tensor:
-    """x over the hypotenuse, and 0 at the origin."""
+def _over_hypot(x: Tensor, y: Tensor, squared: bool) -> Tensor:
+    """x over the hypotenuse or its square, without overflow, and 0 at the origin."""
     length = _hypot(x, y)
-    return x / length.masked_fill(length == 0, 1)
+    length = length.masked_fill(length == 0, 1)
+    return x / length / length if squared else x / length
 
 
-def _turning(x: Tensor, y: Tensor) -> Tensor:
-    """x / (x^2 + y^2), without overflow, and 0 at the origin."""
-    length = _hypot(x, y)
-    return _cosine(x, y) / length.masked_fill(length == 0, 1)
-
-
-def _lead(x: Tensor, y: Tensor) -> Tensor:
-    """x - y, which is 0 for equal infinities too."""
-    return (x - y).masked_fill(x == y, 0)
+_cosine: Formula = differentiable(
+    lambda x, y: _over_hypot(x, y, squared=False),
+    lambda x, y: _cosine(y, x) * _turning(y, x),
+    lambda x, y: -_cosine(x, y) * _turning(y, x),
+)
+_turning: Formula = differentiable(
+    lambda x, y: _over_hypot(x, y, squared=True),
+    lambda x, y: (_turning(y, x) - _turning(x, y)) * (_turning(y, x) + _turning(x, y)),
+    lambda x, y: -2 * _turning(x, y) * _turning(y, x),
+)
+# x - y, which is 0 for equal infinities too.
+_lead = differentiable(lambda x, y: (x - y).masked_fill(x == y, 0), lambda x, y: 1, lambda x, y: -1)
 
 
 def _logaddexp(name: str, doc: str, log_of_base: float) -> Binary:
@@ -95,13 +109,18 @@ def _logaddexp(name: str, doc: str, log_of_base: float) -> Binary:
 
 
 def _times_log(name: str, doc: str, log: Callable[[Tensor], Tensor], offset: float) -> Binary:
-    return _real(
-        name,
-        doc,
-        lambda x, y: (x * log(y)).masked_fill((x == 0) & (y == y), 0),
-        lambda x, y: log(y).masked_fill((x == 0) & (y <= -offset), 0),
-        lambda x, y: (x / (offset + y)).masked_fill(x == 0, 0),
+    def by_both(x: Tensor, y: Tensor) -> Tensor:
+        return 1 / (offset + y).masked_fill((x == 0) & (y <= -offset), math.inf)
+
+    by_x = differentiable(
+        lambda x, y: log(y).masked_fill((x == 0) & (y <= -offset), 0), lambda x, y: 0, by_both
     )
+    by_y: Formula = differentiable(
+        lambda x, y: (x / (offset + y)).masked_fill(x == 0, 0),
+        by_both,
+        lambda x, y: -by_y(x, y) * by_both(x, y),
+    )
+    return _real(name, doc, lambda x, y: (x * log(y)).masked_fill((x == 0) & (y == y), 0), by_x, by_y)
 
 
 def _copysign(x: Tensor, y: Tensor) -> Tensor:
@@ -119,16 +138,15 @@ def _lcm(x: Tensor, y: Tensor) -> Tensor:
 _numeric = partial(binary, dtype_rule=numbers_only)
 _real = partial(binary, dtype_rule=integers_to_float64)
 
-add = _numeric("add", "x1 + x2.", torch.add, lambda x, y: 1, lambda x, y: 1, twice=True)
-subtract = _numeric("subtract", "x1 - x2.", torch.sub, lambda x, y: 1, lambda x, y: -1, twice=True)
-multiply = _numeric("multiply", "x1 times x2.", torch.mul, lambda x, y: y, lambda x, y: x, twice=True)
+add = _numeric("add", "x1 + x2.", torch.add, lambda x, y: 1, lambda x, y: 1)
+subtract = _numeric("subtract", "x1 - x2.", torch.sub, lambda x, y: 1, lambda x, y: -1)
+multiply = _numeric("multiply", "x1 times x2.", torch.mul, lambda x, y: y, lambda x, y: x)
 divide = _real(
     "divide",
     "x1 / x2. Integers give float64.",
     torch.div,
     lambda x, y: 1 / y,
     lambda x, y: -x / y / y,
-    twice=True,
 )
 floor_divide = _numeric("floor_divide", "x1 / x2, rounded down. It has no gradient.", _floor_divide)
 remainder = _numeric(
@@ -136,22 +154,16 @@ remainder = _numeric(
     "What floor_divide leaves over; it has the sign of x2.",
     _remainder,
     lambda x, y: 1,
-    lambda x, y: -_floor_divide(x, y),
+    lambda x, y: -_floor_divide(x, y).detach(),
 )
 fmod = _numeric(
     "fmod",
     "What division towards 0 leaves over; it has the sign of x1.",
     partial(_fmod, "fmod"),
     lambda x, y: 1,
-    lambda x, y: -_whole_times(x, y, x.fmod(y)),
+    lambda x, y: -_whole_times(x, y, x.fmod(y)).detach(),
 )
-pow = _numeric(
-    "pow",
-    "x1 to the power x2.",
-    _pow,
-    lambda x, y: torch.where(y == 0, 0, y * x.pow(y - 1)),
-    _pow_by_exponent,
-)
+pow = _numeric("pow", "x1 to the power x2.", _pow, _pow_by_base, _pow_by_exponent)
 maximum = _extreme("maximum", "The greater operand. NaN propagates.", lambda x, y: (x > y) | (x != x))
 minimum = _extreme("minimum", "The lesser operand. NaN propagates.", lambda x, y: (x < y) | (x != x))
 fmax = _extreme("fmax", "The greater operand, or the one that is not NaN.", lambda x, y: (x > y) | (y != y))
@@ -174,7 +186,6 @@ copysign = _real(
     _copysign,
     lambda x, y: torch.where(y.signbit(), -x.sign(), x.sign()),
     lambda x, y: 0,
-    twice=True,
 )
 heaviside = _numeric("heaviside", "0 below 0, 1 above, and x2 where x1 is 0. It has no gradient.", _heaviside)
 gcd = binary("gcd", "The greatest common divisor, never negative.", torch.gcd, dtype_rule=integers_only)

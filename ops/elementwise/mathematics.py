@@ -9,7 +9,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import apply
 from opconform.ops.dtypes import integers_to_float64, numbers_only, unchanged
-from opconform.ops.elementwise.pointwise import pointwise, unary
+from opconform.ops.elementwise.pointwise import Formula, differentiable, pointwise, unary
 
 _ERF_SLOPE = 2 / math.sqrt(math.pi)
 # The series of (cos t - sin t / t) / t^2 in t^2, highest power first. It reaches float64 for |t| < 1.
@@ -25,17 +25,22 @@ def _sinc(x: Tensor) -> Tensor:
 
 
 def _sinc_slope(x: Tensor) -> Tensor:
-    angle = math.pi * x
-    series = torch.zeros_like(x)
+    # Each branch gets harmless values where it is unused, or its derivative would be NaN there.
+    small = (math.pi * x).abs() < 1
+    angle, far = math.pi * x.where(small, 0), x.masked_fill(small, 1)
+    series, square = torch.zeros_like(x), angle.square()
     for coefficient in _SINC_SERIES:
-        series = series * angle.square() + coefficient
-    return torch.where(angle.abs() < 1, math.pi * angle * series, (angle.cos() - _sinc(x)) / x)
+        series = series * square + coefficient
+    return torch.where(small, math.pi * angle * series, ((math.pi * far).cos() - _sinc(far)) / far)
 
 
-def tanh_slope(x: Tensor) -> Tensor:
+def _tanh_slope(x: Tensor) -> Tensor:
     """1 - tanh^2 would cancel."""
     decay = (-2 * x.abs()).exp()
     return 4 * decay / (1 + decay).square()
+
+
+tanh_slope: Formula = differentiable(_tanh_slope, lambda x: -2 * x.tanh() * tanh_slope(x))
 
 
 def _logit(x: Tensor, eps: float | None) -> Tensor:
@@ -46,8 +51,10 @@ def _logit(x: Tensor, eps: float | None) -> Tensor:
 
 
 def _logit_slope(x: Tensor, eps: float | None) -> Tensor:
-    slope = 1 / (x * (1 - x))
-    return slope if eps is None else slope.masked_fill((x < eps) | (x > 1 - eps), 0)
+    if eps is None:
+        return 1 / (x * (1 - x))
+    clipped = (x < eps) | (x > 1 - eps)
+    return _logit_slope(x.masked_fill(clipped, 0.5), None).masked_fill(clipped, 0)
 
 
 def _nan_to_num(x: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
@@ -111,7 +118,7 @@ erfinv = unary(
     "erfinv", "The inverse of erf.", torch.erfinv, lambda x: x.erfinv().square().exp() / _ERF_SLOPE
 )
 lgamma = unary("lgamma", "The logarithm of the gamma function's magnitude.", torch.lgamma, torch.digamma)
-sinc = unary("sinc", "sin(pi x) / (pi x), and 1 at 0.", _sinc, _sinc_slope, twice=False)
+sinc = unary("sinc", "sin(pi x) / (pi x), and 1 at 0.", _sinc, _sinc_slope)
 
 isnan = _test("isnan", "Whether x is NaN.", lambda x: x != x)
 isinf = _test("isinf", "Whether x is +inf or -inf.", lambda x: (x == math.inf) | (x == -math.inf))
@@ -121,7 +128,7 @@ isfinite = _test("isfinite", "Whether x is neither NaN nor infinite.", _is_finit
 signbit = _test("signbit", "Whether the sign bit is set, as it is for -0.0.", torch.signbit)
 
 _LOGIT = pointwise("logit", _logit, [_logit_slope], integers_to_float64)
-_NAN_TO_NUM = pointwise("nan_to_num", _nan_to_num, [lambda x, **_: _is_finite(x)], unchanged, twice=True)
+_NAN_TO_NUM = pointwise("nan_to_num", _nan_to_num, [lambda x, **_: _is_finite(x)], unchanged)
 
 
 def logit(x: Tensor, eps: float | None = None) -> Tensor:

@@ -1,13 +1,14 @@
 """Turn a formula and its derivatives, each written for one element, into an op that broadcasts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from opconform.ops import arguments
-from opconform.ops.autograd import Gradients, Operator, apply, published
+from opconform.ops.autograd import Gradients, Operator, apply, has_tangent, published
 from opconform.ops.dtypes import DtypeRule, integers_to_float64, unchanged
 from opconform.ops.shapes import Shape, broadcast_shape, unbroadcast
 
@@ -35,13 +36,8 @@ def _chain(grad: Tensor, slope: Tensor | float) -> Tensor:
     return torch.zeros_like(grad) if slope == 0 else grad * slope
 
 
-def pointwise(
-    name: str, formula: Formula, slopes: Sequence[Slope], dtype_rule: DtypeRule, twice: bool = False
-) -> Operator:
-    """One slope for each input, or none for an op without a gradient. All get the inputs and options.
-
-    `twice` says that torch's derivative of the slopes is right everywhere.
-    """
+def pointwise(name: str, formula: Formula, slopes: Sequence[Slope], dtype_rule: DtypeRule) -> Operator:
+    """One slope for each input, or none for an op without a gradient. All get the inputs and options."""
 
     def shape_rule(*shapes: Shape | None, **options: Any) -> Shape:
         return broadcast_shape(*[shape for shape in shapes if shape is not None])
@@ -52,9 +48,23 @@ def pointwise(
             for slope, x, is_wanted in zip(slopes, inputs, wanted, strict=True)
         ]
 
-    return Operator(
-        name, shape_rule, formula, backward if slopes else None, dtype_rule, twice_differentiable=twice
-    )
+    return Operator(name, shape_rule, formula, backward if slopes else None, dtype_rule)
+
+
+def differentiable(formula: Formula, *slopes: Slope, **facts: Any) -> Formula:
+    """A step of a backward rule, with slopes of its own for second derivatives.
+
+    It is for a formula whose parts would mislead torch: an `abs` where the whole is smooth, a mask at a
+    single point, or a branch that is NaN where it is unused. `facts` are fields of the `Operator`.
+    """
+    operator = replace(pointwise(formula.__name__, formula, slopes, unchanged), **facts)
+
+    def step(*inputs: Tensor, **options: Any) -> Tensor:
+        if any((x.requires_grad and torch.is_grad_enabled()) or has_tangent(x) for x in inputs):
+            return apply(operator, {f"x{place}": x for place, x in enumerate(inputs)}, **options)
+        return formula(*inputs, **options)
+
+    return step
 
 
 def _from_scalar(op: str, name: str, value: object, beside: Tensor) -> Tensor:
@@ -90,9 +100,8 @@ def unary(
     formula: Formula,
     slope: Slope | None = None,
     dtype_rule: DtypeRule = integers_to_float64,
-    twice: bool = True,
 ) -> Unary:
-    operator = pointwise(name, formula, [] if slope is None else [slope], dtype_rule, twice)
+    operator = pointwise(name, formula, [] if slope is None else [slope], dtype_rule)
 
     def function(x: Tensor) -> Tensor:
         return apply(operator, {"x": x})
@@ -106,9 +115,8 @@ def binary(
     formula: Formula,
     *slopes: Slope,
     dtype_rule: DtypeRule = unchanged,
-    twice: bool = False,
 ) -> Binary:
-    operator = pointwise(name, formula, slopes, dtype_rule, twice)
+    operator = pointwise(name, formula, slopes, dtype_rule)
 
     def function(x1: Operand, x2: Operand) -> Tensor:
         return apply(operator, as_tensors(name, {"x1": x1, "x2": x2}))

@@ -39,10 +39,9 @@ _WHERE = pointwise(
         lambda condition, x, y: condition == 0,
     ],
     unchanged,
-    twice=True,
 )
 _CLIP_SLOPES = [lambda *given: ~(_takes_low(*given) | _takes_high(*given)), _takes_low, _takes_high]
-_CLIP = replace(pointwise("clip", _clip, _CLIP_SLOPES, numbers_only, twice=True), optional=("min", "max"))
+_CLIP = replace(pointwise("clip", _clip, _CLIP_SLOPES, numbers_only), optional=("min", "max"))
 _LERP = pointwise(
     "lerp",
     _lerp,
@@ -52,7 +51,6 @@ _LERP = pointwise(
         lambda start, end, _: end - start,
     ],
     floating_only,
-    twice=True,
 )
 
 

@@ -11,7 +11,6 @@ from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
 from opconform.ops.rows import inner_products
-from opconform.ops.scans.exponentials import softmax_rows
 from opconform.ops.shapes import Shape, broadcast_shape, broadcasts_to, unbroadcast
 
 _NAME = "scaled_dot_product_attention"
@@ -72,7 +71,10 @@ def _weights(
     if causal:
         queries, keys = [torch.arange(length, device=query.device) for length in scores.shape[-2:]]
         scores = scores.masked_fill(keys > queries.unsqueeze(-1), -math.inf)
-    return softmax_rows(scores).masked_fill(scores.amax(-1, keepdim=True) == -math.inf, 0)
+    # A softmax that makes no NaN for a query with no key left, which would spoil second derivatives.
+    peak = scores.detach().amax(-1, keepdim=True)
+    terms = (scores - peak.masked_fill(peak == -math.inf, 0)).exp()
+    return terms / terms.sum(-1, keepdim=True).masked_fill(peak == -math.inf, 1)
 
 
 def _forward(

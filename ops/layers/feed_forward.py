@@ -8,6 +8,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
+from opconform.ops.elementwise.activations import expit
 from opconform.ops.linalg.products import contract, contract_backward
 from opconform.ops.shapes import Axes, Shape, broadcasts_to, unbroadcast
 
@@ -54,13 +55,11 @@ def _glu(x: Tensor, *, axes: Axes) -> Tensor:
 
 def _glu_backward(grad: Tensor, wanted: object, x: Tensor, *, axes: Axes) -> Gradients:
     signal, gate = _halves(x, axes[0])
-    passed = grad * gate.sigmoid()
-    return [torch.cat([passed, passed * (signal * (-gate).sigmoid())], axes[0])]
+    passed = grad * expit(gate)
+    return [torch.cat([passed, passed * (signal * expit(-gate))], axes[0])]
 
 
-_LINEAR = Operator(
-    "linear", _linear_shape, _linear, _linear_backward, floating_only, ("bias",), twice_differentiable=True
-)
+_LINEAR = Operator("linear", _linear_shape, _linear, _linear_backward, floating_only, ("bias",))
 _GLU = Operator("glu", _glu_shape, _glu, _glu_backward, floating_only)
 
 

@@ -99,9 +99,14 @@ def _slogdet_backward(grad: Sequence[Tensor], wanted: object, x: Tensor) -> Grad
     return [_undone(steps, (by_log / steps.pivots).masked_fill(by_log == 0, 0))]
 
 
-_DET = Operator("det", _batch_of_squares, _det, _det_backward, floating_only)
+_DET = Operator("det", _batch_of_squares, _det, _det_backward, floating_only, first_order_only=True)
 _SLOGDET = Operator(
-    "slogdet", lambda shape: [_batch_of_squares(shape)] * 2, _slogdet, _slogdet_backward, floating_only
+    "slogdet",
+    lambda shape: [_batch_of_squares(shape)] * 2,
+    _slogdet,
+    _slogdet_backward,
+    floating_only,
+    first_order_only=True,
 )
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import torch
 from torch import Tensor
@@ -78,6 +79,7 @@ def _dist_backward(grad: Tensor, wanted: Sequence[bool], x: Tensor, y: Tensor, *
 
 
 _MATRIX_NORM = Operator("matrix_norm", _matrix_norm_shape, _matrix_norm, _matrix_norm_backward, floating_only)
+_SPECTRAL_NORM = replace(_MATRIX_NORM, first_order_only=True)  # the SVD has no derivative at equal values
 _DIST = Operator(
     "dist",
     _dist_shape,
@@ -91,9 +93,8 @@ def matrix_norm(x: Tensor, keepdims: bool = False, ord: float | str = "fro") -> 
     """A norm of the last two axes: "fro", "nuc", or plus or minus 1, 2 or inf. One matrix gives 0-D."""
     if isinstance(ord, bool) or ord not in ("fro", *_OF_SUMS, *_OF_SINGULAR_VALUES):
         raise ValueError(f"matrix_norm: ord must be 'fro', 'nuc', 1, -1, 2, -2, inf or -inf, got {ord!r}")
-    return apply(
-        _MATRIX_NORM, {"x": x}, keepdims=arguments.flag("matrix_norm", "keepdims", keepdims), ord=ord
-    )
+    operator = _SPECTRAL_NORM if ord in _OF_SINGULAR_VALUES else _MATRIX_NORM
+    return apply(operator, {"x": x}, keepdims=arguments.flag("matrix_norm", "keepdims", keepdims), ord=ord)
 
 
 def dist(input: Tensor, other: Tensor, p: float = 2.0) -> Tensor:

@@ -142,12 +142,12 @@ def _trace_backward(grad: Tensor, wanted: object, x: Tensor, *, offset: int) -> 
     return [torch.where(columns - rows.unsqueeze(-1) == offset, grad[..., None, None], 0)]
 
 
-_MATMUL = Operator("matmul", _matmul_shape, matrix_product, _matmul_backward, twice_differentiable=True)
-_TENSORDOT = Operator("tensordot", _contracted_shape, contract, contract_backward, twice_differentiable=True)
+_MATMUL = Operator("matmul", _matmul_shape, matrix_product, _matmul_backward)
+_TENSORDOT = Operator("tensordot", _contracted_shape, contract, contract_backward)
 _INNER = replace(_TENSORDOT, name="inner")
 _DOT = replace(_TENSORDOT, name="dot", shape_rule=_of_vectors_shape)
 _OUTER = replace(_DOT, name="outer")
-_VECDOT = Operator("vecdot", _vecdot_shape, _vecdot, _vecdot_backward, twice_differentiable=True)
+_VECDOT = Operator("vecdot", _vecdot_shape, _vecdot, _vecdot_backward)
 _TRACE = Operator(
     "trace",
     lambda shape, offset: matrix_batch(shape),

@@ -1,12 +1,14 @@
 """Losses for yes-or-no targets. In the formulas, x is a logit, p a probability and y the target."""
 
+import math
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
 from opconform.ops import arguments
-from opconform.ops.elementwise.activations import log1p_exp
+from opconform.ops.elementwise.activations import expit, log1p_exp
+from opconform.ops.elementwise.pointwise import differentiable
 from opconform.ops.losses.terms import apply_loss, elementwise_loss, weighted
 from opconform.ops.shapes import Shape, broadcasts_to
 from opconform.ops.structure.views import squeeze
@@ -28,8 +30,18 @@ def _input_shape(*factor_names: str) -> Callable[..., Shape]:
     return rule
 
 
+def _divisors(p: Tensor) -> tuple[Tensor, Tensor]:
+    """p and 1 - p, but inf where the logarithm is on its floor and has no slope."""
+    log_yes, log_no = _floored_logs(p)
+    return p.masked_fill(log_yes == _LOG_FLOOR, math.inf), (1 - p).masked_fill(log_no == _LOG_FLOOR, math.inf)
+
+
+_log_yes = differentiable(lambda p: p.log().clamp_min(_LOG_FLOOR), lambda p: 1 / _divisors(p)[0])
+_log_no = differentiable(lambda p: (-p).log1p().clamp_min(_LOG_FLOOR), lambda p: -1 / _divisors(p)[1])
+
+
 def _floored_logs(p: Tensor) -> tuple[Tensor, Tensor]:
-    return p.log().clamp_min(_LOG_FLOOR), (-p).log1p().clamp_min(_LOG_FLOOR)
+    return _log_yes(p), _log_no(p)
 
 
 def _entropy(p: Tensor, y: Tensor) -> Tensor:
@@ -44,11 +56,21 @@ def _checked_entropy(p: Tensor, y: Tensor, weight: Tensor | None) -> Tensor:
     return weighted(_entropy(p, y), weight)
 
 
-def _entropy_by_input(p: Tensor, y: Tensor, weight: Tensor | None) -> Tensor:
+def _entropy_slope(p: Tensor, y: Tensor) -> Tensor:
     log_yes, log_no = _floored_logs(p)
     # A logarithm on its floor is constant, so only the other one has a slope.
     slope = torch.where(log_no == _LOG_FLOOR, -y / p, (p - y) / (p * (1 - p)))
-    return weighted(torch.where(log_yes == _LOG_FLOOR, (1 - y) / (1 - p), slope), weight)
+    return torch.where(log_yes == _LOG_FLOOR, (1 - y) / (1 - p), slope)
+
+
+def _entropy_curvature(p: Tensor, y: Tensor) -> Tensor:
+    yes, no = _divisors(p)
+    return y / yes / yes + (1 - y) / no / no
+
+
+_entropy_by_input = differentiable(
+    _entropy_slope, _entropy_curvature, lambda p, y: -sum(1 / divisor for divisor in _divisors(p))
+)
 
 
 def _entropy_by_target(p: Tensor, y: Tensor, weight: Tensor | None) -> Tensor:
@@ -62,7 +84,7 @@ def _logit_entropy(x: Tensor, y: Tensor, pos_weight: Tensor | None = None) -> Te
 
 
 def _logit_entropy_by_input(x: Tensor, y: Tensor, pos_weight: Tensor | None = None) -> Tensor:
-    return (1 - y) * x.sigmoid() - weighted(y, pos_weight) * (-x).sigmoid()
+    return (1 - y) * expit(x) - weighted(y, pos_weight) * expit(-x)
 
 
 def _logit_entropy_by_target(x: Tensor, pos_weight: Tensor | None) -> Tensor:
@@ -72,9 +94,10 @@ def _logit_entropy_by_target(x: Tensor, pos_weight: Tensor | None) -> Tensor:
 def _focal_parts(x: Tensor, y: Tensor, gamma: float) -> tuple[Tensor, Tensor, Tensor]:
     """With miss = 1 - p_t: the cross entropy, miss ** gamma, and gamma * entropy / miss."""
     entropy = _logit_entropy(x, y)
-    miss = y * (-x).sigmoid() + (1 - y) * x.sigmoid()
+    miss = y * expit(-x) + (1 - y) * expit(x)
     # Only a confident, right answer underflows, and there miss = entropy = exp(-|x|).
     underflowed = miss.abs() < torch.finfo(x.dtype).tiny
+    miss = miss.masked_fill(underflowed, 1)
     focus = torch.where(underflowed, (-gamma * x.abs()).exp(), miss.pow(gamma))
     return entropy, focus, gamma * (entropy / miss).masked_fill(underflowed, 1)
 
@@ -94,7 +117,7 @@ def _focal(x: Tensor, y: Tensor, normalizer: Tensor | None, alpha: float, gamma:
 
 def _focal_by_input(x: Tensor, y: Tensor, normalizer: Tensor | None, alpha: float, gamma: float) -> Tensor:
     _, focus, gain = _focal_parts(x, y, gamma)
-    miss_slope = (1 - 2 * y) * x.sigmoid() * (-x).sigmoid()
+    miss_slope = (1 - 2 * y) * expit(x) * expit(-x)
     slope = _balance(y, alpha) * focus * (_logit_entropy_by_input(x, y) + gain * miss_slope)
     return _normalized(slope, normalizer)
 
@@ -108,7 +131,11 @@ def _focal_by_target(x: Tensor, y: Tensor, normalizer: Tensor | None, alpha: flo
 _ENTROPY = elementwise_loss(
     "binary_cross_entropy",
     _checked_entropy,
-    [_entropy_by_input, _entropy_by_target, lambda p, y, weight: _entropy(p, y)],
+    [
+        lambda p, y, weight: weighted(_entropy_by_input(p, y), weight),
+        _entropy_by_target,
+        lambda p, y, weight: _entropy(p, y),
+    ],
     terms_shape=_input_shape("weight"),
     optional=("weight",),
 )

@@ -9,6 +9,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator
 from opconform.ops.dtypes import floating_only
+from opconform.ops.elementwise.pointwise import differentiable
 from opconform.ops.losses.terms import apply_loss, reduced, reduced_shape_rule, rowwise_loss, weighted
 from opconform.ops.scans.exponentials import log_softmax_gradient, log_softmax_rows
 from opconform.ops.shapes import Axes, Shape, fold, reduced_shape, unbroadcast, unfold
@@ -90,18 +91,20 @@ def _class_loss(name: str, *, from_logits: bool) -> Operator:
         axes = _class_axis(input.shape)
         rows = fold(input, axes)
         counted, chosen = _labelled(rows, target, ignore_index)
+        rows = rows.where(counted, 0) if from_logits else rows  # an ignored row may hold NaN
         grad = grad.unsqueeze(-1)
         if reduction == "mean":
             counts, total_weight = _class_totals(chosen, rows.dtype, weight)
-            grad = grad / total_weight
+            grad = grad.where(counted, 0) / total_weight  # the mask keeps 0 / 0 out of second derivatives
         input_gradient = weight_gradient = None
         if wanted[0]:
             by_rows = _smoothed(weighted(-grad, weight), counted, chosen, smoothing)
             if from_logits and rows.numel():
-                by_rows = torch.where(counted, log_softmax_gradient(by_rows, rows), 0)
+                by_rows = log_softmax_gradient(by_rows, rows)
             input_gradient = unfold(by_rows, input.shape, axes)
         if wanted[2] and weight is not None:
-            terms = _smoothed(grad * _surprisals(rows, from_logits), counted, chosen, smoothing)
+            surprisals = _surprisals(rows, from_logits).where(counted if smoothing else chosen, 0)
+            terms = _smoothed(grad * surprisals, counted, chosen, smoothing)
             weight_gradient = unbroadcast(terms, weight.shape)
             if reduction == "mean":  # the weights are in the denominator too
                 weight_gradient = weight_gradient - counts * (weight_gradient * weight).sum(0) / total_weight
@@ -119,9 +122,17 @@ def _soft_parts(input: Tensor, target: Tensor, smoothing: float) -> tuple[Tensor
     return rows, _surprisals(rows), shares * (1 - smoothing) + smoothing / max(rows.shape[-1], 1)
 
 
+# A share of 0 costs nothing, even where the surprisal is infinite.
+_cost = differentiable(
+    lambda share, surprisal: torch.where(share == 0, 0, share * surprisal),
+    lambda share, surprisal: surprisal,
+    lambda share, surprisal: share,
+)
+
+
 def _soft_terms(input: Tensor, target: Tensor, weight: Tensor | None, *, smoothing: float) -> Tensor:
     _, surprisals, shares = _soft_parts(input, target, smoothing)
-    return weighted(torch.where(shares == 0, 0, shares * surprisals), weight).sum(-1)
+    return weighted(_cost(shares, surprisals), weight).sum(-1)
 
 
 def _soft_gradients(
@@ -134,7 +145,7 @@ def _soft_gradients(
     return (
         unfold(by_rows, input.shape, axes),
         unfold(by_class * surprisals * (1 - smoothing), input.shape, axes),
-        unbroadcast(torch.where(shares == 0, 0, grad * shares * surprisals), rows.shape[-1:]),
+        None if weight is None else unbroadcast(grad * _cost(shares, surprisals), weight.shape),
     )
 
 

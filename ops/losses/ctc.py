@@ -153,6 +153,7 @@ _CTC = Operator(
     _backward,
     floating_only,
     indices=("targets", "input_lengths", "target_lengths"),
+    first_order_only=True,
 )
 
 

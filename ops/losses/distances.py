@@ -1,7 +1,5 @@
 """Losses that measure how far each element is from its target. The operands broadcast."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -11,10 +9,10 @@ from opconform.ops.losses.terms import REDUCTIONS, apply_loss, elementwise_loss
 from opconform.ops.rows import Kernel
 
 
-def _of_difference(name: str, terms: Kernel, slope: Kernel, **facts: Any) -> Operator:
+def _of_difference(name: str, terms: Kernel, slope: Kernel) -> Operator:
     """terms(|x - y|) is the unreduced loss, and slope(x - y) its derivative by x."""
     slopes: list[Kernel] = [lambda x, y, **own: slope(x - y, **own), lambda x, y, **own: slope(y - x, **own)]
-    return elementwise_loss(name, lambda x, y, **own: terms((x - y).abs(), **own), slopes, **facts)
+    return elementwise_loss(name, lambda x, y, **own: terms((x - y).abs(), **own), slopes)
 
 
 def _smooth_l1(size: Tensor, beta: float) -> Tensor:
@@ -27,7 +25,7 @@ def _huber(size: Tensor, delta: float) -> Tensor:
 
 def _kl(x: Tensor, y: Tensor, log_target: bool) -> Tensor:
     share, log_share = (y.exp(), y) if log_target else (y, y.log())
-    return torch.where(share == 0, 0, share * (log_share - x))
+    return share * (log_share - x).masked_fill(share == 0, 0)
 
 
 def _kl_by_target(x: Tensor, y: Tensor, log_target: bool) -> Tensor:
@@ -35,7 +33,7 @@ def _kl_by_target(x: Tensor, y: Tensor, log_target: bool) -> Tensor:
 
 
 _L1 = _of_difference("l1_loss", lambda size: size, torch.sign)
-_MSE = _of_difference("mse_loss", torch.square, lambda gap: 2 * gap, twice_differentiable=True)
+_MSE = _of_difference("mse_loss", torch.square, lambda gap: 2 * gap)
 _SMOOTH_L1 = _of_difference(
     "smooth_l1_loss", _smooth_l1, lambda gap, beta: (gap / beta).clamp(-1, 1) if beta else gap.sign()
 )

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients
-from opconform.ops.elementwise.activations import log1p_exp
+from opconform.ops.elementwise.activations import expit, log1p_exp
 from opconform.ops.losses.classes import class_terms_shape
 from opconform.ops.losses.terms import apply_loss, elementwise_loss, rowwise_loss
 from opconform.ops.rows import Kernel, inner_products, norm, norm_slope
@@ -153,7 +153,7 @@ _HINGE_EMBEDDING = elementwise_loss(
 _SOFT_MARGIN = elementwise_loss(
     "soft_margin_loss",
     lambda x, y: log1p_exp(-y * x),
-    [lambda x, y: -y * (-y * x).sigmoid(), lambda x, y: -x * (-y * x).sigmoid()],
+    [lambda x, y: -y * expit(-y * x), lambda x, y: -x * expit(-y * x)],
 )
 _MULTI_MARGIN = rowwise_loss(
     "multi_margin_loss",

@@ -10,7 +10,7 @@ from opconform.ops.arguments import Axis
 from opconform.ops.autograd import Operator
 from opconform.ops.dtypes import floating_only
 from opconform.ops.reductions.reducing import Reducer, reduce, reducer, reduction
-from opconform.ops.rows import Kernel, norm
+from opconform.ops.rows import Kernel, norm, norm_slope
 
 _INDEX_DTYPES = {"int64": torch.int64, "int32": torch.int32}
 
@@ -21,7 +21,7 @@ def _holders(rows: Tensor, value: Tensor) -> Tensor:
 
 
 def split_among(grad: Tensor, holders: Tensor) -> Tensor:
-    return torch.where(holders, grad / holders.sum(-1, keepdim=True), 0)
+    return torch.where(holders, grad / holders.sum(-1, keepdim=True).clamp(min=1), 0)
 
 
 def shared(grad: Tensor, rows: Tensor, value: Tensor) -> Tensor:
@@ -83,14 +83,12 @@ def _norm_gradient(grad: Tensor, rows: Tensor, ord: float) -> Tensor:
         return torch.zeros_like(rows)
     if ord == 1:
         return rows.sign() * grad
-    sizes = rows.abs()
-    dominant = norm(rows, math.inf if ord > 0 else -math.inf)
+    dominant = norm(rows.detach(), math.inf if ord > 0 else -math.inf)
     if abs(ord) == math.inf:
-        return rows.sign() * shared(grad, sizes, dominant)
-    # In units of the size that dominates the norm, so that no power overflows.
-    scaled = sizes / dominant.masked_fill((dominant == 0) | dominant.isinf(), 1)
-    shares = scaled / scaled.pow(ord).sum(-1, keepdim=True).pow(1 / ord)
-    return (rows.sign() * grad * shares.pow(ord - 1)).masked_fill(rows == 0, 0)
+        return rows.sign() * shared(grad, rows.abs(), dominant)
+    # In units of the size that dominates the norm, which could overflow. The slope is the same in any unit.
+    scaled = rows / dominant.masked_fill((dominant == 0) | dominant.isinf(), 1)
+    return grad.masked_fill(dominant == 0, 0) * norm_slope(scaled, norm(scaled, ord), ord)
 
 
 min = _extreme("min", "The smallest element, or NaN if there is one.", torch.amin)

@@ -36,7 +36,7 @@ def _var_gradient(grad: Tensor, rows: Tensor, correction: float) -> Tensor:
 def _scaled_deviations(rows: Tensor) -> tuple[Tensor, Tensor]:
     """Deviations over the largest of them, whose squares cannot overflow, and that scale."""
     deviations = deviations_of(rows)
-    scale = deviations.abs().amax(-1, keepdim=True)
+    scale = deviations.detach().abs().amax(-1, keepdim=True)  # any scale gives the same gradient
     return deviations / scale.masked_fill(scale == 0, 1), scale
 
 
@@ -48,7 +48,7 @@ def _std(rows: Tensor, correction: float) -> Tensor:
 def _std_gradient(grad: Tensor, rows: Tensor, correction: float) -> Tensor:
     scaled, scale = _scaled_deviations(rows)
     # A constant row is a kink, where 0 is a subgradient.
-    squares = scaled.square().sum(-1, keepdim=True).masked_fill(scale == 0, 1)
+    squares = scaled.square().sum(-1, keepdim=True).masked_fill(scale == 0, math.inf)
     return scaled * (grad / (squares * _degrees_of_freedom(rows, correction)).sqrt())
 
 
@@ -58,7 +58,7 @@ def _logsumexp(rows: Tensor) -> Tensor:
 
 
 def _logsumexp_gradient(grad: Tensor, rows: Tensor) -> Tensor:
-    terms = closeness(rows, rows.amax(-1, keepdim=True))
+    terms = closeness(rows, rows.detach().amax(-1, keepdim=True))
     return without_masked(terms * (grad / terms.sum(-1, keepdim=True)), rows)
 
 

@@ -2,6 +2,7 @@
 
 Everything is computed from distances to the row's peak. A gradient taken from the output, as in
 exp(x - logsumexp(x)), is wrong at large offsets, where the output's rounding swallows the logarithm.
+The peak cancels from every result, so second derivatives take it as a constant.
 """
 
 import math
@@ -11,12 +12,19 @@ from torch import Tensor
 
 from opconform.ops.arguments import Axis
 from opconform.ops.dtypes import floating_only
-from opconform.ops.rows import along_axis, over_axes, rowwise
+from opconform.ops.elementwise.pointwise import differentiable
+from opconform.ops.rows import Kernel, along_axis, over_axes, rowwise
 
 
-def closeness(left: Tensor, right: Tensor) -> Tensor:
+def _closeness(left: Tensor, right: Tensor) -> Tensor:
     """exp(-|left - right|), which is 1 for equal infinities too."""
     return (left - right).abs().neg().exp().masked_fill(left == right, 1)
+
+
+# The slopes are for left <= right.
+closeness: Kernel = differentiable(
+    _closeness, lambda *pair: closeness(*pair), lambda *pair: -closeness(*pair)
+)
 
 
 def log_of_total(terms: Tensor) -> Tensor:
@@ -36,19 +44,20 @@ def _rebalanced(gradient: Tensor, probabilities: Tensor) -> Tensor:
 
 
 def softmax_rows(rows: Tensor) -> Tensor:
-    terms = (rows - rows.amax(-1, keepdim=True)).exp()
+    terms = (rows - rows.detach().amax(-1, keepdim=True)).exp()
     return terms / terms.sum(-1, keepdim=True)
 
 
 def _softmax_gradient(grad: Tensor, rows: Tensor) -> Tensor:
     probabilities = softmax_rows(rows)
     # A masked element's cotangent is often infinite, as under p * log(p).
-    expected = without_masked(grad * probabilities, rows).sum(-1, keepdim=True)
+    grad = without_masked(grad, rows)
+    expected = (grad * probabilities).sum(-1, keepdim=True)
     return _rebalanced(without_masked(probabilities * (grad - expected), rows), probabilities)
 
 
 def log_softmax_rows(rows: Tensor) -> Tensor:
-    shifted = rows - rows.amax(-1, keepdim=True)
+    shifted = rows - rows.detach().amax(-1, keepdim=True)
     return shifted - log_of_total(shifted.exp())
 
 
@@ -67,23 +76,18 @@ def _decayed_cumsum(terms: Tensor, peaks: Tensor) -> Tensor:
     return terms
 
 
-def _running_peaks_and_excess(rows: Tensor) -> tuple[Tensor, Tensor]:
-    """The running sum of exp(rows) is exp(peaks) * (1 + excess)."""
-    peaks = rows.cummax(-1).values
-    # Each step adds whichever lost: the new element, or the peak that it replaces.
-    losers = closeness(rows[..., 1:], peaks[..., :-1])
-    return peaks, _decayed_cumsum(torch.cat([torch.zeros_like(rows[..., :1]), losers], -1), peaks)
-
-
 def _logcumsumexp(rows: Tensor) -> Tensor:
-    peaks, excess = _running_peaks_and_excess(rows)
-    return peaks + excess.log1p()
+    peaks = rows.cummax(-1).values
+    # Beside the peak's 1, each step adds whichever lost: the new element, or the peak that it replaces.
+    losers = closeness(rows[..., 1:], peaks[..., :-1])
+    return peaks + _decayed_cumsum(torch.cat([torch.zeros_like(rows[..., :1]), losers], -1), peaks).log1p()
 
 
 def _logcumsumexp_gradient(grad: Tensor, rows: Tensor) -> Tensor:
-    peaks, excess = _running_peaks_and_excess(rows)
-    tails = _decayed_cumsum((grad / (1 + excess)).flip(-1), peaks.flip(-1)).flip(-1)
-    return without_masked(closeness(rows, peaks) * tails, rows)
+    peaks = rows.detach().cummax(-1).values
+    terms = closeness(rows, peaks)
+    tails = _decayed_cumsum((grad / _decayed_cumsum(terms, peaks)).flip(-1), peaks.flip(-1)).flip(-1)
+    return without_masked(terms * tails, rows)
 
 
 _SOFTMAX = rowwise("softmax", softmax_rows, _softmax_gradient, dtype_rule=floating_only)

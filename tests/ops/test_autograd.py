@@ -59,13 +59,6 @@ def test_changing_an_input_matters_only_where_backward_reads_it():
         spread.backward()
 
 
-def test_forward_mode_raises():
-    with torch.autograd.forward_ad.dual_level():
-        dual = torch.autograd.forward_ad.make_dual(torch.zeros(2), torch.ones(2))
-        with pytest.raises(NotImplementedError, match="jvp"):
-            ops.logsumexp(dual)
-
-
 def test_compiled_code_follows_changing_shapes_and_axes():
     compiled = torch.compile(ops.mean, backend="aot_eager", fullgraph=True)
     for shape, axis in [((2, 3), 0), ((4, 5), 1)]:

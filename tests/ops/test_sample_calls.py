@@ -117,7 +117,6 @@ SAMPLES = [
     *[sample for reduction in ["none", "sum", "mean"] for sample in loss_samples(reduction)],
 ]
 NO_GRADIENT = {"all", "any", "argmin", "argmax", "shape", "numel"}
-TWICE_DIFFERENTIABLE = {"sum", "mean", "cumsum", "squeeze", "reshape_log_det", "matmul", "mse_loss"}
 DIFFERENTIABLE = [sample for sample in SAMPLES if sample.op not in NO_GRADIENT]
 
 
@@ -147,20 +146,11 @@ def test_gradients_of_every_floating_input_match_finite_differences(sample):
     assert torch.autograd.gradcheck(sample, sample.inputs(), rtol=1e-6, atol=1e-8)
 
 
-@over([sample for sample in DIFFERENTIABLE if sample.op in TWICE_DIFFERENTIABLE])
+@over(DIFFERENTIABLE)
 def test_second_derivatives_match_finite_differences(sample):
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         assert torch.autograd.gradgradcheck(sample, sample.inputs(), rtol=1e-6, atol=1e-8)
-
-
-@over([sample for sample in DIFFERENTIABLE if sample.op not in TWICE_DIFFERENTIABLE])
-def test_other_second_derivatives_raise_even_under_a_constant_cotangent(sample):
-    inputs = sample.inputs()
-    (gradient,) = torch.autograd.grad(sample(*inputs).sum(), inputs[0], create_graph=True)
-    assert_close(gradient, torch.autograd.grad(sample(*inputs).sum(), inputs[0])[0], rtol=0, atol=0)
-    with pytest.raises(NotImplementedError, match=f"^{sample.op}: the second derivative"):
-        torch.autograd.grad(gradient.sum() + inputs[0].sum(), inputs[0])
 
 
 @over(SAMPLES)

@@ -4,6 +4,7 @@ import inspect
 
 import pytest
 import torch
+from torch.autograd import forward_ad
 from torch.testing import assert_close
 
 from opconform import ops
@@ -23,7 +24,11 @@ SHAPE_DEPENDS_ON_DATA = {
     "repeat",
     "one_hot",
 }
+FIRST_ORDER_ONLY = {"ctc_loss", "det", "slogdet", "matrix_norm"}
 every_op = pytest.mark.parametrize("op", LOCAL.values(), ids=LOCAL)
+every_differentiable_op = pytest.mark.parametrize(
+    "op", [op for op in LOCAL.values() if op.reference.differentiable], ids=lambda op: op.name
+)
 
 
 def cases_of(op, dtype="float64"):
@@ -62,14 +67,19 @@ def call(op, case, tensors, function=None):
     )
 
 
+def cotangent_of(output):
+    return (
+        (torch.arange(output.numel(), device=output.device) % 5 - 1.5).reshape(output.shape).to(output.dtype)
+    )
+
+
 def results(op, case, tensors, function=None):
     """The output, then its gradients under a cotangent that every dtype holds exactly."""
     output = call(op, case, tensors, function)
     leaves = [x for x in tensors.values() if x.requires_grad]
     if not leaves:
         return [output]
-    cotangent = (torch.arange(output.numel(), device=output.device) % 5 - 1.5).reshape(output.shape)
-    return [output, *torch.autograd.grad(output, leaves, cotangent.to(output.dtype))]
+    return [output, *torch.autograd.grad(output, leaves, cotangent_of(output))]
 
 
 def accepted(op, dtype="float64"):
@@ -116,9 +126,14 @@ def test_no_tensor_is_made_on_the_default_device(op):
         assert_close(found, expected, rtol=0, atol=0, equal_nan=True)
 
 
-@pytest.mark.parametrize(
-    "op", [op for op in LOCAL.values() if op.reference.differentiable], ids=lambda op: op.name
-)
+def where_smooth(op, x):
+    """Finite differences need a gradient that does not jump at a tie, and a power that is real."""
+    if op.name in ("sort", "topk", "kthvalue", "mode", "cummax", "cummin"):
+        return x + torch.arange(x.numel()).reshape(x.shape) / 100
+    return x.abs() if op.name == "pow" else x
+
+
+@every_differentiable_op
 def test_a_second_derivative_is_right_or_raises(op):
     for case, _ in accepted(op):
         tensors = inputs_of(op, case)
@@ -129,13 +144,33 @@ def test_a_second_derivative_is_right_or_raises(op):
         def function(*leaves, case=case, tensors=tensors, names=names):
             return call(op, case, tensors | dict(zip(names, leaves, strict=True)))
 
-        leaves = [tensors[name] for name in names]
+        leaves = [where_smooth(op, tensors[name]) for name in names]
         try:
             with torch.random.fork_rng(devices=[]):
                 torch.manual_seed(0)
                 assert torch.autograd.gradgradcheck(function, leaves, fast_mode=True)
         except NotImplementedError as error:
             assert "the second derivative is not implemented" in str(error)
+            assert op.name in FIRST_ORDER_ONLY
+
+
+@every_differentiable_op
+def test_a_tangent_is_the_transpose_of_the_gradient(op):
+    random = torch.Generator().manual_seed(0)
+    for case, (output, *gradients) in accepted(op):
+        tensors = inputs_of(op, case)
+        names = [name for name, x in tensors.items() if x.requires_grad]
+        if not names or any(x.dtype != torch.float64 or not x.isfinite().all() for x in gradients):
+            continue
+        directions = [torch.randn(x.shape, dtype=x.dtype, generator=random) for x in gradients]
+        with forward_ad.dual_level():
+            for name, direction in zip(names, directions, strict=True):
+                tensors[name] = forward_ad.make_dual(tensors[name].detach(), direction)
+            tangent = forward_ad.unpack_dual(call(op, case, tensors)).tangent
+        assert (tangent.shape, tangent.dtype, tangent.requires_grad) == (output.shape, output.dtype, False)
+        if not output.isnan().all():
+            expected = sum((x * direction).sum() for x, direction in zip(gradients, directions, strict=True))
+            assert_close((tangent * cotangent_of(output)).sum(), expected)
 
 
 @pytest.mark.parametrize(
