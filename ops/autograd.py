@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor
-from torch.autograd.forward_ad import unpack_dual
+from torch.autograd import forward_ad
 
 from opconform.ops import arguments
 from opconform.ops.dtypes import DtypeRule, cast, unchanged, widened
@@ -81,6 +81,9 @@ def apply(operator: Operator, inputs: dict[str, Tensor | None], /, **options: An
 def apply_several(
     operator: Operator, inputs: dict[str, Tensor | None], /, **options: Any
 ) -> tuple[Tensor, ...]:
+    if torch.compiler.is_compiling() and forward_ad._current_level >= 0:  # a graph would drop the tangents
+        eager: Callable[..., tuple[Tensor, ...]] = torch.compiler.disable(apply_several)  # type: ignore[no-untyped-call]
+        return eager(operator, inputs, **options)
     common_dtype = _check_inputs(operator, inputs)
     shapes = [None if x is None else tuple(x.shape) for x in inputs.values()]
     try:
@@ -110,7 +113,9 @@ def apply_several(
 
 
 def has_tangent(x: Tensor | None) -> bool:
-    return x is not None and not torch.compiler.is_compiling() and unpack_dual(x).tangent is not None
+    if x is None or torch.compiler.is_compiling():
+        return False
+    return forward_ad.unpack_dual(x).tangent is not None  # type: ignore[no-untyped-call]
 
 
 def _check_inputs(operator: Operator, inputs: dict[str, Tensor | None]) -> torch.dtype:

@@ -55,8 +55,10 @@ def deviations_of(rows: Tensor) -> Tensor:
     return centred(centred(rows))
 
 
-def _norm(rows: Tensor, p: float) -> Tensor:
+def _norm(rows: Tensor, p: float, scaled: bool) -> Tensor:
     sizes = rows.abs()
+    if scaled:
+        return sizes.pow(p).sum(-1, keepdim=True).pow(1 / p)
     if p == 0:
         return (rows != 0).to(rows.dtype).sum(-1, keepdim=True)
     if p == 1 or rows.shape[-1] == 0:
@@ -87,12 +89,15 @@ _share_of_norm: Kernel = differentiable(
     lambda x, norms, p: (1 - p) * _share_of_norm(x, norms, p=p) / norms.masked_fill(norms == 0, 1),
 )
 _norm_of = differentiable(
-    _norm, lambda rows, p: norm_slope(rows, norm(rows, p), p), shape_rule=lambda shape, p: (*shape[:-1], 1)
+    _norm,
+    lambda rows, p, scaled: norm_slope(rows, norm(rows, p, scaled), p),
+    shape_rule=lambda shape, **_: (*shape[:-1], 1),
 )
 
 
-def norm(rows: Tensor, p: float = 2) -> Tensor:
-    return _norm_of(rows, p=p)
+def norm(rows: Tensor, p: float = 2, scaled: bool = False) -> Tensor:
+    """`scaled` says that the rows are already in units of their extreme."""
+    return _norm_of(rows, p=p, scaled=scaled)
 
 
 def norm_slope(rows: Tensor, norms: Tensor, p: float = 2) -> Tensor:

@@ -32,7 +32,7 @@ log1p_exp = differentiable(lambda x: x.clamp(min=0) + (-x.abs()).exp().log1p(), 
 
 def _gated(x: Tensor, gate: Tensor) -> Tensor:
     """x times a gate that closes faster than x grows."""
-    return x.masked_fill(gate == 0, 0) * gate
+    return torch.where(gate == 0, 0, x) * gate
 
 
 def _elu(x: Tensor, alpha: float, width: float = 1) -> Tensor:

@@ -51,10 +51,8 @@ def _logit(x: Tensor, eps: float | None) -> Tensor:
 
 
 def _logit_slope(x: Tensor, eps: float | None) -> Tensor:
-    if eps is None:
-        return 1 / (x * (1 - x))
-    clipped = (x < eps) | (x > 1 - eps)
-    return _logit_slope(x.masked_fill(clipped, 0.5), None).masked_fill(clipped, 0)
+    slope = 1 / (x * (1 - x))
+    return slope if eps is None else slope.masked_fill((x < eps) | (x > 1 - eps), 0)
 
 
 def _nan_to_num(x: Tensor, nan: float, posinf: float, neginf: float) -> Tensor:
@@ -127,7 +125,10 @@ isneginf = _test("isneginf", "Whether x is -inf.", lambda x: x == -math.inf)
 isfinite = _test("isfinite", "Whether x is neither NaN nor infinite.", _is_finite)
 signbit = _test("signbit", "Whether the sign bit is set, as it is for -0.0.", torch.signbit)
 
-_LOGIT = pointwise("logit", _logit, [_logit_slope], integers_to_float64)
+_LOGIT_SLOPE: Formula = differentiable(
+    _logit_slope, lambda x, eps: (2 * x - 1) * _LOGIT_SLOPE(x, eps=eps).square()
+)
+_LOGIT = pointwise("logit", _logit, [_LOGIT_SLOPE], integers_to_float64)
 _NAN_TO_NUM = pointwise("nan_to_num", _nan_to_num, [lambda x, **_: _is_finite(x)], unchanged)
 
 

@@ -88,7 +88,7 @@ def _norm_gradient(grad: Tensor, rows: Tensor, ord: float) -> Tensor:
         return rows.sign() * shared(grad, rows.abs(), dominant)
     # In units of the size that dominates the norm, which could overflow. The slope is the same in any unit.
     scaled = rows / dominant.masked_fill((dominant == 0) | dominant.isinf(), 1)
-    return grad.masked_fill(dominant == 0, 0) * norm_slope(scaled, norm(scaled, ord), ord)
+    return grad.masked_fill(dominant == 0, 0) * norm_slope(scaled, norm(scaled, ord, scaled=True), ord)
 
 
 min = _extreme("min", "The smallest element, or NaN if there is one.", torch.amin)

@@ -173,3 +173,10 @@ def test_changing_an_output_leaves_the_tangent_of_the_input(function):
     direction = t([1, 2])
     assert_close(tangent(lambda x: function(x).mul_(2), t([3, 4]), direction=direction), t([2, 4]))
     assert_close(direction, t([1, 2]))
+
+
+def test_compiled_code_keeps_tangents():
+    torch.compiler.reset()
+    compiled = torch.compile(lambda x: ops.sigmoid(x), backend="aot_eager")
+    compiled(t(0))  # a graph made outside the dual level must not be reused in it
+    assert_close(tangent(compiled, t(0)), t(0.25))
