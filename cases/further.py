@@ -39,6 +39,7 @@ class FurtherCases:
         dtypes, self._kinds, self._specials = (each.levels for each in factors[:3])
         floats = [each for each in dtypes if each in FORMATS] or list(dtypes)
         self._all_dtypes, self._dtypes = dtypes, [floats[0], *floats]
+        self._has_rows = not op.is_elementwise and op.family not in ("ternary", "structure")
         self._bases = list(self._ordinary(_SHAPES, self._dtypes, 20))
 
     def by_default(self) -> list[Recipe]:
@@ -132,12 +133,12 @@ class FurtherCases:
                 yield self._along(5, 99, self._choices(number) | {"dtype": dtype})
 
     def _large(self) -> Iterator[Recipe]:
-        """Rows past 16,384, 65,536 and 131,072 elements. An elementwise op has no rows, and gets fewer."""
+        """Rows past 16,384, 65,536 and 131,072 elements. An op that has no rows gets fewer."""
         wide, half = self._dtypes[0], next((each for each in _HALVES if each in self._dtypes), None)
         threads = {MANNER.name: Manner.THREADS, VARIANT.name: 1}
         plain, along = {"dtype": wide}, {"dtype": wide} | self._choices(1)
-        sizes: list[tuple[int, int, dict[str, Any]]] = [(140_009, 1, plain), (1_100, 33, along | threads)]
-        if not self._op.is_elementwise:
+        sizes: list[tuple[int, int, dict[str, Any]]] = [(140_009, 1, plain), (1_100, 65, along | threads)]
+        if self._has_rows:
             sizes[0] = (140_009, 1, along | {"special": "-inf in the first half"})
             sizes += [
                 (140_009, 1, along | {"dtype": half or wide, "values": "positive"}),
@@ -146,13 +147,11 @@ class FurtherCases:
                 (17_011, 3, along),
                 (2, 70_001, along),
             ]
-        for length, rows, choices in sizes:
-            if length * rows <= self._op.form.most_elements:
-                yield self._along(length, rows, choices)
+        return itertools.starmap(self._along, sizes)
 
     def _past_2_to_the_24(self) -> Iterator[Recipe]:
         """One real row, for what tiles cannot show: counts, positions and long sums."""
-        if not self._op.is_elementwise and self._op.form.most_elements > 2**24:
+        if self._has_rows:
             choices = {"dtype": self._dtypes[0], "values": "positive"}
             sample = self._op.build(self._along(140_009, 1, choices))
             arrays = [each.values for each in sample.tensors.values()] if sample else []

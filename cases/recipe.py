@@ -17,6 +17,8 @@ from opconform.reference.dtypes import FORMATS
 if TYPE_CHECKING:
     from opconform.cases.op import Op
 
+_LARGE_ROOM = 8
+
 
 @dataclass(frozen=True)
 class Factor:
@@ -65,10 +67,9 @@ class Draft:
     def __init__(self, op: "Op", recipe: Recipe) -> None:
         self.op, self.shape, self._choices = op, recipe.shape, recipe.choices
         self.dtype: str = recipe.choices["dtype"]
-        self.is_large = recipe.size > MOST_ORDINARY
-        self.random = (RepeatingGenerator if self.is_large else np.random.Generator)(
-            np.random.PCG64(recipe.seed)
-        )
+        is_large = recipe.size > MOST_ORDINARY
+        self.room = _LARGE_ROOM if is_large else 1  # times a builder's usual limits on size
+        self.random = (RepeatingGenerator if is_large else np.random.Generator)(np.random.PCG64(recipe.seed))
         self._made = 0
 
     def __getitem__(self, factor: str) -> Any:
@@ -117,7 +118,6 @@ class Form:
     kinds: tuple[str, ...] = values.KINDS
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
-    most_elements: float = math.inf  # in a recipe's shape, where the work grows faster than the input
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".
     features: Callable[[Case], Mapping[str, bool | int | float | str]] | None = None

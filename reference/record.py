@@ -58,7 +58,7 @@ class Call:
         """`function` of the arguments, in NumPy or torch, with the inputs tied and the results joined."""
 
         def changed(**arguments: Any) -> Any:
-            arguments |= dict.fromkeys(self.tied, arguments[self.tied[0]])
+            arguments |= {self.tied[1]: arguments[self.tied[0]]} if self.tied else {}
             if not self.joined:
                 return function(**arguments)
             return joined([function(**arguments | {"output": label}) for label in self.joined])

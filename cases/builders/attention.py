@@ -66,7 +66,7 @@ def _build(draft: Draft) -> Case | None:
         batch[-1], shared[-1] = max(batch[-1], 2), 1
     elif sharing == "one for the batch":
         batch[0], shared[0] = max(batch[0], 2), 1
-    if math.prod(batch) * queries * keys > _LONGEST_SQUARE**2:
+    if math.prod(batch) * queries * keys > _LONGEST_SQUARE**2 * draft.room:
         return None
     width = draft["features"]
     while width > 2 and math.prod(batch) * max(queries, keys) * width > _MOST_ELEMENTS:

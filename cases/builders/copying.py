@@ -100,7 +100,9 @@ _REPETITIONS = Ways(
 
 def _tile(draft: Draft) -> dict[str, Any] | None:
     counts = _REPETITIONS(draft)
-    if too_large(counts) or too_large((*draft.shape[:-1], math.prod(draft.shape[-1:] + counts))):
+    if too_large(draft, counts) or too_large(
+        draft, (*draft.shape[:-1], math.prod(draft.shape[-1:] + counts))
+    ):
         return None
     return {"repetitions": counts}
 
@@ -130,7 +132,7 @@ _COUNT_TENSORS = ("one each", "one each, some 0", "one each, int32", "a tensor o
 
 def _build_repeat(draft: Draft) -> Case | None:
     level, x, axis = draft["repeats"], marked(draft, draft.shape), chosen_axis(draft)
-    if too_large((x.values.size, level if isinstance(level, int) else 2)):
+    if too_large(draft, (x.values.size, level if isinstance(level, int) else 2)):
         return None
     if level not in _COUNT_TENSORS:
         return draft.case({"x": x}, repeats=level, axis=axis)
@@ -206,7 +208,7 @@ def _pad(draft: Draft) -> dict[str, Any] | None:
         pad.append(min(width, widest))
         shape[axis] += pad[-1]
     value = fill_value(level, draft.dtype)
-    return None if too_large(tuple(shape)) else {"pad": tuple(pad), "mode": mode, "value": value}
+    return None if too_large(draft, tuple(shape)) else {"pad": tuple(pad), "mode": mode, "value": value}
 
 
 PAD = moving(

@@ -182,7 +182,7 @@ def _indices(draft: Draft) -> Tensor | None:
     shape = _INDEX_SHAPES[draft["index shape"]](length, draft.dtype)
     at = axis_place(draft)
     others = () if draft["axis"] == "none" else draft.shape[:at] + draft.shape[at + 1 :]
-    if too_large(others + shape) or (length == 0 and 0 not in shape):
+    if too_large(draft, others + shape) or (length == 0 and 0 not in shape):
         return None
     index = places(draft, (math.prod(shape),), length)
     index[{"positive": slice(0), "negative": slice(None), "mixed": slice(0, None, 2)}[draft["signs"]]] -= (
@@ -238,7 +238,7 @@ def _build_getitem_tensor(draft: Draft) -> Case | None:
     x, level = marked(draft, draft.shape), draft["index shape"]
     if level in _MASK_RANKS:
         shape = draft.shape[max(axis_place(draft), 0) :][: _MASK_RANKS[level]]
-        index = None if not shape and too_large((1, *draft.shape)) else mask_of(draft, shape)
+        index = None if not shape and too_large(draft, (1, *draft.shape)) else mask_of(draft, shape)
     else:
         index = _indices(draft)
     if index is None:

@@ -51,7 +51,7 @@ _OUTPUT = Factor(OUTPUT, ("first", "last", "middle"))
 
 
 def _listed(draft: Draft, shapes: Sequence[Shape], axis: Any) -> Case | None:
-    if too_large((sum(map(math.prod, shapes)),)):
+    if too_large(draft, (sum(map(math.prod, shapes)),)):
         return None
     tensors, start = {}, 0
     for place, shape in enumerate(shapes):
@@ -67,7 +67,7 @@ def _list_features(case: Case) -> dict[str, Any]:
 
 
 def _build_stack(draft: Draft) -> Case | None:
-    if too_large((*draft.shape, draft["count"])):
+    if too_large(draft, (*draft.shape, draft["count"])):
         return None
     return _listed(draft, [draft.shape] * draft["count"], _NEW_AXIS(draft))
 

@@ -113,9 +113,9 @@ GROUP_NORM = Form(
 def _build_linear(draft: Draft) -> Case | None:
     outputs: Shape = () if draft["outputs"] == "a 1-D weight" else (draft["outputs"],)
     shape = (*outputs, draft.shape[-1])
-    if math.prod(draft.shape) * math.prod(outputs) > _MOST_PRODUCTS or math.prod(shape) > 40_000:
+    if math.prod(draft.shape) * math.prod(outputs) > _MOST_PRODUCTS * draft.room:
         return None
-    if math.prod(draft.shape[:-1]) * math.prod(outputs) > 40_000:
+    if max(math.prod(shape), math.prod(draft.shape[:-1]) * math.prod(outputs)) > 40_000 * draft.room:
         return None
     tensors = {"input": leading(draft, draft.shape, -1), "weight": following(draft, shape, -1)}
     return draft.case({**tensors, "bias": ordinary(draft, outputs) if draft["bias"] else None})

@@ -50,7 +50,7 @@ def _build_masked_select(draft: Draft) -> Case | None:
     shape = _EITHER_WAY(draft)
     return (
         None
-        if too_large(shape)
+        if too_large(draft, shape)
         else draft.case({"x": marked(draft, draft.shape), "mask": mask_of(draft, shape)})
     )
 
@@ -98,7 +98,7 @@ MASKED_FILL = moving(
 def _build_one_hot(draft: Draft) -> Case | None:
     inferred = draft["num_classes"] == -1
     classes = 5 if inferred else draft["num_classes"]
-    if too_large((*draft.shape, classes)) or (inferred and 0 in draft.shape):
+    if too_large(draft, (*draft.shape, classes)) or (inferred and 0 in draft.shape):
         return None
     labels = np.array(draft.random.integers(classes, size=draft.shape))
     if draft["values"] != "random":

@@ -36,9 +36,9 @@ def _build_matmul(draft: Draft) -> Case | None:
         own = (*own[:-4], *_INNER_BATCHES[draft["y"]], *own[-2:])
     batch, inner = _BATCHES[draft["y"]](own[:-2]), own[-1]
     shape = (inner,) if batch is None else (*batch, inner, draft["columns"])
-    if len(shape) > 6 or math.prod(own) * math.prod(shape) > _MOST_PRODUCTS * max(inner, 1):
+    if len(shape) > 6 or math.prod(own) * math.prod(shape) > _MOST_PRODUCTS * max(inner, 1) * draft.room:
         return None
-    if max(math.prod(own), math.prod(shape)) > 40_000:
+    if max(math.prod(own), math.prod(shape)) > 40_000 * draft.room:
         return None
     x = draft.data(own, -1, values.PAIRS)
     if draft["special"] in values.NON_FINITE:  # in one operand at a time, or little else would remain

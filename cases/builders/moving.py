@@ -66,8 +66,8 @@ def fill_value(level: str, dtype: str) -> float:
     return {"whole": 100, "negative": max(lowest, -3), "every digit": highest // 2 + 2}[level]
 
 
-def too_large(shape: Shape) -> bool:
-    return len(shape) > MAX_RANK or math.prod(shape) > _MOST_RESULTS
+def too_large(draft: Draft, shape: Shape) -> bool:
+    return len(shape) > MAX_RANK or math.prod(shape) > _MOST_RESULTS * draft.room
 
 
 def most_copies(shape: Shape) -> int:

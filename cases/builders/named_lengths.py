@@ -24,7 +24,6 @@ from opconform.reference.record import Call
 
 _MOST_ELEMENTS = 30_000  # of one input
 _MOST_WORK = 250_000  # all lengths multiplied, each to its power
-_LARGE_TIMES = 6  # both of those, for the few large cases
 _SIGNED = ("positive", "negative")
 _ALL, _MASKED = "all inputs", "masked inputs"
 
@@ -144,10 +143,7 @@ class _Builder:
             wanted = dict(zip(names, reversed(axes), strict=False))
             batch = tuple(axes[: len(axes) - len(names)])
             lengths = {name: self._allowed(name, length) for name, length in wanted.items()} | dict(options)
-            if (
-                self._is_affordable(batch, lengths, _LARGE_TIMES if draft.is_large else 1)
-                or max(axes, default=0) <= 1
-            ):
+            if self._is_affordable(batch, lengths, draft.room) or max(axes, default=0) <= 1:
                 return batch, lengths
             axes[axes.index(max(axes))] = _halved(max(axes))
 

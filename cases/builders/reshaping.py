@@ -106,7 +106,7 @@ _INSERTED = Ways(
 
 def _expand_dims(draft: Draft) -> Options:
     axis = _INSERTED(draft)
-    return None if too_large(draft.shape + (1,) * np.size(axis)) else {"axis": axis}
+    return None if too_large(draft, draft.shape + (1,) * np.size(axis)) else {"axis": axis}
 
 
 EXPAND_DIMS = moving(
@@ -154,7 +154,7 @@ def _broadcast_features(case: Case) -> dict[str, Any]:
 
 
 BROADCAST_TO = moving(
-    of_one_input(lambda draft: None if too_large(_TARGET(draft)) else {"shape": _TARGET(draft)}),
+    of_one_input(lambda draft: None if too_large(draft, _TARGET(draft)) else {"shape": _TARGET(draft)}),
     (_TARGET.factor,),
     (
         Named("a 0-D input to shape () stays 0-D", (), {"new shape": "same"}),

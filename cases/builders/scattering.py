@@ -43,7 +43,7 @@ def _index(draft: Draft, may_repeat: bool) -> Tensor | None:
     length, at = axis_length(draft), axis_place(draft)
     count, shorter = _COUNTS[draft["count"]](length, draft.dtype), draft["across"] == "shorter"
     shape = tuple(count if i == at else n - (shorter and n > 1) for i, n in enumerate(draft.shape))
-    if too_large(shape) or (count and not length):
+    if too_large(draft, shape) or (count and not length):
         return None
     index = places(draft, shape, length, at)
     tensor = draft.tensor(index, draft["index dtype"], simple=(0,) if may_repeat else ())

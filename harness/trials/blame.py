@@ -50,16 +50,20 @@ def gists(framework: Framework, error: Error) -> dict[str, str]:
     return {name: f"{error['type']}: {each}".removesuffix(": ") for name, each in texts.items()}
 
 
-def excuse_for_inputs(case: Case, inputs: Mapping[str, Mapping[str, Any]]) -> Excuse | None:
+def excuse_for_inputs(
+    framework: Framework, case: Case, inputs: Mapping[str, Mapping[str, Any]]
+) -> Excuse | None:
     """For inputs that came out otherwise than they were asked for."""
     for name, made in inputs.items():
         given = case.tensors[name]
         if dtype_name(made.get("dtype")) not in (None, given.dtype):
             return Excuse(Why.REFUSED, f"{given.dtype} inputs become {dtype_name(made['dtype'])}")
+        # A framework's own fault in making a view is nothing that the user could repair.
+        why = Why.UNMADE if given.layout == "contiguous" or framework.has_view_hook else Why.REFUSED
         if made.get("shape") not in (None, list(given.values.shape)):
-            return Excuse(Why.UNMADE, f"a {given.values.ndim}-D input changes shape as it is made")
+            return Excuse(why, f"a {given.values.ndim}-D input changes shape as it is made")
         if not made["faithful"]:
-            return Excuse(Why.UNMADE, f"a {given.layout} {given.dtype} input changes value as it is made")
+            return Excuse(why, f"a {given.layout} {given.dtype} input changes value as it is made")
     return None
 
 

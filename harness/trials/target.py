@@ -381,7 +381,7 @@ class Target:
             seen.error, seen.died = None, Died(Death.DEVICE_ERROR, how, error_text(error))
             self.restart()
             return
-        seen.excuse = blame.excuse_for_inputs(case, seen.inputs)
+        seen.excuse = blame.excuse_for_inputs(self.framework, case, seen.inputs)
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
         elif error:

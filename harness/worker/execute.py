@@ -271,7 +271,7 @@ class Executor:
         if plan["view"] and size and plan["ranks"][0] <= len(shape) <= plan["ranks"][1]:
             cotangent = self._as_view(plan["view"], cotangent)
             if not _same(self._values(cotangent), values) or self._reshaped(cotangent, values):
-                raise ValueError("it changes as its view is made")
+                raise _ViewFailed from ValueError("it changes as its view is made")
         return cotangent, values
 
     def _gradients(

@@ -74,7 +74,7 @@ def test_assert_conforms_takes_a_declaration():
         return x[..., :64].sum(-1)
 
     declaration = {"reference": lambda x: x.sum(-1), "inputs": {"x": "(..., d)"}}
-    with pytest.raises(AssertionError, match=r"as own_softmax(?s:.*)length( of d)? >= 65"):
+    with pytest.raises(AssertionError, match=r"as softmax(?s:.*)length( of d)? >= 65"):
         opconform.assert_conforms(softmax, declaration, framework="numpy", dtypes=["float64"], examples=0)
     with pytest.raises(ValueError, match="the key 'inputs' is missing"):
         opconform.assert_conforms(softmax, {"reference": softmax}, framework="numpy")

@@ -124,7 +124,7 @@ def test_jax_never_falls_back_to_the_cpu(tmp_path: Path) -> None:
 
 
 def test_array_api_strict_conforms_where_the_standard_applies(tmp_path: Path) -> None:
-    result = run(tmp_path, "array-api:array_api_strict --op mean --dtype float32 --dtype int32")
+    result = run(tmp_path, "array-api:array_api_strict --op mean --op sum --dtype float32 --dtype int32")
     assert result.status == 0
     assert result.judged("mean", "float32", "value") > 100
     assert result.judged("mean", "int32", "value") == 0

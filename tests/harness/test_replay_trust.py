@@ -110,6 +110,9 @@ def test_an_option_that_would_be_code_is_refused(project, report):
         finding["case"] |= {"op": "getitem", "options": {"index": CODE, "axis": 0}, "invalid": "unjudged"}
     save(project, report, target="numpy")
     (project.folder / "known.json").write_text(json.dumps(baseline))
+    (project.folder / "target.py").write_text(
+        'framework = "numpy"\noperators = {"getitem": lambda x, index: x}'
+    )
     for result in (replay(project, report), project.run("target.py", "--baseline", "known.json")):
         assert result.status == 2 and "is no value for the option" in result.stderr
     assert not (project.folder / "ran").exists()
