@@ -116,7 +116,7 @@ def _out(case: Case) -> list[Variant]:
 
 
 def _in_place(case: Case) -> list[Variant]:
-    first = next(name for name in case.op.required if name in case.tensors or name in case.options)
+    first = case.op.required[0]
     return [Variant((first,))] * (_has_one_settled_result(case) and first in _like_the_result(case))
 
 

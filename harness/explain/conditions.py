@@ -5,11 +5,13 @@ from collections.abc import Collection, Sequence
 
 import numpy as np
 
+from opconform.cases.manners import RULES
 from opconform.harness.judging.features import MEASURES, OF_VALUES
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Term, Value
 
+_ROLES = tuple(rules.role for rules in RULES.values() if rules.role)
 _MOST_TERMS = 4
 _PURE = 0.97
 _FEW = 10
@@ -81,6 +83,8 @@ def _weight(term: Term) -> float:
     """Where two terms explain as much, prefer structure to values, and the positive form."""
     if is_vague(term):
         return 0.6
+    if term.value is False and term.feature.endswith(_ROLES):
+        return 0.98
     if term.feature == "result rank":
         return 1.002 if term.value == 0 else 0.9
     return (
