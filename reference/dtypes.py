@@ -6,7 +6,6 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
@@ -21,7 +20,7 @@ ALL_DTYPES = (*FLOATS, *INTEGERS, "bool")
 class FloatFormat:
     """The digits and the range of a float dtype."""
 
-    storage: type
+    storage: type  # the narrowest NumPy dtype that holds it
     bits: int  # of the significand
     largest: float
     underflow: float  # the absolute error that a tiny result may have
@@ -45,16 +44,21 @@ FORMATS = {
     "float64": FloatFormat(np.float64, 53, float(np.finfo(np.float64).max), 2.0**-1022),
     "float32": FloatFormat(np.float32, 24, float(np.finfo(np.float32).max), 2.0**-126),
     "float16": FloatFormat(np.float16, 11, 65504.0, 2.0**-24),
-    "bfloat16": FloatFormat(ml_dtypes.bfloat16, 8, (2 - 2.0**-7) * 2.0**127, 2.0**-126),
+    "bfloat16": FloatFormat(np.float32, 8, (2 - 2.0**-7) * 2.0**127, 2.0**-126),
 }
 
 
 def represent(values: Any, dtype: str) -> Array:
     """The nearest values of `dtype`: float64 for the floats, the dtype itself otherwise."""
     with np.errstate(all="ignore"):
-        if dtype in FORMATS:
-            return np.asarray(values).astype(FORMATS[dtype].storage).astype(np.float64)
-        return np.asarray(values).astype(dtype)
+        if dtype not in FORMATS:
+            return np.asarray(values).astype(dtype)
+        stored: Array = np.asarray(values).astype(FORMATS[dtype].storage)
+        if dtype == "bfloat16":  # by hand, since importing ml_dtypes takes most of a second
+            bits = stored.view(np.uint32)
+            nearest = np.asarray((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000).view(np.float32)
+            stored = np.where(np.isnan(stored), stored, nearest)
+        return stored.astype(np.float64)
 
 
 def repeated(pattern: Array, shape: tuple[int, ...]) -> Array:

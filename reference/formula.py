@@ -91,7 +91,7 @@ class FormulaWitnesses(Witnesses):
         if not (leaves and output.requires_grad):
             return results | {name: np.full(x.shape, np.nan) for name, x in self.inputs.items()}
         found = derivatives(output, leaves, torch.from_numpy(cotangent), self.tangents)
-        results |= {name: each.detach().numpy() for name, each in found.items()}
+        results |= {name: each.numpy(force=True) for name, each in found.items()}
         for name, leaf in leaves.items():
             results.setdefault(name, np.zeros(leaf.shape))
             if name in self._undefined:

@@ -61,7 +61,7 @@ def _listed(result: Any) -> Any:
 
 
 def _is_float(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype == torch.float64
+    return isinstance(value, torch.Tensor) and value.dtype == torch.float64 and not value._is_zerotensor()
 
 
 def _run_on(change: Any, func: Any, args: Any, kwargs: Any) -> Any:

@@ -10,7 +10,7 @@ OURS = {"opconform.cases", "opconform.harness", "opconform.reference", "opconfor
 # The first folder that holds a file gives its rule. None allows any library.
 RULES = {
     "ops": ({"opconform.ops"}, {"torch"}),
-    "reference": ({"opconform.reference"}, {"numpy", "ml_dtypes", "torch"}),
+    "reference": ({"opconform.reference"}, {"numpy", "torch"}),
     "cases": ({"opconform.cases", "opconform.reference"}, {"numpy", "hypothesis"}),
     "reports": ({"opconform.reports"}, {"jinja2", "markupsafe", "msgspec", "rich", "tabulate"}),
     "harness/worker": ({"opconform.harness.worker"}, {"numpy"}),

@@ -77,9 +77,9 @@ def nudged(random: Generator, array: Array, dtype: str) -> Array:
     if dtype not in FORMATS:
         outwards = (random.random(array.shape) < 0.5) & (np.abs(array) < np.iinfo(dtype).max)
         return np.where(outwards, array + np.sign(array), array - np.sign(array))
-    narrow: Array = array.astype(FORMATS[dtype].storage)
-    towards = np.where(random.random(array.shape) < 0.5, np.inf, -np.inf).astype(narrow.dtype)
-    return np.where(array == 0, array, np.nextafter(narrow, towards).astype(np.float64))
+    # This share of eps is between a half and one and a half steps, on either side of any number.
+    step = np.where(random.random(array.shape) < 0.5, 0.7, -0.7) * FORMATS[dtype].eps * np.abs(array)
+    return np.where(np.isfinite(array), represent(array + step, dtype), array)
 
 
 def without(levels: tuple[str, ...], *unwanted: str) -> tuple[str, ...]:

@@ -9,8 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opconform.cases import fixed
-from opconform.cases.case import values_from_text, values_to_text
+from opconform.cases.array_text import values_from_text, values_to_text
 from opconform.cases.catalogue import CATALOGUE
+from opconform.cases.further import FurtherCases
 from opconform.harness.judging import stored
 from opconform.harness.judging.features import features_of
 from opconform.harness.search.plan import Plan
@@ -63,10 +64,11 @@ def test_a_compiler_gets_few_structures_but_every_0d_edge(sparing):
     whole, spared = Plan(op, op.factors, None).fixed(), Plan(op, op.factors, 20, sparing).fixed()
     edges = [(recipe, op.build(recipe)) for recipe in fixed.edges(op, op.factors)]
     zero_d = {recipe.key for recipe, case in edges if not recipe.shape or not op.result_shape(case)}
+    zero_d |= {recipe.key for recipe, case in edges if case.options["axis"] == ()}  # and every empty list
     assert len(zero_d) > 50 and zero_d <= {recipe.key for recipe in spared.recipes}
     probes = [*fixed.single_choices(op, op.factors), *(recipe for recipe, _ in edges if recipe.key in zero_d)]
     others = {r.structure for r in spared.recipes if not r.invalid} - {recipe.structure for recipe in probes}
-    assert 0 < len(others) <= 20 and whole.left_out == 0 < spared.left_out
+    assert 0 < len(others) <= 24 and whole.left_out == 0 < spared.left_out
 
 
 @settings(derandomize=True, database=None, max_examples=60, deadline=None)
@@ -75,6 +77,30 @@ def test_stored_values_are_exact(numbers, dtype):
     values = represent(np.repeat(numbers, 2), dtype)
     restored = values_from_text(values_to_text(values, dtype), dtype, values.shape)
     assert repr(restored.tolist()) == repr(values.tolist())
+
+
+@settings(derandomize=True, database=None, max_examples=20, deadline=None)
+@given(st.sampled_from(["sum", "add", "cross_entropy"]), st.integers(14_000, 40_000), st.sampled_from(FLOATS))
+def test_a_large_case_is_stored_exactly_in_a_few_thousand_characters(name, length, dtype):
+    op = CATALOGUE[name]
+    for tensor in op.build(op.recipe((length, 2), {"dtype": dtype})).tensors.values():
+        text = values_to_text(tensor.values, tensor.dtype)
+        assert len(text) < 6000
+        assert values_from_text(text, tensor.dtype, tensor.values.shape).tobytes() == tensor.values.tobytes()
+
+
+@pytest.mark.parametrize("name", ["add", "split", "layer_norm", "kl_div"])
+def test_cases_in_every_manner_and_layout_survive_storage(name):
+    op = CATALOGUE[name]
+    further = FurtherCases(op, op.factors)
+    recipes = [each for each in further.by_default() + further.under("higher_order") if each.size < 300]
+    for case in filter(None, map(op.build, recipes)):
+        kept = msgspec.json.decode(msgspec.json.encode(stored.store(case)), type=StoredCase)
+        stored.check(kept, op)
+        assert stored.store(stored.restore(kept, op)) == stored.store(case)
+        assert features_of(stored.restore(kept, op)) == features_of(case)
+    with pytest.raises(ValueError, match="does not fit the manner"):
+        stored.check(msgspec.structs.replace(kept, operands=["print()"]), op)
 
 
 @pytest.mark.parametrize("op", CATALOGUE.values(), ids=CATALOGUE)

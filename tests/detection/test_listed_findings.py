@@ -13,6 +13,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from opconform.cases.array_text import values_from_text
+
 ENVIRONMENTS = os.environ.get("OPCONFORM_TEST_ENVS", "")
 # A kernel that touches memory which it does not own may fail in any of these ways.
 WILD = "crash value gradient raises timeout"
@@ -135,9 +137,7 @@ def python_of(release):
 
 
 def values_of(array):
-    runs = [word.partition("*") for word in array["values"].split()]
-    values = np.repeat([float(value) for value, _, _ in runs], [int(count or 1) for _, _, count in runs])
-    return values.reshape(array["shape"])
+    return values_from_text(array["values"], "float64", tuple(array["shape"]))
 
 
 def smallest_case(finding):
