@@ -97,17 +97,19 @@ class FurtherCases:
                     yield self._with(recipe, **choices, **{STRIDES[0].name: ("column", "offset")[turn % 2]})
 
     def _strided(self) -> Iterator[Recipe]:
-        """Each operand alone in each layout, and then all of them in layouts of their own."""
+        """Each operand alone in each layout and at each rank, and then all at once."""
         places = [*STRIDES, *[COTANGENT_STRIDES] * self._has_gradients]
         bases = self._bases[1:] + self._bases[:1]
         for (place, factor), layout in itertools.product(enumerate(places), FURTHER_LAYOUTS):
-            ranks = [self._rank(case, factor, place) for _, case in bases]
-            fitting = [base for base, rank in zip(bases, ranks, strict=True) if rank >= least_rank(layout)]
-            highest = [base for base, rank in zip(bases, ranks, strict=True) if rank >= max(3, *ranks)]
-            picked = [self._pick(fitting)] if fitting else []
-            if factor is not COTANGENT_STRIDES and (highest or layout in ("offset", "column")) and fitting:
-                picked.append(self._pick(highest if least_rank(layout) > 1 else fitting))
-            yield from (self._with(recipe, **{factor.name: layout}) for recipe, _ in picked)
+            by_rank: dict[int, list[Base]] = {}
+            for base in bases:
+                by_rank.setdefault(self._rank(base[1], factor, place), []).append(base)
+            fitting = [each for rank, each in by_rank.items() if rank >= least_rank(layout)]
+            if factor is COTANGENT_STRIDES:
+                fitting = fitting[-1:]
+            elif least_rank(layout) > 2:
+                fitting *= 2
+            yield from (self._with(self._pick(each)[0], **{factor.name: layout}) for each in fitting)
         any_layout = (*LAYOUTS[:3], *FURTHER_LAYOUTS[:3], *FURTHER_LAYOUTS[4:])
         for recipe, case in [base for base in bases if len(base[1].tensors) > 1][:10]:
             layouts = (any_layout[self._random.integers(len(any_layout))] for _ in case.tensors)

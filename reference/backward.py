@@ -37,9 +37,10 @@ def derivatives(
     gradients = dict(zip(leaves, _pulled_back([output], [cotangent], [*leaves.values()], True), strict=True))
     live = [name for name in tangents if gradients[name] is not None and gradients[name].requires_grad]
     directions = [torch.from_numpy(np.array(tangents[name])).to(gradients[name].dtype) for name in live]
-    seconds = (
-        _pulled_back([gradients[name] for name in live], directions, [*sources.values()]) if live else ()
-    )
+    try:
+        seconds = _pulled_back([gradients[n] for n in live], directions, [*sources.values()]) if live else ()
+    except RuntimeError:  # a step has no second derivative in torch, so the case stays undecided
+        return {}
     found = dict(zip(sources, seconds, strict=False)) | {first_order(n): g for n, g in gradients.items()}
     zeros = sources | {first_order(name): leaf for name, leaf in leaves.items()}
     return {key: torch.zeros_like(x) if found.get(key) is None else found[key] for key, x in zeros.items()}

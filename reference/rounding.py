@@ -61,7 +61,11 @@ def _listed(result: Any) -> Any:
 
 
 def _is_float(value: Any) -> bool:
-    return isinstance(value, torch.Tensor) and value.dtype == torch.float64 and not value._is_zerotensor()
+    return (
+        isinstance(value, torch.Tensor)
+        and value.dtype == torch.float64
+        and not (value._is_zerotensor() or value.is_meta)
+    )
 
 
 def _run_on(change: Any, func: Any, args: Any, kwargs: Any) -> Any:

@@ -40,8 +40,12 @@ def _slogdet_by_elimination(x: Any, output: str) -> Any:
 
 def _norm_by_reflections(x: Any, keepdims: bool, ord: Any) -> Any:
     """They err by a rounding of a whole row's or column's length, the more the longer it is."""
+    if ord not in OF_SINGULAR_VALUES:
+        return MATRIX_NORM.torch(x, keepdims, ord)
+    # That length is a long sum. Taken twice, it differs by the error of adding one term after another.
+    first, second = ((x.detach() ** 2).sum((-2, -1), keepdims).sqrt() for _ in range(2))
     roundings = math.sqrt(max(x.shape[-2:])) / 2
-    return MATRIX_NORM.torch(_factored(x, roundings) if ord in OF_SINGULAR_VALUES else x, keepdims, ord)
+    return MATRIX_NORM.torch(_factored(x, roundings), keepdims, ord) + (first - second).nan_to_num(0, 0, 0)
 
 
 def _pivots_may_overflow(x: Array, precision: FloatFormat) -> Array:

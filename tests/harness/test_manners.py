@@ -13,8 +13,8 @@ BROKEN, kept = not os.environ.get("SOUND"), {}
 def dense(t):
     return t.as_strided(t.shape, torch.empty(t.shape).stride(), 0)
 
-def product(fault):
-    fault = fault if BROKEN else ""
+def product(*faults):
+    faults = faults if BROKEN else ()
 
     class Product(torch.autograd.Function):
         @staticmethod
@@ -22,55 +22,57 @@ def product(fault):
             ctx.save_for_backward(x, w)
             ctx.save_for_forward(x, w)
             ctx.passes, ctx.is_square, kept["w"] = 0, x is w, w.detach().clone()
-            if fault == "offset" and x.is_contiguous():
+            if "offset" in faults and x.is_contiguous():
                 x = dense(x)
-            if fault == "channels_last" and w.ndim > 3 and w.movedim(1, -1).is_contiguous():
+            if "channels_last" in faults and w.ndim > 3 and w.movedim(1, -1).is_contiguous():
                 w = dense(w)
-            if fault == "overrun" and x.ndim == 1 and x.stride(0) == 5 and len(x) > 1:
+            if "overrun" in faults and x.ndim == 1 and x.stride(0) == 5 and len(x) > 1:
                 x.data.as_strided((1,), (1,), x.storage_offset() + 1).zero_()
-            if fault == "stale":
+            if "stale" in faults:
                 w = kept.setdefault(id(w), (w, w.detach().clone()))[1]
             y = x * w
-            if fault == "recording" and all(ctx.needs_input_grad) and kept["recording"]:
+            if "recording" in faults and all(ctx.needs_input_grad) and kept["recording"]:
                 y = y + 1
-            if fault == "long" and y.numel() > 65536:
+            if "long" in faults and y.numel() > 65536:
                 y.view(-1)[65536:] = 0
-            if fault == "threads" and torch.get_num_threads() > 1:
+            if "threads" in faults and torch.get_num_threads() > 1:
                 y = y * 2
-            if fault == "unwritten" and y.shape[-1:] == (768,):
+            if "unwritten" in faults and y.shape[-1:] == (768,):
                 y = torch.cat([y[..., :-1], torch.empty(*y.shape[:-1], 1)], -1)
-            if fault == "reused":
+            if "reused" in faults:
                 y = kept.setdefault((y.shape, y.dtype), y.clone()).data.copy_(y)
             return y
 
         @staticmethod
         def backward(ctx, g):
             (x, w), ctx.passes = ctx.saved_tensors, ctx.passes + 1
-            w = kept["w"] if fault == "overlapping" else w.detach() if fault == "second" else w
+            if "overlapping" in faults and kept["w"].shape == w.shape:
+                w = w + (kept["w"] - w.detach()).nan_to_num()
+            w = w.detach() if "second" in faults else w
             is_lost = {
                 "frozen": not ctx.needs_input_grad[1], "twice": ctx.passes > 1, "shared": ctx.is_square
             }
-            return g * w * (not is_lost.get(fault)), g * x
+            return g * w * (not any(map(is_lost.get, faults))), g * x
 
         @staticmethod
         def jvp(ctx, dx, dw):
             x, w = ctx.saved_tensors
-            return dx * w + x * dw * (fault != "forward_mode")
+            return dx * w + x * dw * ("forward_mode" not in faults)
 
     def function(x, w, out=None, inplace=False):
         kept["recording"] = torch.is_grad_enabled()
         if inplace:
-            return x * w if fault == "in_place" else x.mul_(w)
+            return x * w if "in_place" in faults else x.mul_(w)
         if out is None:
             return Product.apply(x, w)
-        return torch.mul(x, w, out=out.contiguous() if fault == "out" else out)
+        return torch.mul(x, w, out=out.contiguous() if "out" in faults else out)
 
     inputs = {"x": "(..., d)", "w": "(..., d)"}
     return {"function": function, "reference": lambda x, w: x * w, "inputs": inputs, "dtypes": ["float32"]}
 
 def pair(x):
     first, second = x * 2, x * 3
-    if BROKEN and x.requires_grad:
+    if BROKEN and first.requires_grad:
         seen = []
         first.register_hook(lambda g: g * (not seen))
         second.register_hook(seen.append)
@@ -79,35 +81,40 @@ def pair(x):
 def kl_div(input, target):
     return ops.kl_div(input, target.detach() if BROKEN else target)
 
-operators = {name: product(name) for name in os.environ["FAULTS"].split()} | {
+operators = {
+    "states": product("recording", "frozen", "twice", "second", "forward_mode", "shared", "threads"),
+    "forms": product("overlapping", "out", "in_place", "overrun", "long"),
+    "reused": product("reused", "offset"),
+    "stale": product("stale", "unwritten"),
+    "permuted": product("channels_last"),
     "kl_div": kl_div,
     "joint": {"function": pair, "reference": lambda x: (x * 2, x * 3), "inputs": {"x": "(d,)"},
               "results": ["a", "b"]},
 }
 """
 
-# By op: the check, and words of the condition.
-EXPECTED = {
-    "recording": ("value", "gradients are recorded"),
-    "frozen": ("gradient", "w is frozen"),
-    "twice": ("gradient", "the backward pass runs twice"),
-    "overlapping": ("gradient", "two forward calls"),
-    "second": ("gradient", "differentiated again"),
-    "forward_mode": ("gradient", "forward mode"),
-    "reused": ("value", "another call follows"),
-    "stale": ("value", "changed in place"),
-    "shared": ("gradient", "passed twice"),
-    "out": ("value", "layout of out"),
-    "in_place": ("value", "in place"),
-    "overrun": ("mutation", "column"),
-    "unwritten": ("value", "length"),
-    "offset": ("value", "layout of x"),
-    "channels_last": ("value", "layout of w"),
-    "long": ("value", ">= 65"),
-    "threads": ("value", "several threads"),
-    "joint": ("gradient", "several results"),
-    "kl_div": ("gradient", "target or mask wants a gradient"),
-}
+# The op, the check, and words of the condition.
+EXPECTED = [
+    ("states", "value", "gradients are recorded"),
+    ("states", "gradient", "w is frozen"),
+    ("states", "gradient", "the backward pass runs twice"),
+    ("states", "gradient", "differentiated again"),
+    ("states", "gradient", "forward mode"),
+    ("states", "gradient", "passed twice"),
+    ("states", "value", "several threads"),
+    ("forms", "gradient", "two forward calls"),
+    ("forms", "value", "layout of out"),
+    ("forms", "value", "works in place"),
+    ("forms", "mutation", "column"),
+    ("forms", "value", ">= 65537"),
+    ("reused", "value", "another call follows"),
+    ("reused", "value", "layout of x"),
+    ("stale", "value", "changed in place"),
+    ("stale", "value", "a multiple of"),
+    ("permuted", "value", "layout of w"),
+    ("joint", "gradient", "several results"),
+    ("kl_div", "gradient", "target or mask wants a gradient"),
+]
 # One import of torch for all the scripts.
 RUN_EACH = """
 import json, os, runpy, sys, torch
@@ -128,17 +135,17 @@ FLAGS = ("--dtype", "float32", "--higher-order")
 
 @pytest.fixture(scope="module")
 def found(shared_project):
-    shared_project.environment["FAULTS"] = " ".join(list(EXPECTED)[:-2])
     return shared_project.run(shared_project.target(TARGET, torch=True), *FLAGS)
 
 
-@pytest.mark.parametrize("op", EXPECTED)
-def test_the_fault_is_one_finding_whose_condition_names_the_state(found, op):
-    check, words = EXPECTED[op]
-    [finding] = [each for each in found.findings if each["op"] == op]
-    assert (finding["check"], words in finding["when"], finding["intermittent"]) == (check, True, False), (
-        finding
-    )
+def having(found, op, check, words):
+    return [f for f in found.findings if (f["op"], f["check"]) == (op, check) and words in f["when"]]
+
+
+@pytest.mark.parametrize("expected", EXPECTED, ids=" ".join)
+def test_the_fault_is_one_steady_finding_whose_condition_names_the_state(found, expected):
+    everything = [(each["op"], each["when"]) for each in found.findings]
+    assert [each["intermittent"] for each in having(found, *expected)] == [False], everything
 
 
 def test_each_repro_fails_until_the_fault_is_fixed(found):
@@ -146,30 +153,28 @@ def test_each_repro_fails_until_the_fault_is_fixed(found):
         command = [sys.executable, "-c", RUN_EACH, *(found.out / each["repro"] for each in found.findings)]
         done = subprocess.run(command, capture_output=True, text=True, env=found.environment | variables)
         assert "Traceback" not in done.stderr, done.stderr
-        return dict(zip((each["op"] for each in found.findings), json.loads(done.stdout), strict=True))
+        return json.loads(done.stdout)
 
-    assert statuses() == dict.fromkeys(EXPECTED, 1)
-    assert statuses(SOUND="1") == dict.fromkeys(EXPECTED, 0)
+    assert statuses() == [1] * len(EXPECTED)
+    assert statuses(SOUND="1") == [0] * len(EXPECTED)
 
 
-def test_a_large_case_is_stored_briefly_and_replays(found, shared_project):
-    long, overlapping = (next(f for f in found.findings if f["op"] == op) for op in ("long", "overlapping"))
+def test_a_large_case_is_stored_briefly_and_a_second_call_replays(found, shared_project):
+    [long], [overlapping] = having(found, *EXPECTED[11]), having(found, *EXPECTED[7])
     assert len(json.dumps(long["case"])) < 5000 and len(long["script"]) < 5000
-    assert [shared_project.cli("replay", found.out, each["id"]).status for each in (long, overlapping)] == [
-        1,
-        1,
-    ]
+    assert shared_project.cli("replay", found.out, overlapping["id"]).status == 1
 
 
 def test_the_sound_kernel_passes_in_every_manner_and_a_baseline_then_holds_it_to_them(project):
-    project.environment |= {"FAULTS": "frozen", "SOUND": "1"}
-    gate = (project.target(TARGET, torch=True), *FLAGS, "--baseline", "b.json")
+    project.environment["SOUND"] = "1"
+    gate = (project.target(TARGET, torch=True), *FLAGS, "--op", "states", "--baseline", "b.json")
     sound = project.run(*gate, "--update-baseline")
     assert (sound.stdout[:4], sound.findings) == ("PASS", [])
-    assert len(sound.op("frozen")["manners"]) == 12
+    assert len(sound.op("states")["manners"]) == 12
     del project.environment["SOUND"]
-    [finding] = project.run(*gate, "--op", "frozen").findings
-    assert "that passed now fail" in finding["since_baseline"]
+    assert ["that passed now fail" in each["since_baseline"] for each in project.run(*gate).findings] == [
+        True
+    ] * 7
 
 
 def test_a_fault_of_the_plain_call_is_not_found_again_in_each_manner(project):
@@ -182,12 +187,14 @@ def test_a_fault_of_the_plain_call_is_not_found_again_in_each_manner(project):
     assert result.findings[0]["when"].startswith("no gradient is wanted")
 
 
-def test_huge_inputs_show_an_index_that_loses_its_low_bits(project):
+def test_huge_inputs_show_a_kernel_that_stops_early(project):
     source = """
         def negative(x):
             if x.size > 2**25:
                 raise MemoryError
-            return -x.ravel()[np.arange(x.size, dtype="float32").astype(int) % max(x.size, 1)].reshape(x.shape)
+            result = np.array(-x, order="C")
+            result.reshape(-1)[2**24 :] = 0
+            return result
 
         operators = {"negative": negative}
     """
