@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from opconform.cases.layouts import possible_layout
+from opconform.cases.large import MOST_ORDINARY
+from opconform.cases.layouts import LAYOUTS, possible_layout
 from opconform.reference.backward import TANGENT
 from opconform.reference.dtypes import FORMATS, Array, repeated, represent
 from opconform.reference.record import Call
@@ -120,11 +121,10 @@ class Case:
                 n for each in self.differentiable_results for n in inputs(self.arguments | {OUTPUT: each})
             }
             return tuple(name for name in self.tensors if name in reached)
-        if manner is Manner.FORWARD_MODE:
+        if manner in (Manner.FORWARD_MODE, Manner.WEIGHTS):
             return self.operands
         unwanted = {Manner.FROZEN: self.operands, Manner.TWICE: self.operands[1:]}.get(manner, ())
-        usual = tuple(name for name in inputs(self.arguments) if name not in unwanted)
-        return usual + self.operands * (manner is Manner.WEIGHTS)
+        return tuple(name for name in inputs(self.arguments) if name not in unwanted)
 
     @property
     def differentiable_results(self) -> tuple[str | int, ...]:
@@ -150,6 +150,16 @@ class Case:
         """What the backward pass gives: an array for each of these inputs, or the result's tangent."""
         names = () if self.manner is Manner.FORWARD_MODE else self.differentiated
         return names + (TANGENT,) * (self.manner in (Manner.SECOND_DERIVATIVE, Manner.FORWARD_MODE))
+
+    @property
+    def is_large(self) -> bool:
+        """Beyond any ordinary case, which a builder may make a few times as large as its recipe."""
+        return self.is_huge or any(each.values.size > 3 * MOST_ORDINARY for each in self.tensors.values())
+
+    @property
+    def has_further_layout(self) -> bool:
+        tensors = (*self.tensors.values(), *filter(None, [self.out]))
+        return not {self.cotangent_layout, *(each.layout for each in tensors)} <= set(LAYOUTS)
 
     @property
     def is_huge(self) -> bool:

@@ -2,6 +2,7 @@
 
 import itertools
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,16 +13,18 @@ from opconform.cases.array_text import pieces
 from opconform.cases.case import Case, Manner
 from opconform.cases.fixed import switched
 from opconform.cases.large import MOST_ORDINARY
-from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, least_rank
+from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, ranks_of
 from opconform.cases.op import COTANGENT_STRIDES, MANNER, STRIDES, VARIANT, Op
 from opconform.cases.recipe import Factor, Recipe
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
 
-_SHAPES = ((2, 3), (3, 2, 4), (5,), (3, 3), (2, 3, 4, 2), (), (3, 34), (2, 3, 4), (4, 4), (3, 4, 2, 3))
+_SHAPES = ((2, 3), (3, 2, 4), (5,), (3, 3), (2, 3, 4, 2), (), (3, 34), (2, 3, 4), (4, 4), (3, 2, 2, 3, 2))
 _ODD_SHAPES = ((3, 5), (5,), (3, 5, 3), (3, 3))
 _BETWEEN = (12, 24, 40, 48, 80, 96, 100, 160, 192, 200, 320, 384, 640, 768, 1000, 1536, 3000, 5000, 10_000)
 _MOST_PIECES = 2000  # in the text of a huge array
+# The factors that say which named length is the long one, and which inputs get the chosen numbers.
+_PLACINGS = ("along", "unusual", "filled")
 _HALVES = ("bfloat16", "float16")
 
 Base = tuple[Recipe, Case]
@@ -99,27 +102,30 @@ class FurtherCases:
     def _strided(self) -> Iterator[Recipe]:
         """Each operand alone in each layout and at each rank, and then all at once."""
         places = [*STRIDES, *[COTANGENT_STRIDES] * self._has_gradients]
-        bases = self._bases[1:] + self._bases[:1]
-        for (place, factor), layout in itertools.product(enumerate(places), FURTHER_LAYOUTS):
-            by_rank: dict[int, list[Base]] = {}
-            for base in bases:
-                by_rank.setdefault(self._rank(base[1], factor, place), []).append(base)
-            fitting = [each for rank, each in by_rank.items() if rank >= least_rank(layout)]
-            if factor is COTANGENT_STRIDES:
-                fitting = fitting[-1:]
-            elif least_rank(layout) > 2:
-                fitting *= 2
-            yield from (self._with(self._pick(each)[0], **{factor.name: layout}) for each in fitting)
-        any_layout = (*LAYOUTS[:3], *FURTHER_LAYOUTS[:3], *FURTHER_LAYOUTS[4:])
-        for recipe, case in [base for base in bases if len(base[1].tensors) > 1][:10]:
+        for factor, by_rank in zip(places, map(self._by_rank, places), strict=True):
+            for layout in FURTHER_LAYOUTS:
+                lowest, highest = ranks_of(layout)
+                fitting = [bases for rank, bases in by_rank.items() if lowest <= rank <= highest]
+                if factor is COTANGENT_STRIDES:
+                    fitting = fitting[-1:] * (highest != 4)
+                yield from (self._with(self._pick(each)[0], **{factor.name: layout}) for each in fitting)
+        any_layout = (*LAYOUTS[:3], *FURTHER_LAYOUTS[:3], *FURTHER_LAYOUTS[4:7])
+        for recipe, case in [base for base in self._bases if len(base[1].tensors) > 1][:10]:
             layouts = (any_layout[self._random.integers(len(any_layout))] for _ in case.tensors)
             yield self._with(recipe, **dict(zip((each.name for each in STRIDES), layouts, strict=False)))
 
-    def _rank(self, case: Case, factor: Factor, place: int) -> int:
-        if factor is COTANGENT_STRIDES:
-            return -1 if case.cotangent is None else len(self._op.result_shape(case))
-        tensors = list(case.tensors.values())
-        return tensors[place].values.ndim if place < len(tensors) else -1
+    def _by_rank(self, factor: Factor) -> dict[int, list[Base]]:
+        """The calls that have this operand. Strides mean nothing along an axis of length 1."""
+        found: dict[int, dict[int, list[Base]]] = defaultdict(lambda: defaultdict(list))
+        for base in self._bases:
+            case = base[1]
+            if factor is COTANGENT_STRIDES:
+                shapes = [] if case.cotangent is None else [self._op.result_shape(case)]
+            else:
+                shapes = [each.values.shape for each in case.tensors.values()][STRIDES.index(factor) :]
+            for shape in shapes[:1]:
+                found[len(shape)][shape.count(1)].append(base)
+        return {rank: by_ones[min(by_ones)] for rank, by_ones in sorted(found.items())}
 
     def _pick(self, bases: Sequence[Base]) -> Base:
         return bases[self._random.integers(len(bases))]
@@ -138,7 +144,8 @@ class FurtherCases:
         """Rows past 16,384, 65,536 and 131,072 elements. An op that has no rows gets fewer."""
         wide, half = self._dtypes[0], next((each for each in _HALVES if each in self._dtypes), None)
         threads = {MANNER.name: Manner.THREADS, VARIANT.name: 1}
-        plain, along = {"dtype": wide}, {"dtype": wide} | self._choices(1)
+        plain = {"dtype": wide}
+        along = plain | {name: level for name, level in self._choices(1).items() if name not in _PLACINGS}
         sizes: list[tuple[int, int, dict[str, Any]]] = [(140_009, 1, plain), (1_100, 65, along | threads)]
         if self._has_rows:
             sizes[0] = (140_009, 1, along | {"special": "-inf in the first half"})
@@ -146,9 +153,12 @@ class FurtherCases:
                 (140_009, 1, along | {"dtype": half or wide, "values": "positive"}),
                 (70_001, 1, along | {"values": "constant"}),
                 (70_001, 1, plain | threads),
-                (17_011, 3, along),
+                (35_003, 1, plain | threads | {"special": "zeros before the last"}),
+                (17_011, 3, along | {"values": "offset"}),
                 (2, 70_001, along),
             ]
+        for factor in (each for each in self._options if each.name == _PLACINGS[0]):
+            sizes += [(17_011, 1, plain | {factor.name: dimension}) for dimension in factor.levels[1:]]
         return itertools.starmap(self._along, sizes)
 
     def _past_2_to_the_24(self) -> Iterator[Recipe]:

@@ -1,29 +1,18 @@
 """The strides that a tensor can be given. Its values stay the same in all of them."""
 
-import re
-
-from numpy.random import Generator
+import itertools
 
 from opconform.reference.axes import Shape
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "expanded", "padded")  # crossed with every other choice
-PERMUTED = "permuted"  # a tensor's layout goes on with the order of its axes in memory: permuted-2-0-1
-# These are given to one operand at a time.
-FURTHER_LAYOUTS = (
-    *("offset", "column", "spaced", "reversed"),
-    *("outer-swapped", "inner-swapped", "channels-last", PERMUTED),
-)
-_LEAST_RANKS = {"contiguous": 0, "offset": 0, "transposed": 2, "spaced": 2} | dict.fromkeys(
-    FURTHER_LAYOUTS[4:], 3
-)
+PERMUTED = "permuted"  # such a layout goes on with the order of its axes in memory: permuted-2-0-1
+_REORDERING = ("outer-swapped", "inner-swapped", "channels-last")
+_LEAST_RANKS = {"contiguous": 0, "offset": 0, "transposed": 2, "spaced": 2} | dict.fromkeys(_REORDERING, 3)
+_MOST_AXES = 64
 
 
 def kind_of(layout: str) -> str:
     return PERMUTED if layout.startswith(PERMUTED) else layout
-
-
-def least_rank(layout: str) -> int:
-    return _LEAST_RANKS.get(kind_of(layout), 1)
 
 
 def memory_order(layout: str, rank: int) -> Shape:
@@ -39,23 +28,32 @@ def memory_order(layout: str, rank: int) -> Shape:
     return orders.get(layout, ())
 
 
+def ranks_of(layout: str) -> tuple[int, int]:
+    """The lowest and the highest that an array with this layout can have."""
+    if kind_of(layout) == PERMUTED:
+        return (len(memory_order(layout, 0)),) * 2
+    return _LEAST_RANKS.get(layout, 1), _MOST_AXES
+
+
 def possible_layout(layout: str, shape: Shape) -> str:
     """Contiguous, unless an array of this shape can have `layout`."""
-    return "contiguous" if 0 in shape or len(shape) < least_rank(layout) else layout
+    lowest, highest = ranks_of(layout)
+    return layout if lowest <= len(shape) <= highest and 0 not in shape else "contiguous"
 
 
-def drawn_layout(kind: str, shape: Shape, random: Generator) -> str:
-    """A layout of this kind that the shape can have."""
-    layout, order = possible_layout(kind, shape), list(range(len(shape)))
-    if layout != PERMUTED:
-        return layout
-    while order == sorted(order):
-        random.shuffle(order)
-    return "-".join(map(str, (PERMUTED, *order)))
+def _other_orders(rank: int) -> list[str]:
+    named = [tuple(range(rank)), *(memory_order(each, rank) for each in _REORDERING)]
+    orders = (order for order in itertools.permutations(range(rank)) if order not in named)
+    return ["-".join(map(str, (PERMUTED, *order))) for order in orders]
 
 
-def is_layout(text: str) -> bool:
-    if re.fullmatch(rf"{PERMUTED}(-\d)+", text, re.ASCII):
-        order = memory_order(text, 0)
-        return sorted(order) == list(range(len(order)))
-    return text in (*LAYOUTS, *FURTHER_LAYOUTS) and text != PERMUTED
+# These are given to one operand at a time.
+FURTHER_LAYOUTS = (
+    "offset",
+    "column",
+    "spaced",
+    "reversed",
+    *_REORDERING,
+    *_other_orders(3),
+    *_other_orders(4),
+)

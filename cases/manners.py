@@ -14,12 +14,18 @@ import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, Manner, Tensor
 from opconform.cases.layouts import possible_layout
+from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
 from opconform.reference.record import NoAnswer
 
 HIGHER_ORDER, HUGE = "higher_order", "huge"  # the settings that switch further manners on
 TILED_ELEMENTS = {Manner.TILED_24: 2**24, Manner.TILED_31: 2**31}
 _OUT_FILL = 3
+_OTHER_SHAPES: dict[str, Callable[[Shape], Shape]] = {
+    "larger": lambda shape: (2, *shape),
+    "reshaped": lambda shape: (1, math.prod(shape), 1),
+    "empty": lambda shape: (0,),
+}
 
 
 class Variant(NamedTuple):
@@ -27,7 +33,7 @@ class Variant(NamedTuple):
 
     operands: tuple[str, ...] = ()
     other: str = ""  # a second call, "alike" or "unlike" in its shapes and options
-    out: str = ""  # a layout, or else "larger" or "empty"
+    out: str = ""  # a layout, or one of the other shapes
 
 
 Variants = Callable[[Case], list[Variant]]
@@ -63,8 +69,10 @@ def _frozen(case: Case) -> list[Variant]:
 
 
 def _weights(case: Case) -> list[Variant]:
+    """All of them with the usual inputs, and then each one alone."""
     given = (name for name in case.op.reference.also_differentiable if name in case.tensors)
-    return [Variant((name,)) for name in given if case.tensors[name].dtype in FORMATS]
+    names = tuple(name for name in given if case.tensors[name].dtype in FORMATS)
+    return [Variant(each) for each in (case.differentiated + names, *zip(names)) if names]
 
 
 def _joint(case: Case) -> list[Variant]:
@@ -110,8 +118,12 @@ def _out(case: Case) -> list[Variant]:
     if not _has_one_settled_result(case):
         return []
     shape = case.op.result_shape(case)
-    layouts = [each for each in ("offset", "column", "transposed") if possible_layout(each, shape) == each]
-    forms = [Variant(out=each) for each in ("contiguous", *layouts, "larger", "empty")]
+    layouts = [
+        each
+        for each in ("offset", "column", "padded", "spaced", "transposed")
+        if possible_layout(each, shape) == each
+    ]
+    forms = [Variant(out=each) for each in ("contiguous", *layouts, *_OTHER_SHAPES)]
     return forms + [Variant((name,)) for name in _like_the_result(case)]
 
 
@@ -169,7 +181,12 @@ RULES = {
     Manner.RECORDED: Rules(_RECORDING, "recording", _if_differentiable(), has_backward=False),
     Manner.FROZEN: Rules(_RECORDING, "{} frozen", _frozen, 8, "is frozen"),
     Manner.WEIGHTS: Rules(
-        "a weight, target or mask wants a gradient", "{} wants a gradient", _weights, 10, may_raise="backward"
+        "a weight, target or mask wants a gradient",
+        "gradients of {}",
+        _weights,
+        16,
+        "is differentiated",
+        may_raise="backward",
     ),
     Manner.NO_GRAD: Rules(_UNRECORDED, "under no_grad", _if_differentiable(), 4, has_backward=False),
     Manner.INFERENCE: Rules(_UNRECORDED, "in inference mode", _if_differentiable(), 2, has_backward=False),
@@ -234,8 +251,8 @@ RULES = {
 
 def _out_tensor(case: Case, form: str) -> Tensor:
     shape = case.op.result_shape(case)
-    shape = {"larger": (2, *shape), "empty": (0,)}.get(form, shape)
-    layout = "contiguous" if form in ("larger", "empty") else form
+    shape = _OTHER_SHAPES[form](shape) if form in _OTHER_SHAPES else shape
+    layout = "contiguous" if form in _OTHER_SHAPES else form
     return Tensor.of(np.full(shape, _OUT_FILL), case.op.result_dtype(case), layout)
 
 

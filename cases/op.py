@@ -10,7 +10,7 @@ import numpy as np
 
 from opconform.cases import cotangents, manners, values
 from opconform.cases.case import Case, Manner
-from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, drawn_layout, possible_layout
+from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, possible_layout
 from opconform.cases.recipe import Draft, Factor, Form, Recipe
 from opconform.cases.signature import ELEMENTWISE, FAMILY, Signature
 from opconform.reference.axes import Shape
@@ -22,7 +22,7 @@ from opconform.reference.witnesses import Allowance
 
 # The choices that any op's recipe may have besides its own. A recipe leaves out those at their first level.
 MANNER = Factor("manner", tuple(Manner))
-VARIANT = Factor("variant", tuple(range(1, 15)))
+VARIANT = Factor("variant", tuple(range(1, 17)))
 STRIDES = tuple(
     Factor(f"strides of input {place}", ("", *FURTHER_LAYOUTS, *LAYOUTS[:3])) for place in range(5)
 )
@@ -136,12 +136,12 @@ class Op:
             return manners.applied(case, manner, number, lambda alike: self._other(case, recipe, alike))
 
     def _with_strides(self, case: Case, recipe: Recipe) -> Case:
-        random, tensors = np.random.default_rng(recipe.seed), dict(case.tensors)
+        tensors = dict(case.tensors)
         for factor, (name, tensor) in zip(STRIDES, case.tensors.items(), strict=False):
             if kind := recipe.choices.get(factor.name):
-                tensors[name] = replace(tensor, layout=drawn_layout(kind, tensor.values.shape, random))
+                tensors[name] = replace(tensor, layout=possible_layout(kind, tensor.values.shape))
         if (kind := recipe.choices.get(COTANGENT_STRIDES.name)) and case.cotangent is not None:
-            case = replace(case, cotangent_layout=drawn_layout(kind, self.result_shape(case), random))
+            case = replace(case, cotangent_layout=possible_layout(kind, self.result_shape(case)))
         return replace(case, tensors=tensors)
 
     def _other(self, case: Case, recipe: Recipe, alike: bool) -> Case | None:

@@ -11,7 +11,7 @@ from opconform.reference.dtypes import Array, FloatFormat
 TRUNCATION = "truncation in place of rounding"
 _LEAST_DISTINCT = 24
 _MOST_ELEMENTS = 256
-_SAMPLES = 12
+_SAMPLES = 16
 _SHARED_ROUNDINGS = 2  # in eps: four roundings of constants that all elements share, each at its worst
 
 
@@ -51,7 +51,7 @@ def leaning(
         return None
     moves = np.array([shift(sample)[places] / expected for sample in range(_SAMPLES)])
     # A rounding that many elements share moves them together, and an ill-conditioned op amplifies it.
-    bound = np.max([bound, np.abs(np.median(moves, 1)).max(), np.median(np.abs(moves).max(0)) / 2])
+    bound = np.max([bound, 2 * np.abs(np.median(moves, 1)).max(), np.median(np.abs(moves).max(0)) / 2])
     # A repro sums the elements, so they must have one sign.
     shown = (errors * np.sign(bias) > bound) & (expected * np.median(np.sign(expected) + 0.5) > 0)
     if not abs(bias) > bound or not shown.any():

@@ -228,11 +228,16 @@ class Judge:
         )
         if miss is None:
             return grade
-        deciding, shown = [each for each in self._allowances if each.decides], list(miss.elements[0][1])
-        allowed = np.broadcast_to(self._error(name, deciding), expected.shape)[shown].sum()
-        is_in_doubt = np.isinf(self._error(name, self._allowances)).any()
-        is_excused = is_in_doubt or abs(miss.observed - miss.expected) <= miss.bound + allowed
-        return grade if is_excused else Grade("fail", miss, grade.nearest)
+        leaning, shown = [each for each in self._allowances if not each.scatters], list(miss.elements[0][1])
+        allowed = np.broadcast_to(self._error(name, leaning), expected.shape)[shown].sum()
+        if self._known.kinks and name != OUTPUT:  # there any valid subgradient may be chosen every time
+            jumps = np.ptp([run[name] for run in self._nearby], axis=0)
+            allowed += kinks.sum_to(jumps, witnesses.inputs[name].shape).ravel()[shown].sum()
+        return (
+            Grade("fail", miss, grade.nearest)
+            if abs(miss.observed - miss.expected) > miss.bound + allowed
+            else grade
+        )
 
     def _require_finite(self, grade: Grade, name: str, observed: Array, picked: Array | None = None) -> Grade:
         """No bound excuses a NaN or infinity in place of a number that the dtype holds, however wide it is.

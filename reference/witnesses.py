@@ -31,6 +31,7 @@ class Allowance:
     options: Callable[[Arguments], Arguments] | None = None  # that the roundings are sampled with
     non_finite: Callable[[Any, str], Any] | None = None  # a mask of where an infinity will do
     excuses_nan: bool = False  # and there a NaN too
+    scatters: bool = False  # its errors have either sign, so it excuses no bias
     decides: bool = True  # if not, a result that needs it is undecided rather than right
 
 

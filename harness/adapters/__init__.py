@@ -30,8 +30,9 @@ MODULES = {
 }
 
 
-def modules_in(mode: str | None) -> dict[str, list[str]]:
-    return MODULES | dict.fromkeys(("ops", "torch"), _TORCH + PRELOADS.get(mode or "", []))
+def modules_in(mode: str | None, higher_order: bool) -> dict[str, list[str]]:
+    further = PRELOADS.get(mode or "", []) + ["torch._decomp.decompositions_for_jvp"] * higher_order
+    return MODULES | dict.fromkeys(("ops", "torch"), _TORCH + further)
 
 
 def is_builtin(name: str) -> bool:

@@ -11,8 +11,6 @@ import numpy as np
 
 from opconform.cases.array_text import exact_text, pieces
 from opconform.cases.case import Case, Manner
-from opconform.cases.large import MOST_ORDINARY
-from opconform.cases.layouts import LAYOUTS
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
 from opconform.reference.backward import TANGENT
@@ -58,15 +56,10 @@ def array_text(values: Array, dtype: str) -> str:
 
 def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:
     verdict = _judge(case, seen, outcomes)
-    if verdict.failures and _is_further(case):
+    if verdict.failures and (case.manner or case.has_further_layout or case.is_large):
         later = LaterCheck.FURTHER_CALL
         verdict.failures = [replace(each, later_check=each.later_check or later) for each in verdict.failures]
     return verdict
-
-
-def _is_further(case: Case) -> bool:
-    layouts = {case.cotangent_layout, *(each.layout for each in case.tensors.values())}
-    return bool(case.manner or layouts - set(LAYOUTS) or case.first.values.size > 3 * MOST_ORDINARY)
 
 
 def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:

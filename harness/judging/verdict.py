@@ -143,6 +143,7 @@ class Why(Enum):
     FALLBACK = auto()  # something else ran than the compiler or mode under test
     NOT_OFFERED = auto()  # a manner of calling that a target need not have
     NO_ROOM = auto()  # for a huge input
+    TOO_SLOW = auto()  # on a large one
     NO_AUTODIFF = auto()
     UNMADE = auto()  # its inputs could not be made
     NO_REFERENCE = auto()  # the user's reference refuses the call

@@ -19,7 +19,7 @@ _OUTCOMES = {
     **dict.fromkeys((Why.REFUSED, Why.NO_OPTION, Why.NO_FUNCTION, Why.NO_VIEWS), REFUSED),
     **dict.fromkeys((Why.CONVENTION, Why.FALLBACK, Why.NOT_OFFERED), REFUSED),
     **dict.fromkeys((Why.NO_REFERENCE, Why.UNDEFINED, Why.UNDECIDED, Why.NO_SUBSTANCE), UNDECIDED),
-    **dict.fromkeys((Why.NO_AUTODIFF, Why.UNMADE, Why.AFTER_FAILURE, Why.NO_ROOM), LEFT_OUT),
+    **dict.fromkeys((Why.NO_AUTODIFF, Why.UNMADE, Why.AFTER_FAILURE, Why.NO_ROOM, Why.TOO_SLOW), LEFT_OUT),
 }
 _BY_CHOICE = (Why.REFUSED, Why.NO_FUNCTION, Why.NO_REFERENCE)  # no gap if they take a whole dtype or option
 _MOST_UNDECIDED = 0.25  # of the ordinary cases, before that is a gap
@@ -135,7 +135,9 @@ class Ledger:
             return self._is_promised or excuse.why is Why.FALLBACK
         if excuse.why in _BY_CHOICE:
             return backward or not self._lacking(trial)
-        return excuse.why in (Why.FALLBACK, Why.UNMADE) or (excuse.why is Why.UNDECIDED and is_undecided)
+        return excuse.why in (Why.FALLBACK, Why.UNMADE, Why.TOO_SLOW) or (
+            excuse.why is Why.UNDECIDED and is_undecided
+        )
 
     def _lacking(self, trial: Trial) -> tuple[str, ...]:
         """A dtype or an option of the case, or a pair of them, that no fixed case was answered for."""

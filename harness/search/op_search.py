@@ -1,12 +1,14 @@
 """Runs an op's planned cases and notes every verdict, without stopping at a failure."""
 
 import hashlib
+import math
 from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from opconform.cases import cotangents, fixed, values
 from opconform.cases.case import Case
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.manners import HIGHER_ORDER, HUGE, RULES
 from opconform.cases.recipe import Factor, Recipe
 from opconform.harness.explain.conditions import Evidence
@@ -45,6 +47,7 @@ class OpSearch:
         self._compiled: dict[str, str] = {}
         self._is_random = False
         self._death_cost = 0
+        self._too_slow = math.inf  # the size from which cases are left out
         self._deadly: Condition = []
         self._wanted: Callable[[Case], bool] = lambda case: True
 
@@ -168,6 +171,9 @@ class OpSearch:
             return None
         if len(recipe.choices) > len(self._op.factors) and not self._runner.target.offers(case):
             return None
+        if recipe.size > max(self._too_slow, MOST_ORDINARY):
+            self.left_out["as large as a case that took too long"] += 1
+            return None
         # Other values may bring other options or lengths with them, and so another compilation.
         if self._runner.target.mode.sparing:
             structure = structure_of(case)
@@ -194,6 +200,11 @@ class OpSearch:
                 self.options |= options
                 self.fixed_options |= set() if trial.random else options
             self._account_for_death(trial)
+            if any(
+                each and each.why is Why.TOO_SLOW
+                for each in (trial.verdict.no_value, trial.verdict.no_gradient)
+            ):
+                self._too_slow = recipe.size / 3
         return trials
 
     def _account_for_death(self, trial: Trial) -> None:

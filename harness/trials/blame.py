@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from opconform.cases.case import Case, Manner
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.manners import RULES
 from opconform.harness.adapters import collectives
 from opconform.harness.adapters.framework import Framework
@@ -60,6 +61,7 @@ def excuse_for_inputs(
             return Excuse(Why.REFUSED, f"{given.dtype} inputs become {dtype_name(made['dtype'])}")
         # A framework's own fault in making a view is nothing that the user could repair.
         why = Why.UNMADE if given.layout == "contiguous" or framework.has_view_hook else Why.REFUSED
+        why = Why.NOT_OFFERED if case.has_further_layout else why
         if made.get("shape") not in (None, list(given.values.shape)):
             return Excuse(why, f"a {given.values.ndim}-D input changes shape as it is made")
         if not made["faithful"]:
@@ -91,6 +93,8 @@ def excuse_for_error(
 
 def excuse_for_manner(framework: Framework, case: Case, error: Error, stage: str) -> Excuse | None:
     """For a manner of calling that a target may refuse with any error, as long as it is not silent."""
+    if error.get("in_view") and case.has_further_layout:
+        return Excuse(Why.NOT_OFFERED, "the framework cannot make this view")
     if not case.manner or stage in (Stage.INPUT, Stage.COTANGENT):
         return None
     rules, is_form = RULES[case.manner], case.manner in (Manner.OUT, Manner.IN_PLACE)
@@ -107,11 +111,16 @@ def excuse_for_manner(framework: Framework, case: Case, error: Error, stage: str
     return None
 
 
-def lacks_room(seen: Observation) -> bool:
-    """Of a call on a huge input. Only the system's own killer sends SIGKILL."""
-    if seen.died:
-        return seen.died.death in (Death.OUT_OF_MEMORY, Death.TIMEOUT) or "SIGKILL" in seen.died.how
-    return bool(seen.error and _NO_MEMORY.search(f"{seen.error['type']} {seen.error['message']}"))
+def excuse_for_size(case: Case, seen: Observation) -> Excuse | None:
+    """On a large input, slow cannot be told from hung. That is a gap, and under --huge to be expected."""
+    death = seen.died.death if seen.died else None
+    if case.is_huge:
+        is_killed = death in (Death.OUT_OF_MEMORY, Death.TIMEOUT) or "SIGKILL" in str(seen.died)
+        if is_killed or (seen.error and _NO_MEMORY.search(f"{seen.error['type']} {seen.error['message']}")):
+            return Excuse(Why.NO_ROOM, "there is not the memory or the time for so large an input")
+    elif death is Death.TIMEOUT and case.first.values.size > MOST_ORDINARY:
+        return Excuse(Why.TOO_SLOW, f"a large input {seen.died}")
+    return None
 
 
 def _lacks_kernel(framework: Framework, error: Error, on_ranks: bool) -> bool:

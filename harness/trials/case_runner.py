@@ -11,7 +11,7 @@ from opconform.cases.recipe import Recipe
 from opconform.harness.judging.conventions import ConventionTracker
 from opconform.harness.judging.features import features_of
 from opconform.harness.judging.observation import Observation
-from opconform.harness.judging.verdict import Death, Verdict
+from opconform.harness.judging.verdict import Death, Verdict, Why
 from opconform.harness.trials.target import Target
 from opconform.reports.condition import Features
 
@@ -148,7 +148,7 @@ class CaseRunner:
     def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
         """The trials of the first cases, at least one: a dead or broken worker ends the batch."""
         observations = self.target.observe_all([case for _, case in batch])
-        spoiled = observations[-1].died is not None
+        spoiled = observations[-1].died is not None or len(observations) < len(batch)
         errors = [index for index, seen in enumerate(observations) if seen.error]
         for (_, case), seen in zip(batch, observations[: errors[0] if errors else None], strict=False):
             better = self._canary is None or (self._canary.cotangent is None and seen.gradients)
@@ -183,7 +183,7 @@ class CaseRunner:
 
     def _charge(self, case: Case, seen: Observation) -> None:
         self.spent += _TIMEOUT if seen.died and seen.died.death in (Death.TIMEOUT, Death.OUT_OF_MEMORY) else 1
-        self.spent += cost_of(case)
+        self.spent += cost_of(case) + _TIMEOUT * bool(seen.excuse and seen.excuse.why is Why.TOO_SLOW)
         if self.target.mode.structures is not None and seen.inputs:
             structure = structure_of(case)
             self.spent += self.target.mode.cost * (structure not in self._compiled)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, Manner, Tensor
-from opconform.cases.layouts import LAYOUTS, PERMUTED, least_rank, memory_order
+from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order, ranks_of
 from opconform.cases.manners import RULES
 from opconform.harness import adapters
 from opconform.harness.adapters import collectives, manners, target_file
@@ -39,7 +39,7 @@ class Target:
     def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
         self.settings, self._stopped = settings, stopped
         self.source: dict[str, Any] = settings.load_request() | {
-            "modules": adapters.modules_in(settings.mode)
+            "modules": adapters.modules_in(settings.mode, settings.higher_order)
         }
         self.notes: list[Note] = []  # on the whole run
         self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)
@@ -301,7 +301,7 @@ class Target:
                 "derivatives": case.derivatives,
                 "cotangent": case.cotangent,
                 "view": self.view(Tensor(case.cotangent, case.dtype, layout), "t", len(shape or ())),
-                "ranks": (len(shape),) * 2 if shape and layout not in LAYOUTS else (least_rank(layout), 64),
+                "ranks": (len(shape),) * 2 if shape and layout not in LAYOUTS else ranks_of(layout),
                 "dtype": case.dtype,
                 "shape": shape,
             }
@@ -367,9 +367,8 @@ class Target:
 
     def _assign_blame(self, case: Case, seen: Observation, call: str) -> None:
         """Raises UsageError if the device fails, and not through the op."""
-        if case.is_huge and blame.lacks_room(seen):
-            seen.error, seen.died, seen.stage = None, None, Stage.INPUT
-            seen.excuse = Excuse(Why.NO_ROOM, "there is not the memory or the time for so large an input")
+        if excuse := blame.excuse_for_size(case, seen):
+            seen.error, seen.died, seen.excuse = None, None, excuse
             self.restart()
             return
         error = seen.error

@@ -269,7 +269,12 @@ DOUBTS = (
         excuses_nan=True,
         decides=False,
     ),
-    Allowance("the rounding of another formula than the reference's", UserWitnesses.leeway, decides=False),
+    Allowance(
+        "the rounding of another formula than the reference's",
+        UserWitnesses.leeway,
+        scatters=True,
+        decides=False,
+    ),
     Allowance("a kink or tie within a rounding", UserWitnesses.across_kinks, decides=False),
     _NO_BETTER,
     Allowance(

@@ -47,3 +47,13 @@ def test_bfloat16_is_rounded_as_torch_rounds_it():
     bits = np.random.default_rng(0).integers(0, 2**32, 100_000, np.uint32)
     x = np.r_[bits, bits & 0xFFFF8000, 0x7F7FFFFF, 0xFFFFFFFF].astype(np.uint32).view(np.float32)
     np.testing.assert_array_equal(represent(x, "bfloat16"), torch.from_numpy(x).bfloat16().double().numpy())
+
+
+def test_a_subgradient_that_is_chosen_at_every_kink_is_no_bias():
+    op, cotangent = CATALOGUE["relu6"], represent(NUMBERS[0], "float16")
+    judge = op.reference.judge(Call({"x": np.zeros(200)}, {}, cotangent), "float16", "float16", op.allow)
+    assert [judge.grade_gradients({"x": cotangent * each}).status for each in (0, 1, 2)] == [
+        "pass",
+        "pass",
+        "fail",
+    ]
