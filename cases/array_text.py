@@ -31,7 +31,7 @@ def _changes(flat: Array, period: int) -> Array:
     """The places that differ from the one `period` before, and the end. -0 is not 0, nor -NaN NaN."""
     before, after = flat[:-period], flat[period:]
     same = (before == after) | np.isnan(before) & np.isnan(after)
-    return np.r_[period + np.flatnonzero(~same | (np.signbit(before) != np.signbit(after))), flat.size]
+    return np.append(period + np.flatnonzero(~same | (np.signbit(before) != np.signbit(after))), flat.size)
 
 
 def pieces(values: Array) -> Iterator[tuple[Array, int]]:

@@ -128,7 +128,7 @@ class FurtherCases:
         return {rank: by_ones[min(by_ones)] for rank, by_ones in sorted(found.items())}
 
     def _pick(self, bases: Sequence[Base]) -> Base:
-        return bases[self._random.integers(len(bases))]
+        return bases[int(self._random.integers(len(bases)))]
 
     def _between(self) -> Iterator[Recipe]:
         """Lengths that are neither a power of 2 nor next to one, and enough half results to show a bias."""

@@ -154,7 +154,7 @@ class Op:
                 f.name: (*f.levels, f.levels[0])[f.levels.index(choices[f.name]) + 1]
                 for f in self.form.factors
             }
-            changes = ((longer, turned), (shape, turned), (longer, {}))
+            changes = [(longer, turned), (shape, turned), (longer, choices)]
             candidates = [self.recipe(new, choices | change, recipe.seed + 1) for new, change in changes]
         for other in filter(None, map(self._plain, candidates)):
             is_valid = not other.invalid and (other.cotangent is None) == (case.cotangent is None)

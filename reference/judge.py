@@ -36,6 +36,7 @@ class Judge:
     def __init__(self, witnesses: Witnesses, result_dtype: str, allowances: Granted) -> None:
         self._witnesses, self._result_dtype, self._allowances = witnesses, result_dtype, allowances
         self._known, self._precision, self.value = witnesses.known, witnesses.precision, witnesses.value
+        self._is_another_result = False  # valid, but not the reference's, as in an unsorted topk
         self._errors: dict[tuple[Allowance, str], Array] = {}
 
     def grade_value(self, observed: Array) -> Grade:
@@ -54,7 +55,7 @@ class Judge:
                 lambda granted: UNJUDGED if self._error(OUTPUT, granted).any() else exactly
             )
         if grade.miss and also_right is not None and also_right(self._witnesses.arguments, observed):
-            grade = Grade("pass")
+            grade, self._is_another_result = Grade("pass"), True
         return replace(grade, expected={OUTPUT: expected})
 
     def grade_gradients(self, observed: Mapping[str, Array]) -> Grade:
@@ -62,7 +63,7 @@ class Judge:
         if not witnesses.has_gradients() or not self._values_agree:
             return UNJUDGED
         if witnesses.tangents:
-            grade = higher_order.grade(witnesses, observed)
+            grade = UNJUDGED if self._is_another_result else higher_order.grade(witnesses, observed)
             return replace(
                 grade, expected={name: witnesses.exact.get(name, np.zeros(0)) for name in observed}
             )

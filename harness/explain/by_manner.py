@@ -21,6 +21,9 @@ def _accounts_for(plain: Verdict, failure: Failure, manner: Manner) -> bool:
     is_by_input = manner in (Manner.FROZEN, Manner.WEIGHTS) and bool(failure.subject)
     for each in plain.failures:
         is_earlier = each.aspect.is_about_errors and (failure.backward or not each.backward)
+        is_earlier |= each.aspect.is_fatal or (
+            each.aspect in (Aspect.SHAPE, Aspect.DTYPE) and failure.backward
+        )
         is_alike = (each.check, each.backward) == (failure.check, failure.backward)
         if is_earlier or (is_alike and (not is_by_input or each.subject == failure.subject)):
             return True

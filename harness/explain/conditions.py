@@ -1,17 +1,15 @@
 """Finds the few features that tell the failing cases from the passing ones."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opconform.cases.manners import RULES
-from opconform.harness.judging.features import MEASURES, OF_VALUES
+from opconform.harness.judging.features import MEASURES, OF_VALUES, ROLES, is_of_manner
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Term, Value
 
-_ROLES = tuple(rules.role for rules in RULES.values() if rules.role)
 _MOST_TERMS = 4
 _PURE = 0.97
 _FEW = 10
@@ -83,7 +81,7 @@ def _weight(term: Term) -> float:
     """Where two terms explain as much, prefer structure to values, and the positive form."""
     if is_vague(term):
         return 0.6
-    if term.value is False and term.feature.endswith(_ROLES):
+    if term.value is False and term.feature.endswith(ROLES):
         return 0.98
     if term.feature == "result rank":
         return 1.002 if term.value == 0 else 0.9
@@ -97,13 +95,16 @@ def _weight(term: Term) -> float:
 class Evidence:
     """The passing cases of one aspect. With `by_dtype`, only those in a dtype that fails count.
 
-    No condition speaks of the `irrelevant` features.
+    No condition speaks of a feature that `is_irrelevant`.
     """
 
     def __init__(
-        self, passing: Sequence[Trial], by_dtype: bool = True, irrelevant: Collection[str] = ()
+        self,
+        passing: Sequence[Trial],
+        by_dtype: bool = True,
+        is_irrelevant: Callable[[str], bool] = is_of_manner,
     ) -> None:
-        self._passing, self._by_dtype, self._irrelevant = passing, by_dtype, irrelevant
+        self._passing, self._by_dtype, self._is_irrelevant = passing, by_dtype, is_irrelevant
         self._masks: dict[Term, Array] = {}
         self._levels: dict[str, set[Value]] = {}
         for trial in passing:
@@ -112,7 +113,7 @@ class Evidence:
                     self._levels.setdefault(feature, set()).add(value)
 
     def _terms(self, trials: Sequence[Trial]) -> list[Term]:
-        return [term for term in _common_terms(trials, self._levels) if term.feature not in self._irrelevant]
+        return [term for term in _common_terms(trials, self._levels) if not self._is_irrelevant(term.feature)]
 
     def _mask(self, term: Term) -> Array:
         if term not in self._masks:

@@ -20,6 +20,13 @@ def when_of(some: Sequence[Trial], others: Sequence[Trial]) -> str:
         return "always"
     remaining, others = list(some[:_MOST_CASES]), others[:_MOST_CASES]
     evidence, seen = Evidence(others, by_dtype=False), _levels(others)
+    if (
+        groups := sorted({trial.outline.group for trial in remaining})
+        if all(t.outline.group for t in some)
+        else []
+    ):
+        return "; or ".join(groups)
+    remaining = [trial for trial in remaining if not trial.outline.group]
     alternatives: list[str] = []
     while remaining and len(alternatives) < _MOST_ALTERNATIVES:
         terms = _best(remaining, seen, evidence)

@@ -17,7 +17,7 @@ from opconform.harness.explain.causes import (
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.shrink import Experiments
 from opconform.harness.judging.conventions import switch_remark
-from opconform.harness.judging.features import MANNER_FEATURE, OF_COTANGENT
+from opconform.harness.judging.features import MANNER_FEATURE, OF_COTANGENT, is_of_manner
 from opconform.harness.judging.verdict import Aspect, Failure
 from opconform.harness.trials.case_runner import CaseRunner, Trial
 
@@ -153,9 +153,13 @@ class Triage:
     def _evidence(self, aspect: Aspect) -> Evidence:
         trials = (*self._searched[:_MOST_EVIDENCE], *self._experiments)
         passing = [t for t in trials if aspect in t.verdict.cleared and t.outline.group == self._group]
-        return Evidence(
-            passing, irrelevant={MANNER_FEATURE, *(() if aspect.may_be_backward else OF_COTANGENT)}
-        )
+
+        def is_irrelevant(feature: str) -> bool:
+            if feature in OF_COTANGENT:
+                return not aspect.may_be_backward
+            return feature == MANNER_FEATURE if self._group else is_of_manner(feature)
+
+        return Evidence(passing, is_irrelevant=is_irrelevant)
 
     def _investigate(self, aspect: Aspect, unexplained: list[Trial]) -> None:
         start = simplest(unexplained)

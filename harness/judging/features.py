@@ -55,6 +55,9 @@ _PHRASES = {
     "cotangent of one sign": ("a cotangent of one sign", "a cotangent of both signs"),
 }
 MANNER_FEATURE = "manner"
+ROLES = tuple(rules.role for rules in RULES.values() if rules.role)
+_ALIKE = "the other call is of the same shapes and options"
+_OF_OUT = ("out is an input", "out is of another shape", "layout of out")
 _AMONG_ITS_GROUP = {
     Manner.INFERENCE: "it is in inference mode",
     Manner.NESTED: "the later call's backward pass is the first",
@@ -151,6 +154,13 @@ def _operand_features(case: Case) -> Features:
     return features | {"operands equal": first.shape == second.shape and bool((first == second).any())}
 
 
+def is_of_manner(feature: str) -> bool:
+    """Whether only the cases in some manner have this feature."""
+    return feature in (MANNER_FEATURE, _ALIKE, *_OF_OUT, *_AMONG_ITS_GROUP.values()) or feature.endswith(
+        ROLES
+    )
+
+
 def _manner_features(case: Case) -> Features:
     rules = RULES[case.manner]
     features: Features = {MANNER_FEATURE: rules.group}
@@ -164,12 +174,11 @@ def _manner_features(case: Case) -> Features:
         if RULES[each].group == rules.group
     }
     if case.other is not None and case.manner is not Manner.STALE:
-        features["the other call is of the same shapes and options"] = case.other.outline == case.outline
+        features[_ALIKE] = case.other.outline == case.outline
     if case.manner is Manner.OUT:
-        shape = case.op.result_shape(case)
-        features["out is an input"] = case.out is None
-        features["out is of another shape"] = case.out is not None and case.out.values.shape != shape
-        features["layout of out"] = kind_of((case.out or case.tensors[case.operands[0]]).layout)
+        out = case.out or case.tensors[case.operands[0]]
+        found = case.out is None, out.values.shape != case.op.result_shape(case), kind_of(out.layout)
+        features |= zip(_OF_OUT, found, strict=True)
     return features
 
 

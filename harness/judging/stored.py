@@ -35,7 +35,7 @@ def store(case: Case) -> StoredCase:
     options = {
         name: {"float": str(v)} if v in (math.inf, -math.inf) else v for name, v in case.options.items()
     }
-    other, out = case.other and store(case.other), case.out and _store_array(case.out)
+    other, out = store(case.other) if case.other else None, _store_array(case.out) if case.out else None
     manner = case.manner.value, list(case.operands), other, out
     return StoredCase(case.op.name, arrays, options, cotangents, case.invalid, *manner)
 
@@ -73,8 +73,8 @@ def restore(stored: StoredCase, op: Op) -> Case:
         invalid=stored.invalid,
         manner=Manner(stored.manner),
         operands=tuple(stored.operands),
-        other=stored.other and restore(stored.other, op),
-        out=stored.out and _restore_array(stored.out),
+        other=restore(stored.other, op) if stored.other else None,
+        out=_restore_array(stored.out) if stored.out else None,
     )
     if not stored.cotangents:
         return case

@@ -195,7 +195,7 @@ class Target:
         if not case.manner:
             return source
         is_compiled = bool(self.mode.wrap) or self.mode.structures is not None
-        parts = [source, case.other and self._definition("_other", case.other)]
+        parts = [source, self._definition("_other", case.other) if case.other else ""]
         parts.append(manners.source(self.framework, case, source, is_compiled))
         return "\n".join(filter(None, parts)).rstrip()
 

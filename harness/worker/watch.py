@@ -68,7 +68,7 @@ def require_a_tensor_function(call: Any, tensors: dict[str, Any]) -> None:
     found = []
 
     def notice(self: Any, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
-        if getattr(torch, getattr(function, "__name__", ""), None) is function:
+        if vars(torch).get(getattr(function, "__name__", ""), False) is function:
             with contextlib.suppress(TypeError):
                 found.append(function(*[each.item() for each in tensors.values()]))
         return function(*arguments, **(options or {}))
