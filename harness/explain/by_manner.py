@@ -92,9 +92,11 @@ class TriageByManner:
         return self._groups.get(key, "")
 
     def _comes_and_goes(self, failure: Failure) -> bool:
-        """Plain calls fail so, and one more of them would prove nothing, or take the whole timeout."""
+        """Plain calls fail so, and one more proves nothing: a corrupted heap kills whichever call it likes."""
+        if failure.aspect.is_fatal:
+            return any(t.verdict.failure(failure.aspect) for t in self._searched if not t.outline.group)
         causes = (cause for cause in self._triage("").causes if cause.aspect.check == failure.check)
-        return any(each.intermittent or each.after or each.aspect is Aspect.TIMEOUT for each in causes)
+        return any(each.intermittent or each.after for each in causes)
 
     def _plainly(self, trial: Trial) -> list[Verdict]:
         if trial not in self._plain_verdicts:

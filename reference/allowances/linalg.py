@@ -70,6 +70,14 @@ def _anything_for(name: str, holds: Callable[[Array, FloatFormat], Array]) -> Al
     return anything(name, mask, excuses_nan=True)
 
 
+def _vector_error(witnesses: Witnesses, subject: str) -> Any:
+    """A unit vector that a reflection gives has the error of that long sum, also in its smallest element."""
+    if subject == OUTPUT or witnesses.arguments["ord"] not in OF_SINGULAR_VALUES:
+        return 0
+    length, scale = max(witnesses.arguments["x"].shape[-2:]), np.abs(witnesses.cotangent).max(initial=0)
+    return length / 8 * witnesses.precision.accumulator_eps * scale
+
+
 DET_BY_ELIMINATION = (
     Allowance(_ELIMINATION, formula=_det_by_elimination),
     _anything_for("a product of pivots that may overflow", _pivots_may_overflow),
@@ -78,4 +86,4 @@ SLOGDET_BY_ELIMINATION = (
     Allowance(_ELIMINATION, formula=_slogdet_by_elimination),
     _anything_for("a matrix within a rounding of a singular one", _nearly_singular),
 )
-REFLECTIONS = Allowance("singular values found by reflections", formula=_norm_by_reflections)
+REFLECTIONS = Allowance("singular values found by reflections", _vector_error, _norm_by_reflections)
