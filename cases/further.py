@@ -24,7 +24,7 @@ _ODD_SHAPES = ((3, 5), (5,), (3, 5, 3), (3, 3))
 _BETWEEN = (12, 24, 40, 48, 80, 96, 100, 160, 192, 200, 320, 384, 640, 768, 1000, 1536, 3000, 5000, 10_000)
 _MOST_PIECES = 2000  # in the text of a huge array
 # The factors that say which named length is the long one, and which inputs get the chosen numbers.
-_PLACINGS = ("along", "unusual", "filled")
+_PLACINGS = ("along", "other lengths", "unusual", "filled")
 _HALVES = ("bfloat16", "float16")
 
 Base = tuple[Recipe, Case]

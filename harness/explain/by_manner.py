@@ -15,6 +15,12 @@ from opconform.harness.judging.verdict import Aspect, Failure, Verdict
 from opconform.harness.trials.case_runner import CaseRunner, Trial
 from opconform.reports.condition import Term
 
+# Their forward pass is the plain call.
+_ONLY_BACKWARD = (
+    *(Manner.WEIGHTS, Manner.SECOND_BACKWARD, Manner.OVERLAPPING, Manner.NESTED),
+    *(Manner.SECOND_DERIVATIVE, Manner.FORWARD_MODE),
+)
+
 
 def _accounts_for(plain: Verdict, failure: Failure, manner: Manner) -> bool:
     """Whether a plain call fails in the same way, or before it gets that far."""
@@ -85,14 +91,13 @@ class TriageByManner:
         group, key = trial.outline.group, (trial, failure.aspect)
         if group and key not in self._groups:
             manner = trial.case.manner
-            is_plain = self._comes_and_goes(failure) or any(
-                _accounts_for(each, failure, manner) for each in self._plainly(trial)
-            )
+            is_plain = (manner in _ONLY_BACKWARD and not failure.backward) or self._comes_and_goes(failure)
+            is_plain = is_plain or any(_accounts_for(each, failure, manner) for each in self._plainly(trial))
             self._groups[key] = "" if is_plain else group
         return self._groups.get(key, "")
 
     def _comes_and_goes(self, failure: Failure) -> bool:
-        """Plain calls fail so, and one more proves nothing: a corrupted heap kills whichever call it likes."""
+        """Plain calls fail so, and one more proves nothing: a corrupted heap kills any call."""
         if failure.aspect.is_fatal:
             return any(t.verdict.failure(failure.aspect) for t in self._searched if not t.outline.group)
         causes = (cause for cause in self._triage("").causes if cause.aspect.check == failure.check)

@@ -292,7 +292,9 @@ def _phrase(term: Term) -> str:
         return "the result should be 0-D"
     if feature.startswith("rank") and value == 0 and relation in ("==", "<="):
         return f"{feature.partition(' of ')[2] or 'the input'} is 0-D"
-    return f"{feature} {'=' if relation == '==' else relation} {value:g}"
+    return (
+        f"{feature} {'=' if relation == '==' else relation} {value:{'g' if feature in MEASURES else '.10g'}}"
+    )
 
 
 def in_words(terms: Sequence[Term]) -> str:

@@ -77,10 +77,10 @@ def torch_attention(
     given = None if attn_mask is None else attn_mask.detach()
     allowed = torch.from_numpy(_allowed(given, is_causal, from_end, *products.shape[-2:]))
     left = allowed.any(-1, keepdim=True)
-    scores = products + attn_mask if attn_mask is not None and attn_mask.is_floating_point() else products
-    scores = torch.where(left, torch.where(allowed, scores, -math.inf), 0.0)
+    biased = products + attn_mask if attn_mask is not None and attn_mask.is_floating_point() else products
+    scores = torch.where(left, torch.where(allowed, biased, -math.inf), 0.0)
     peak = scores.detach().amax(-1, keepdim=True)
-    result = averaged(torch.where(left, products, 0.0), scores - peak, peak, value)
+    result = averaged(torch.where(allowed, biased, 0.0), scores - peak, peak, value)
     if no_key_left == "mean":
         return result
     return torch.where(left, result, 0.0 if no_key_left == "zeros" else math.nan)
