@@ -1,27 +1,23 @@
 """Judges one observation against the references, under one choice for each convention."""
 
-import itertools
 import math
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from opconform.cases.array_text import exact_text, pieces
 from opconform.cases.case import Case, Manner
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
+from opconform.harness.judging.words import array_text, shape_text, without_particulars
 from opconform.reference.backward import TANGENT
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions.record import Outcome
-from opconform.reference.dtypes import ALL_DTYPES, FORMATS, Array, dtype_name
+from opconform.reference.dtypes import FORMATS, Array, dtype_name
 from opconform.reference.interface import Grader
 from opconform.reference.record import NoAnswer
 
-_SHOWN = 12  # elements of an array
-_PARTICULARS = re.compile(rf"\[[^\]]*\]|\((?:[\d, -]|newaxis)*\)|0x\w+|{'|'.join(ALL_DTYPES)}|-?\d+(\.\d+)?")
 _HOW_WRONG = {
     "wrong": "is wrong",
     "nan": "is NaN",
@@ -33,25 +29,6 @@ NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
 NO_AUTODIFF = Excuse(Why.NO_AUTODIFF, "the target has no gradients")
 _UNDEFINED = Excuse(Why.UNDEFINED, "an input or the result is NaN, infinite or beyond the dtype")
 _UNDECIDED = Excuse(Why.UNDECIDED, "the references disagree, or rounding could explain any answer")
-
-
-def without_particulars(message: str) -> str:
-    """For telling errors apart, whatever shapes, dtypes and numbers they quote."""
-    return _PARTICULARS.sub("#", message)[:200]
-
-
-def shape_text(shape: Sequence[int]) -> str:
-    return str(list(shape))
-
-
-def array_text(values: Array, dtype: str) -> str:
-    flat = np.ravel(values)
-    runs = list(itertools.islice(pieces(flat), _SHOWN)) if flat.size > _SHOWN else []
-    if 0 < len(runs) <= _SHOWN // 2 and all(pattern.size == 1 for pattern, _ in runs):
-        texts = (exact_text(each.item(), dtype) + f" x {count}" * (count > 1) for each, count in runs)
-        return f"[{', '.join(texts)}]"
-    numbers = [exact_text(each, dtype) for each in flat[:_SHOWN].tolist()]
-    return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
 
 
 def judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdict:

@@ -11,8 +11,8 @@ from opconform.cases.case import OUTPUT, Case, Manner, Tensor
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, memory_order
 from opconform.cases.op import Op
-from opconform.harness.judging.checks import array_text
 from opconform.harness.judging.features import features_of
+from opconform.harness.judging.words import array_text
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reference.formulas.collectives import OPERATIONS
 from opconform.reference.record import members

@@ -9,8 +9,9 @@ from opconform.cases.case import OUTPUT
 from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.recipe import Recipe
 from opconform.harness.explain.contrast import when_of
-from opconform.harness.judging.checks import NO_AUTODIFF, without_particulars
+from opconform.harness.judging.checks import NO_AUTODIFF
 from opconform.harness.judging.verdict import Excuse, Why
+from opconform.harness.judging.words import without_particulars
 from opconform.harness.trials.case_runner import Trial, dtype_choice
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reports.record import LEFT_OUT, REFUSED, UNDECIDED, Account, Reason
