@@ -155,6 +155,12 @@ class FurtherCases:
                 (70_001, 1, plain | threads),
                 (35_003, 1, plain | threads | {"special": "zeros before the last"}),
                 (17_011, 3, along | {"values": "offset"}),
+                # In a narrower dtype, the bound on so long a sum is wider than the row's spread.
+                (
+                    70_001,
+                    1,
+                    along | {"dtype": "float64" if "float64" in self._dtypes else wide, "values": "offset"},
+                ),
                 (2, 70_001, along),
             ]
         for factor in (each for each in self._options if each.name == _PLACINGS[0]):

@@ -41,6 +41,22 @@ def possible_layout(layout: str, shape: Shape) -> str:
     return layout if lowest <= len(shape) <= highest and 0 not in shape else "contiguous"
 
 
+def traits(layout: str, shape: Shape) -> dict[str, bool]:
+    """What a kernel would notice. Axes of length 1 have no say in it."""
+    rank, long = len(shape), [axis for axis, length in enumerate(shape) if length > 1]
+    swapped = (rank - 1, *range(1, rank - 1), 0) if layout == "transposed" else ()
+    order = [axis for axis in swapped or memory_order(layout, rank) or range(rank) if axis in long]
+    is_spread = layout in ("sliced", "column", "reversed")
+    has_gaps = {"padded": long[:1] not in ([], [rank - 1]), "spaced": 0 in long, "expanded": 0 in long}
+    is_last_repeated = layout == "expanded" and rank == 1
+    return {
+        "irregular": order != long or (is_spread and bool(long)) or has_gaps.get(layout, False),
+        "permuted": order != long,
+        "strided": rank - 1 in long and (is_spread or is_last_repeated or order[-1] != rank - 1),
+        "offset": layout in ("sliced", "padded", "offset", "column", "spaced", "reversed"),
+    }
+
+
 def _other_orders(rank: int) -> list[str]:
     named = [tuple(range(rank)), *(memory_order(each, rank) for each in _REORDERING)]
     orders = (order for order in itertools.permutations(range(rank)) if order not in named)

@@ -60,7 +60,7 @@ class Op:
     def takes_any_values(self, name: str) -> bool:
         """Whether this input may hold the first input's values, as far as a signature tells."""
         kinds = {each.name: each.kind for each in self.signature.inputs} if self.signature else {}
-        return not self.is_users or kinds[name] == "real"
+        return not self.is_users or kinds.get(name) == "real"
 
     @cached_property
     def required(self) -> tuple[str, ...]:

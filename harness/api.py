@@ -52,7 +52,7 @@ def failure_message(report: Report) -> str:
     """Everything that fails the run; empty if it passes."""
     sentences = [*report.run.problems, *(report.gate.lost if report.gate else [])]
     sentences += gap_sentences(report, known=False) if report.run.strict else []
-    findings = [describe_finding(finding) for finding in report.findings if not finding.known]
+    findings = [describe_finding(finding) for finding in report.findings_in("fail")]
     return "\n\n".join([*map(log_line, sentences), *findings])
 
 
@@ -60,7 +60,8 @@ def warning_message(report: Report) -> str:
     """What a run that passes has not shown; empty if there is nothing."""
     sentences = [f"PARTIAL {each}" for each in gap_sentences(report, known=False)]
     sentences += [note.text for note in report.notes if note.kind == "warning"]
-    return "\n".join(map(log_line, sentences))
+    minor = [describe_finding(finding, state="minor") for finding in report.findings_in("minor")]
+    return "\n".join([*map(log_line, sentences), *minor])
 
 
 def assert_conforms(
@@ -77,6 +78,7 @@ def assert_conforms(
     strict: bool = False,
     higher_order: bool = False,
     huge: bool = False,
+    fail_on: str = Settings.fail_on,
 ) -> None:
     """Checks `function` as the catalogue's `op`, in a worker process.
 
@@ -84,7 +86,8 @@ def assert_conforms(
 
     Raises AssertionError, with the smallest case and the condition of each finding, if it does not
     conform or if no case could be judged. Raises ValueError for a bad argument. If a real part was not
-    judged, such as all inputs of some rank, it warns, or with `strict` raises AssertionError.
+    judged, such as all inputs of some rank, it warns, or with `strict` raises AssertionError. A finding
+    that is less severe than `fail_on` ("high", "medium" or "low") only warns.
     """
     __tracebackhide__ = True
     operator: Any = function
@@ -109,6 +112,7 @@ def assert_conforms(
         strict=strict,
         higher_order=higher_order,
         huge=huge,
+        fail_on=fail_on,
         pickled=_pickled({"framework": framework, "operators": {op: operator}}, functions),
     )
     with warnings.catch_warnings():

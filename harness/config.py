@@ -41,6 +41,7 @@ class Config(msgspec.Struct):
     strict: bool | None = None
     higher_order: bool | None = None
     huge: bool | None = None
+    fail_on: str | None = None
 
 
 def _table(path: Path) -> Any:
@@ -106,7 +107,7 @@ def read(folder: Path) -> dict[str, Any]:
 
 
 def settings_from(given: Mapping[str, Any]) -> "Settings":
-    """From flags and keys, less those that say where to run and write rather than what to check."""
+    """From flags and keys, less those that say where to run rather than what to check."""
     from opconform.harness.settings import Settings  # slow, and `out_folder` must not wait for it
 
     named = {field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}

@@ -15,6 +15,7 @@ from opconform.cases.signature import FAMILY
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
+from opconform.reports.record import SEVERITIES
 
 _MOST_SECONDS = 9e9  # the clocks count nanoseconds in 64 bits
 _SHORT_DTYPES = {
@@ -45,6 +46,8 @@ class Settings:
     strict: bool = False
     higher_order: bool = False
     huge: bool = False
+    fail_on: str = SEVERITIES[-1]
+    out: str | None = None  # the reports' folder, from which a repro finds the target file
 
     def __post_init__(self) -> None:
         for dtype in self.dtypes:
@@ -56,6 +59,8 @@ class Settings:
                 raise unknown("dtype", dtype, ALL_DTYPES)
         if self.follow not in (None, "numpy", "torch"):
             raise unknown("library to follow", str(self.follow), ("numpy", "torch"))
+        if self.fail_on not in SEVERITIES:
+            raise unknown("severity to fail on", str(self.fail_on), SEVERITIES)
         if self.examples < 0 or self.seed < 0:
             raise UsageError("examples and seed cannot be negative")
         if not 0 < self.timeout <= _MOST_SECONDS:

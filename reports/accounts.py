@@ -26,26 +26,32 @@ def total(accounts: Iterable[Account | None]) -> Account:
 
 def account_text(account: Account) -> str:
     """Such as "313 of 666 judged, 350 refused, 3 undecided"."""
+    return ", ".join([f"{account.judged:,} of {account.planned:,} judged", *unjudged_parts(account)])
+
+
+def unjudged_parts(account: Account | None) -> list[str]:
+    """Such as "350 refused" and "3 undecided"."""
+    if account is None:
+        return []
     others = ((account.refused, REFUSED), (account.undecided, UNDECIDED), (account.left_out, LEFT_OUT))
-    parts = [f"{number:,} {outcome}" for number, outcome in others if number]
-    return ", ".join([f"{account.judged:,} of {account.planned:,} judged", *parts])
+    return [f"{number:,} {outcome}" for number, outcome in others if number]
 
 
-def account_sentences(results: Sequence[OpResult]) -> list[str]:
+def account_sentences(results: Sequence[OpResult], is_whole: bool = False) -> list[str]:
     """One for the values and one for the gradients, each with its main reason."""
     sentences = []
     for noun in ("values", "gradients"):
         account = total(getattr(result, noun) for result in results if result.status != "absent")
         text = account_text(account)
         if len(account.reasons) == 1:
-            text += reason_text(account.reasons[0]).removeprefix(account.reasons[0].outcome)
+            text += reason_text(account.reasons[0], is_whole).removeprefix(account.reasons[0].outcome)
         elif account.reasons:
-            text += f"; chiefly {account.reasons[0].cases:,} {reason_text(account.reasons[0])}"
+            text += f"; chiefly {account.reasons[0].cases:,} {reason_text(account.reasons[0], is_whole)}"
         sentences += [f"{noun}: {text}"] * bool(account.planned)
     return sentences
 
 
-def gap_sentences(report: Report, known: bool) -> list[str]:
+def gap_sentences(report: Report, known: bool, is_whole: bool = False) -> list[str]:
     """The largest first. Ops with the same gap share a sentence."""
     is_accepted = bool(report.gate and report.gate.updated)
     groups: dict[tuple[str, str], list[tuple[str, int, int]]] = defaultdict(list)
@@ -53,7 +59,9 @@ def gap_sentences(report: Report, known: bool) -> list[str]:
         for noun, account in sides(result):
             for reason in account.reasons:
                 if reason.gap and known == (reason.known or is_accepted):
-                    groups[noun, reason_text(reason)].append((result.op, reason.cases, account.planned))
+                    groups[noun, reason_text(reason, is_whole)].append(
+                        (result.op, reason.cases, account.planned)
+                    )
     sentences = []
     for (noun, text), members in groups.items():
         ops, cases, planned = zip(*members, strict=True)

@@ -166,6 +166,7 @@ def _compare_modes(old: Report, new: Report, before: _Side, after: _Side) -> Dif
 def _change(kind: Kind, finding: Finding, symptom: tuple[str, str], dtypes: list[str]) -> Change:
     summary = finding.summary if symptom == symptoms(finding)[0] else symptom[1]
     text = f"{symptom[0]}  {summary}, {when_text(finding.when)}  ({', '.join(dtypes)})"
+    text += f"  {finding.severity}" * bool(finding.severity)
     text += "  intermittent" if finding.intermittent else ""
     return Change(kind, finding.op, text, finding.call if kind in _REGRESSIONS else "")
 

@@ -71,10 +71,14 @@ def _run_tests(report: Report) -> list[_Test]:
 
 def _op_tests(tally: OpTally) -> list[_Test]:
     tests = []
+    states = {id(finding): state for state, findings in tally.by_state.items() for finding in findings}
     for check in tally.checks:
         cell = tally.cell(check)
-        body = "\n\n".join(map(_with_detail, cell.findings))
-        message = "; ".join(f"{found.summary}, {when_text(found.when)}" for found in cell.findings)
+        body = "\n\n".join(_with_detail(finding, states[id(finding)]) for finding in cell.findings)
+        message = "; ".join(
+            f"{found.summary}, {when_text(found.when)}" + f" ({found.severity})" * bool(found.severity)
+            for found in cell.findings
+        )
         if cell.state == "pass":
             tests.append(_Test(check))
         elif cell.state == "fail":
@@ -86,5 +90,5 @@ def _op_tests(tally: OpTally) -> list[_Test]:
     return tests or [_Test("all", "" if tally.state == "pass" else "skipped", tally.state)]
 
 
-def _with_detail(finding: Finding) -> str:
-    return f"{describe_finding(finding, Path())}\n{finding.detail}".rstrip()
+def _with_detail(finding: Finding, state: str) -> str:
+    return f"{describe_finding(finding, Path(), state=state)}\n{finding.detail}".rstrip()

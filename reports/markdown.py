@@ -5,14 +5,13 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from opconform.reports.record import Finding, Report
+from opconform.reports.severity import grouped
 from opconform.reports.tally import (
     ROW_ALIGNMENT,
     ROW_HEADERS,
-    known_findings,
-    new_findings,
-    ops_with_status,
+    notable_absences,
     tally_ops,
-    worst_first,
+    worst_ops_first,
 )
 from opconform.reports.terminal import finding_facts
 from opconform.reports.text import counted, listed, log_line, when_text
@@ -22,7 +21,8 @@ MAX_CHARACTERS = 65_536
 _RESERVED_FOR_CUT_NOTICE = 600
 _SHARE_OF_EVERY_SECTION = 4_000
 _LONGEST_TEXT = 600
-_LONGEST_DETAIL_LINES = 12
+_LONGEST_DETAIL_LINES, _LONGEST_SCRIPT_LINES = 12, 24
+_MOST_ALIKE = 8
 _SHORTENED = " [cut]"
 
 _MARKUP = re.compile(r"[\\`*\[\]<>|&~$#]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=\d)[.)](?= |$)")
@@ -94,8 +94,8 @@ def render_markdown(report: Report) -> str:
     head = f"## {_ICONS.get(verdict.label, '⚠️')} {verdict.label}: {escape(verdict.title)}\n\n"
     head += f"**{verdict.outcome}** (seed {report.run.seed})\n"
     # Failing ops go first, so that a cut takes passing ones.
-    tallies = worst_first(tally_ops(report))
-    absent = ops_with_status(report, "absent")
+    tallies = worst_ops_first(tally_ops(report))
+    absent = notable_absences(report)
 
     problems = _Section("\n### Problems\n\n", "problem", _bullets(verdict.problems))
     accounts = _Section("\n", "account", _bullets(verdict.accounts))
@@ -109,9 +109,11 @@ def render_markdown(report: Report) -> str:
         "op row",
         [table_row(map(escape, tally.row)) for tally in tallies],
     )
-    new = _Section("\n### Findings\n", "finding", [_finding(finding) for finding in new_findings(report)])
+    groups = grouped(filter(report.is_new, report.findings))
+    blocks = [_finding(first, others, report.state_of(first)) for first, *others in groups]
+    new = _Section("\n### Findings\n", "finding" if len(groups) == sum(map(len, groups)) else "group", blocks)
     known = _Section(
-        "\n### Known\n\n", "known finding", [_known(finding) for finding in known_findings(report)]
+        "\n### Known\n\n", "known finding", [_in_one_line(finding) for finding in report.findings_in("known")]
     )
     known.blocks += _bullets(verdict.known_gaps)
     lost = _Section("\n### Lost since the baseline\n\n", "lost item", _bullets(gate.lost if gate else []))
@@ -131,7 +133,7 @@ def render_markdown(report: Report) -> str:
     for allowance in (_SHARE_OF_EVERY_SECTION, MAX_CHARACTERS):
         for section in by_importance:
             room -= section.keep_up_to(min(allowance, room))
-    sections = [accounts, caveats, problems, gaps, ops, new, lost, known, fixed, notes]
+    sections = [accounts, caveats, problems, gaps, new, lost, ops, known, fixed, notes]
     body = "".join(
         section.head + "".join(section.blocks[: section.kept]) for section in sections if section.kept
     )
@@ -151,8 +153,9 @@ def _bullets(sentences: Iterable[str]) -> list[str]:
     return [f"- {escape(sentence)}\n" for sentence in sentences]
 
 
-def _known(finding: Finding) -> str:
-    line = f"- {_code(finding.op)} {escape(finding.check)}: {escape(finding.summary)}, "
+def _in_one_line(finding: Finding) -> str:
+    severity = f" ({escape(finding.severity)})" * bool(finding.severity)
+    line = f"- {_code(finding.op)} {escape(finding.check)}{severity}: {escape(finding.summary)}, "
     return (
         line
         + escape(when_text(finding.when))
@@ -160,23 +163,33 @@ def _known(finding: Finding) -> str:
     )
 
 
-def _finding(finding: Finding) -> str:
+def _folded(title: str, language: str, lines: Sequence[str]) -> str:
+    text = "\n".join(map(_shortened, lines))
+    fence = _fence(text, 3)
+    return f"\n<details><summary>{title}</summary>\n\n{fence}{language}\n{text}\n{fence}\n\n</details>"
+
+
+def _finding(finding: Finding, alike: Sequence[Finding], state: str) -> str:
+    severity = f" ({escape(finding.severity)}{', does not fail the run' * (state == 'minor')})" * bool(
+        finding.severity
+    )
     lines = [
-        f"\n#### {_code(finding.op)} {escape(finding.check)}: {escape(finding.summary)}\n",
+        f"\n#### {_code(finding.op)} {escape(finding.check)}{severity}: {escape(finding.summary)}\n",
         f"- {escape(when_text(finding.when))} ({escape(', '.join(finding.dtypes))})",
         f"- smallest: {_code(finding.call)}",
         *(f"- {escape(label)}: {escape(text)}" for label, text in finding_facts(finding)),
     ]
     if finding.repro:
         lines.append(f"- repro: {_code(finding.repro)}")
+    if alike:
+        lines.append("- likely the same cause:")
+        lines += [f"  {_in_one_line(each).rstrip()}" for each in alike[:_MOST_ALIKE]]
+        lines += [f"  - and {len(alike) - _MOST_ALIKE} more"] * (len(alike) > _MOST_ALIKE)
+    script = finding.script.rstrip().split("\n")
+    if finding.script and len(script) <= _LONGEST_SCRIPT_LINES and list(map(_shortened, script)) == script:
+        lines.append(_folded("Repro", "python", script))
     detail = finding.detail.strip().split("\n")
     if finding.detail.strip():
-        ending = "\n".join(map(_shortened, detail[-_LONGEST_DETAIL_LINES:]))
-        title = (
-            "Detail"
-            if len(detail) <= _LONGEST_DETAIL_LINES
-            else f"Detail, last {_LONGEST_DETAIL_LINES} lines"
-        )
-        fence = _fence(ending, 3)
-        lines.append(f"\n<details><summary>{title}</summary>\n\n{fence}text\n{ending}\n{fence}\n\n</details>")
+        title = "Detail" + f", last {_LONGEST_DETAIL_LINES} lines" * (len(detail) > _LONGEST_DETAIL_LINES)
+        lines.append(_folded(title, "text", detail[-_LONGEST_DETAIL_LINES:]))
     return "\n".join(lines) + "\n"

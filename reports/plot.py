@@ -1,112 +1,81 @@
-"""Geometry for the plots of gradient error against its bound. The templates draw it."""
+"""Where each op's gradient errors lie on one logarithmic scale. The template draws them."""
 
 import math
 from dataclasses import dataclass
 
-from opconform.reports.record import ErrorPoint
-from opconform.reports.tally import OpTally, in_dtype_order
+from opconform.reports.record import Finding
+from opconform.reports.tally import OpTally, symptoms
 
-LEFT, RIGHT, TOP, BOTTOM = 62, 504, 12, 276
-EXACT_ROW = BOTTOM + 14  # a log axis has no place for an error of zero
-STRIP_WIDTH = 160
+_LOWEST, _HIGHEST = -17, 1  # decades
+# In percent of the width. An error of 0 lies left of the scale, and one that is no number right of it.
+_EXACT, _START, _END, _NO_NUMBER = 2, 10, 86, 97
+_SHORT_NAMES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
+_SYMPTOM_WORDS = {"nan": "NaN", "inf": "infinite", "lost nan or inf": "misses a NaN or infinity"}
 
-_LOWEST_DECADE, _HIGHEST_DECADE = -20, 10
-_STRIP_DECADES = 4  # on each side of the bound
-# SVG paths from a point's centre: a circle, a square, a triangle and a diamond.
-_MARKERS = (
-    "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
-    "m-2.6-2.6h5.2v5.2h-5.2z",
-    "m0-3.6l3.4 6h-6.8z",
-    "m0-3.8l3.4 3.8l-3.4 3.8l-3.4-3.8z",
+
+@dataclass(frozen=True)
+class Point:
+    """One named mark."""
+
+    place: float
+    label: str
+    title: str
+    finding: Finding | None = None
+
+
+def place_of(error: float) -> float:
+    if not 0 < error < math.inf:
+        return _EXACT if error == 0 else _NO_NUMBER
+    decade = min(max(math.log10(error), _LOWEST), _HIGHEST)
+    return round(_START + (decade - _LOWEST) / (_HIGHEST - _LOWEST) * (_END - _START), 1)
+
+
+TICKS = (
+    *(
+        (place_of(error), label)
+        for error, label in ((0, "0"), (1e-14, "1e-14"), (1e-10, "1e-10"), (1e-6, "1e-6"))
+    ),
+    *((place_of(error), label) for error, label in ((1e-2, "1%"), (1, "100%"), (math.nan, "none"))),
 )
 
 
-@dataclass(frozen=True)
-class Series:
-    """The points of one dtype."""
-
-    dtype: str
-    marker: str
-    path: str
-
-
-@dataclass(frozen=True)
-class Outlier:
-    """A point above its bound, which is named."""
-
-    op: str
-    point: ErrorPoint
-    x: int
-    y: int
+def passing_points(tally: OpTally) -> list[Point]:
+    """Dtypes that would be drawn on top of each other share a mark."""
+    points: dict[float, Point] = {}
+    for each in tally.result.gradient_accuracy:
+        place, label = place_of(each.median), _SHORT_NAMES.get(each.dtype, each.dtype)
+        title = (
+            f"{tally.op}, {each.dtype}: half of {each.cases:,} passing cases are within {each.median:.2g}, "
+            f"and nine in ten within {each.ninth_decile:.2g}"
+        )
+        if other := points.get(place):
+            label, title = f"{other.label} {label}", f"{other.title}; {title}"
+        points[place] = Point(place, label, title)
+    return sorted(points.values(), key=lambda point: point.place)
 
 
-@dataclass(frozen=True)
-class Tick:
-    """A power of 10 on both axes."""
-
-    decade: int
-    x: int
-    y: int
-
-
-@dataclass(frozen=True)
-class Scatter:
-    """One whole plot."""
-
-    ticks: list[Tick]
-    series: list[Series]
-    outliers: list[Outlier]
-    points: int
-    over_bound: int
+def _relative_error(finding: Finding) -> float:
+    """NaN unless the gradient is a wrong number."""
+    if finding.worst is None or (finding.check, finding.symptom) != ("gradient", "wrong"):
+        return math.nan
+    try:
+        texts = finding.worst.expected, finding.worst.observed, finding.worst.bound
+        expected, observed, bound = (float(text.partition(" ")[0]) for text in texts)
+        return abs(observed - expected) / max(abs(expected), bound)
+    except (ValueError, ZeroDivisionError):
+        return math.nan
 
 
-def scatter(tallies: list[OpTally]) -> Scatter | None:
-    """Both axes span the same decades, so the bound is the diagonal."""
-    points = [(tally.op, point) for tally in tallies for point in tally.gradient_errors]
-    if not points:
-        return None
-    decades = [_decades(point) for _, point in points]
-    in_range = [_clamp(decade) for pair in decades for decade in pair if decade is not None]
-    low, high = math.floor(min(in_range)) - 1, math.ceil(max(in_range)) + 1
-
-    def along(decade: float, start: int, end: int) -> int:
-        return round(start + (_clamp(decade, low, high) - low) / (high - low) * (end - start))
-
-    # Points that share a pixel are drawn once, which keeps a large run's page small.
-    pixels: dict[str, set[tuple[int, int]]] = {}
-    outliers: dict[tuple[int, int], Outlier] = {}
-    for (op, point), (bound, error) in zip(points, decades, strict=True):
-        x, y = along(bound, LEFT, RIGHT), EXACT_ROW if error is None else along(error, BOTTOM, TOP)
-        pixels.setdefault(point.dtype, set()).add((x, y))
-        if point.error > point.bound:
-            outliers[x, y] = Outlier(op, point, x, y)
-    series = []
-    for index, dtype in enumerate(in_dtype_order(pixels)):
-        marker = _MARKERS[index % len(_MARKERS)]
-        series.append(Series(dtype, marker, "".join(f"M{x} {y}{marker}" for x, y in sorted(pixels[dtype]))))
-    step = math.ceil((high - low) / 8)
-    ticks = [
-        Tick(decade, along(decade, LEFT, RIGHT), along(decade, BOTTOM, TOP))
-        for decade in range(low + 1, high + 1)
-        if decade % step == 0
-    ]
-    over_bound = sum(point.error > point.bound for _, point in points)
-    return Scatter(ticks, series, list(outliers.values()), len(points), over_bound)
-
-
-def _clamp(decade: float, low: float = _LOWEST_DECADE, high: float = _HIGHEST_DECADE) -> float:
-    return min(max(decade, low), high)
-
-
-def _decades(point: ErrorPoint) -> tuple[float, float | None]:
-    """A bound beyond the axes slides in along the diagonal, so its error stays on the right side of it."""
-    bound = math.log10(point.bound)
-    shift = _clamp(bound) - bound
-    return bound + shift, math.log10(point.error) + shift if point.error > 0 else None
-
-
-def strip_positions(ratios: list[float]) -> list[int]:
-    """Errors as fractions of their bounds, on a log axis that has the bound in its middle."""
-    decades = (math.log10(ratio) if ratio > 0 else -math.inf for ratio in ratios)
-    half = STRIP_WIDTH // 2
-    return sorted({half + round(_clamp(decade / _STRIP_DECADES, -1, 1) * (half - 2)) for decade in decades})
+def failing_points(tally: OpTally) -> list[Point]:
+    points = []
+    for finding in tally.findings:
+        symptom = next((symptom for check, symptom in symptoms(finding) if check == "gradient"), None)
+        if symptom is not None:
+            error = _relative_error(finding)
+            label = _SYMPTOM_WORDS.get(symptom, symptom) + f", with the {finding.check}" * (
+                finding.check != "gradient"
+            )
+            if math.isfinite(error):
+                label = f"off by {error:,.0%}" if 0.01 <= error < 100 else f"off by {error:.1g}"
+            points.append(Point(place_of(error), label, f"{finding.op}: {finding.summary}", finding))
+    return points

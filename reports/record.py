@@ -21,6 +21,7 @@ CHECKS = (
     "crash",
     "timeout",
 )
+SEVERITIES = ("high", "medium", "low")
 BASELINE_TOPIC = "baseline"  # of the notes that a gate adds
 REFUSED, UNDECIDED, LEFT_OUT = "refused", "undecided", "left out"
 
@@ -57,6 +58,14 @@ class WorstElement(Struct):
     bound: str
 
 
+class Opinion(Struct):
+    """What another library makes of a finding's smallest case."""
+
+    library: str  # with its version
+    answer: str  # for the element or the quality that is wrong; or why there is none
+    agrees_with: str = ""  # "target", "reference" or "neither"; empty if it has no answer
+
+
 class Finding(Struct, kw_only=True):
     """One fault, with its condition and its smallest case."""
 
@@ -65,10 +74,14 @@ class Finding(Struct, kw_only=True):
     check: str
     symptom: str  # the class of symptom, such as "0-D as [1]", "wrong", "nan" or "backward raises"
     also: list[str] = []  # further "check: symptom" pairs with the same cause
+    severity: str = ""  # empty in reports from before severities, where it counts as high
+    grounds: str = ""  # for the severity, in words
+    group: str = ""  # shared by the findings with one likely cause, across ops too
     dtypes: list[str]
     summary: str  # one line; may quote the target
     when: str  # the condition in words, without the leading "when"; "always" if there is none
     condition: Condition = []
+    tested: tuple[int, int] | None = None  # of the fresh cases that meet the condition: failed, and judged
     call: str = ""  # the smallest case in one line: mean(float32[1, 1], axis=None, keepdims=True)
     case: StoredCase
     features: Features = {}  # of the smallest case, so that other conditions can be tried on it
@@ -86,6 +99,12 @@ class Finding(Struct, kw_only=True):
     after: list[StoredCase] = []
     since_baseline: str = ""  # for a new finding in a gated run: what has changed, or may not have
     in_eager: str = ""  # in another mode: whether the case "fails" or "passes" this check eagerly, if known
+    opinions: list[Opinion] = []
+
+    @property
+    def level(self) -> int:
+        """0 for the worst."""
+        return SEVERITIES.index(self.severity) if self.severity in SEVERITIES else 0
 
 
 class Counts(Struct, omit_defaults=True):
@@ -139,6 +158,15 @@ class ErrorPoint(Struct, array_like=True):
     bound: float  # above zero
 
 
+class Accuracy(Struct):
+    """Gradient errors of the passing cases with plain numbers, relative to each case's largest element."""
+
+    dtype: str
+    cases: int
+    median: float
+    ninth_decile: float
+
+
 class Coverage(Struct):
     """Combinations of case features that were judged, of those that the search can build."""
 
@@ -165,6 +193,7 @@ class OpResult(Struct, kw_only=True):
     left_out: dict[str, int] = {}  # reason to number of planned cases that were not run
     behaviours: list[Behaviour] = []
     gradient_errors: list[ErrorPoint] = []  # a sample for each dtype, always with the worst
+    gradient_accuracy: list[Accuracy] = []
     coverage: Coverage | None = None
 
     @property
@@ -219,6 +248,7 @@ class Run(Struct, kw_only=True):
     selected_dtypes: list[str] = []
     shard: tuple[int, int] | None = None
     strict: bool = False
+    fail_on: str = SEVERITIES[-1]
     higher_order: bool = False
     huge: bool = False
     opconform: str = ""
@@ -237,12 +267,23 @@ class Report(Struct, kw_only=True):
     notes: list[Note] = []
     gate: Gate | None = None
 
+    def is_new(self, finding: Finding) -> bool:
+        """A baseline that this run updated holds all of its findings."""
+        return not finding.known and not (self.gate and self.gate.updated)
+
+    def state_of(self, finding: Finding) -> str:
+        """fail, known, or minor if it is new but less severe than --fail-on asks."""
+        if not self.is_new(finding):
+            return "known"
+        return "minor" if self.run.fail_on in SEVERITIES[: finding.level] else "fail"
+
+    def findings_in(self, state: str) -> list[Finding]:
+        return [finding for finding in self.findings if self.state_of(finding) == state]
+
     @property
     def has_failed(self) -> bool:
-        """A new finding, or a loss since the baseline."""
-        if self.gate and self.gate.updated:
-            return False
-        return any(not finding.known for finding in self.findings) or bool(self.gate and self.gate.lost)
+        """A new finding that is severe enough, or a loss since the baseline."""
+        return bool(self.findings_in("fail") or (self.gate and self.gate.lost and not self.gate.updated))
 
     @property
     def is_partial(self) -> bool:

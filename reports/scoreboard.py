@@ -1,16 +1,19 @@
 """Several targets side by side, as scoreboard.html and scoreboard.md."""
 
+import os
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import quote
 
 from opconform.reports.accounts import account_text, total
 from opconform.reports.files import replace_file
-from opconform.reports.html_page import MARKS, render_template
+from opconform.reports.html_page import MARKS, anchor, render_template
 from opconform.reports.markdown import escape, table_head, table_row
 from opconform.reports.record import Report, Run
-from opconform.reports.tally import OpTally, conventions, tally_ops
+from opconform.reports.severity import severity_text
+from opconform.reports.tally import FINDING_STATES, OpTally, conventions, symptoms, tally_ops
 from opconform.reports.text import run_title
 from opconform.reports.verdict import verdict_of
 
@@ -21,6 +24,7 @@ class Entry:
 
     text: str
     state: str = ""
+    link: str = ""
 
     @property
     def marked(self) -> str:
@@ -36,13 +40,21 @@ class Table:
     rows: list[tuple[str, list[Entry]]]
 
 
-def write_scoreboard(reports: list[Report], out: Path) -> None:
+def write_scoreboard(reports: list[Report], out: Path, folders: Sequence[Path] = ()) -> None:
+    """`folders` are those of the reports, whose pages are linked where they exist."""
     titles = _distinct_titles([report.run for report in reports])
+    pages = [_link_to(folder / "report.html", out) for folder in folders] or [""] * len(reports)
     tallies = [tally_ops(report) for report in reports]
-    tables = [_summary_table(reports, tallies), _op_table(reports, tallies), _convention_table(reports)]
-    tables = [table for table in tables if table.rows]
-    replace_file(out / "scoreboard.html", render_template("scoreboard.html", titles=titles, tables=tables))
-    replace_file(out / "scoreboard.md", _markdown(titles, tables))
+    ops = _op_table(reports, tallies, pages)
+    summary = _summary_table(reports, tallies, len(ops.rows))
+    tables = [table for table in (summary, ops, _convention_table(reports)) if table.rows]
+    heads = [Entry(title, link=page) for title, page in zip(titles, pages, strict=True)]
+    replace_file(out / "scoreboard.html", render_template("scoreboard", heads=heads, tables=tables))
+    replace_file(out / "scoreboard.md", _markdown(heads, tables))
+
+
+def _link_to(page: Path, out: Path) -> str:
+    return f"./{quote(os.fsencode(os.path.relpath(page.resolve(), out.resolve())))}" if page.is_file() else ""
 
 
 def _distinct_titles(runs: list[Run]) -> list[str]:
@@ -65,16 +77,19 @@ def _distinct_titles(runs: list[Run]) -> list[str]:
     return titles
 
 
-def _summary_table(reports: list[Report], tallies: list[list[OpTally]]) -> Table:
-    columns = [_summary(report, of_report) for report, of_report in zip(reports, tallies, strict=True)]
+def _summary_table(reports: list[Report], tallies: list[list[OpTally]], op_count: int) -> Table:
+    columns = [
+        _summary(report, of_report, op_count) for report, of_report in zip(reports, tallies, strict=True)
+    ]
     names = columns[0] if columns else {}
     return Table("Summary", "", [(name, [column[name] for column in columns]) for name in names])
 
 
-def _summary(report: Report, tallies: list[OpTally]) -> dict[str, Entry]:
+def _summary(report: Report, tallies: list[OpTally], op_count: int) -> dict[str, Entry]:
+    """`op_count` is of the ops that any run has."""
     verdict = verdict_of(report)
     states = Counter(tally.state for tally in tallies)
-    failing = states["fail"] + states["known"]
+    failing = sum(states[state] for state in FINDING_STATES)
     scalars = Counter(shape.state for tally in tallies for shape in tally.shapes if shape.expected == "0-D")
     gradients = [tally.gradient.counts for tally in tallies]
     values = total(tally.result.values for tally in tallies)
@@ -83,14 +98,18 @@ def _summary(report: Report, tallies: list[OpTally]) -> dict[str, Entry]:
         verdict.label, "unjudged"
     )
     return {
-        "verdict": Entry(verdict.label + (" with known findings" if state == "known" else ""), state),
+        "verdict": Entry(
+            verdict.label
+            + f" with {'minor' if report.findings_in('minor') else 'known'} findings" * (state == "known"),
+            state,
+        ),
         "ops that pass": Entry(str(states["pass"])),
         "ops judged in part": Entry(str(states["partial"])),
         "ops that fail": Entry(str(failing)),
-        "ops absent or not judged": Entry(
-            str(max(len(report.ops) - states["pass"] - states["partial"] - failing, 0))
+        "ops absent, not run or not judged": Entry(
+            str(op_count - states["pass"] - states["partial"] - failing)
         ),
-        "findings": Entry(str(len(report.findings))),
+        "findings": Entry(f"{len(report.findings)} ({severity_text(report.findings)})".removesuffix(" ()")),
         "cases judged": Entry(
             account_text(values).replace(" judged", "")
             if values.planned
@@ -113,11 +132,14 @@ def _share(right: int, judged: int) -> Entry:
     return Entry(f"{right:,} of {judged:,}", "pass" if right == judged else "fail")
 
 
-def _op_table(reports: list[Report], tallies: list[list[OpTally]]) -> Table:
+def _op_table(reports: list[Report], tallies: list[list[OpTally]], pages: list[str]) -> Table:
     columns = [
         {result.op: Entry(result.status.replace("-", " "), "none") for result in report.ops}
-        | {tally.op: _op_entry(tally) for tally in of_report}
-        for report, of_report in zip(reports, tallies, strict=True)
+        | {
+            tally.op: replace(_op_entry(tally), link=page and f"{page}#op-{anchor(tally.op)}")
+            for tally in of_report
+        }
+        for report, of_report, page in zip(reports, tallies, pages, strict=True)
     ]
     ops = dict.fromkeys(tally.op for of_report in tallies for tally in of_report)
     rows = [(op, [column.get(op, Entry("not run", "none")) for column in columns]) for op in ops]
@@ -126,7 +148,8 @@ def _op_table(reports: list[Report], tallies: list[list[OpTally]]) -> Table:
 
 def _op_entry(tally: OpTally) -> Entry:
     if tally.findings:
-        names = (found.symptom if found.check == "shape" else found.check for found in tally.findings)
+        pairs = (pair for finding in tally.findings for pair in symptoms(finding))
+        names = (symptom if check == "shape" else check for check, symptom in pairs)
         return Entry(", ".join(dict.fromkeys(names)), tally.state)
     if tally.state == "pass" and tally.gradient.state not in ("pass", "none"):
         return Entry("pass, gradient not checked", "pass")
@@ -142,10 +165,13 @@ def _convention_table(reports: list[Report]) -> Table:
     return Table("Conventions", "op and topic", rows)
 
 
-def _markdown(titles: list[str], tables: list[Table]) -> str:
+def _markdown(heads: list[Entry], tables: list[Table]) -> str:
     parts = ["# opconform scoreboard\n"]
     for table in tables:
-        headers = [table.corner, *map(escape, titles)]
+        headers = [
+            table.corner,
+            *(f"[{escape(each.text)}]({each.link})" if each.link else escape(each.text) for each in heads),
+        ]
         parts.append(f"\n## {table.title}\n\n{table_head(headers, ['left'] * len(headers))}")
         parts += [table_row(map(escape, [name, *(one.marked for one in row)])) for name, row in table.rows]
     return "".join(parts)

@@ -1,12 +1,15 @@
 """What a report says about each op, check and dtype, worked out once for every format."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from opconform.reports.record import CHECKS, Behaviour, Counts, ErrorPoint, Finding, OpResult, Report
-from opconform.reports.text import ratio_text, shape_text
+from opconform.reports.text import ratio_text, shape_text, when_text
 
 _DTYPE_ORDER = (
     "float64",
@@ -20,6 +23,7 @@ _DTYPE_ORDER = (
     "uint8",
     "bool",
 )
+FINDING_STATES = ("fail", "minor", "known")
 _UNDECIDED = ("unjudged", "unchecked", "unsupported")
 
 
@@ -39,19 +43,6 @@ def symptoms(finding: Finding) -> list[tuple[str, str]]:
     """Every check and symptom that the finding accounts for, its own first."""
     further = (pair.partition(": ") for pair in finding.also)
     return [(finding.check, finding.symptom), *((check, symptom) for check, _, symptom in further)]
-
-
-def is_new(finding: Finding, report: Report) -> bool:
-    """A baseline that this run updated holds all of its findings."""
-    return not finding.known and not (report.gate and report.gate.updated)
-
-
-def new_findings(report: Report) -> list[Finding]:
-    return [finding for finding in report.findings if is_new(finding, report)]
-
-
-def known_findings(report: Report) -> list[Finding]:
-    return [finding for finding in report.findings if not is_new(finding, report)]
 
 
 def lost_coverage(report: Report) -> list[str]:
@@ -76,7 +67,7 @@ def run_problems(report: Report) -> list[str]:
 class Cell:
     """One op's outcome for one check or dtype."""
 
-    state: str  # pass, fail, known, unjudged, unchecked, unsupported, or none if no case applies
+    state: str  # pass, fail, minor, known, unjudged, unchecked, unsupported, or none if no case applies
     counts: Counts
     findings: list[Finding]
 
@@ -88,7 +79,7 @@ class Cell:
     @property
     def short_count(self) -> str:
         """The number of cases behind the state, or failed/judged."""
-        if self.counts.failed:
+        if self.counts.failed or self.findings:
             return f"{self.counts.failed}/{self.counts.judged}"
         return str(self.counts.judged or getattr(self.counts, self.state, 0) or "")
 
@@ -98,6 +89,7 @@ class ShapeOutcome:
     """The named case that stands for an op's 0-D behaviour."""
 
     behaviour: Behaviour
+    finding: Finding | None = None  # whose smallest case it is
 
     @property
     def wrong(self) -> bool:
@@ -136,13 +128,31 @@ class ShapeOutcome:
         return "no tensor" if self.state == "fail" else self.state
 
 
+def _as_behaviour(finding: Finding) -> Behaviour | None:
+    texts = finding.expected, finding.observed
+    if (
+        finding.worst
+        or "[]" not in texts
+        or not all(re.fullmatch(r"\[(\d{1,18}(, \d{1,18})*)?\]", each) for each in texts)
+    ):
+        return None
+    expected, observed = (tuple(map(int, re.findall(r"\d+", each))) for each in texts)
+    return Behaviour(
+        name=f"{finding.summary}, {when_text(finding.when)}",
+        call=finding.call,
+        status="fail",
+        expected_shape=expected,
+        observed_shape=observed,
+        failed_checks=[finding.check],
+    )
+
+
 @dataclass(frozen=True)
 class OpTally:
     """One op's result, with its findings."""
 
     result: OpResult
-    new: list[Finding]
-    known: list[Finding]
+    by_state: dict[str, list[Finding]]  # in the order of FINDING_STATES, and without empty lists
 
     @property
     def op(self) -> str:
@@ -150,17 +160,32 @@ class OpTally:
 
     @property
     def findings(self) -> list[Finding]:
-        return self.new + self.known
+        return [finding for findings in self.by_state.values() for finding in findings]
 
     @property
     def state(self) -> str:
-        if self.findings:
-            return "fail" if self.new else "known"
+        if self.by_state:
+            return next(iter(self.by_state))
         return "unjudged" if self.result.status == "pass" and not self.result.cases else self.result.status
 
     @property
     def failing_checks(self) -> list[str]:
-        return in_check_order(check for finding in self.new or self.known for check, _ in symptoms(finding))
+        worst = self.by_state.get(self.state, ())
+        return in_check_order(check for finding in worst for check, _ in symptoms(finding))
+
+    @property
+    def checks_with_findings(self) -> list[str]:
+        return in_check_order(check for finding in self.findings for check, _ in symptoms(finding))
+
+    @property
+    def has_unjudged(self) -> bool:
+        """Any case at all."""
+        accounts = filter(None, (self.result.values, self.result.gradients))
+        counts = (each for by_check in self.result.counts.values() for each in by_check.values())
+        is_short = any(account.judged < account.planned for account in accounts)
+        return (
+            is_short or not self.result.cases or any(getattr(c, name) for c in counts for name in _UNDECIDED)
+        )
 
     @property
     def checks(self) -> list[str]:
@@ -186,25 +211,31 @@ class OpTally:
         total = Counts(
             *(combine([0, *(getattr(part, name) for part in parts)]) for name in Counts.__struct_fields__)
         )
-        new, known = (
-            [
-                finding
-                for finding in findings
-                if dtype in (None, *finding.dtypes) and check in (None, *dict(symptoms(finding)))
-            ]
-            for findings in (self.new, self.known)
-        )
-        if new or known or total.failed:
-            state = "known" if not new and (known or self.state == "known") else "fail"
+        matching = [
+            (state, finding)
+            for state, findings in self.by_state.items()
+            for finding in findings
+            if dtype in (None, *finding.dtypes)
+            and (check in (None, finding.check) or (total.failed and check in dict(symptoms(finding))))
+        ]
+        if matching and not total.failed:  # only a case that was made to explain the finding shows it here
+            total = replace(total, judged=total.judged + 1, failed=1)
+        if total.failed:
+            state = matching[0][0] if matching else next(iter(self.by_state), "fail")
         elif total.judged:
             state = "pass"
         else:
             state = next((name for name in _UNDECIDED if getattr(total, name)), "none")
-        return Cell(state, total, new + known)
+        return Cell(
+            state, total, sorted((each for _, each in matching), key=lambda each: each.check != check)
+        )
 
     @cached_property
     def shapes(self) -> list[ShapeOutcome]:
-        return [ShapeOutcome(behaviour) for behaviour in self.result.behaviours]
+        """The named cases, and the smallest case of each finding that takes 0-D for another shape."""
+        found = [ShapeOutcome(b, finding) for finding in self.findings if (b := _as_behaviour(finding))]
+        calls = {shape.behaviour.call for shape in found}
+        return found + [ShapeOutcome(each) for each in self.result.behaviours if each.call not in calls]
 
     @cached_property
     def telling_shape(self) -> ShapeOutcome | None:
@@ -274,19 +305,29 @@ ROW_ALIGNMENT = ("left", "left", "right", "left", "left", "right", "right", "lef
 
 def tally_ops(report: Report) -> list[OpTally]:
     """Every op that was run, or that has a finding."""
-    findings: dict[tuple[str, bool], list[Finding]] = defaultdict(list)
-    for finding in report.findings:
-        findings[finding.op, is_new(finding, report)].append(finding)
+    findings: dict[str, dict[str, list[Finding]]] = defaultdict(dict)
+    for state in FINDING_STATES:
+        for finding in report.findings_in(state):
+            findings[finding.op].setdefault(state, []).append(finding)
     results = {result.op: result for result in report.ops}
     for finding in report.findings:
         results.setdefault(finding.op, OpResult(op=finding.op, status="fail"))
-    tallies = (OpTally(result, findings[op, True], findings[op, False]) for op, result in results.items())
+    tallies = (OpTally(result, findings[op]) for op, result in results.items())
     return [tally for tally in tallies if tally.state not in ("absent", "not-run")]
 
 
-def worst_first(tallies: list[OpTally]) -> list[OpTally]:
-    rank = {"fail": 0, "known": 1, "partial": 2, "pass": 4}
-    return sorted(tallies, key=lambda tally: rank.get(tally.state, 3))
+def worst_ops_first(tallies: list[OpTally]) -> list[OpTally]:
+    rank = {"fail": 0, "minor": 1, "known": 2, "partial": 3, "pass": 5}
+    return sorted(
+        tallies,
+        key=lambda tally: (rank.get(tally.state, 4), min((f.level for f in tally.findings), default=0)),
+    )
+
+
+def notable_absences(report: Report) -> list[str]:
+    """None for a target that has only a few ops, and is not meant to have the rest."""
+    absent = ops_with_status(report, "absent")
+    return absent if 2 * len(absent) <= len(report.ops) else []
 
 
 def ops_with_status(report: Report, status: str) -> list[str]:

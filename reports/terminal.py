@@ -1,7 +1,7 @@
 """The summary at the end of a run, for a terminal or a log."""
 
 import textwrap
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -11,13 +11,12 @@ from tabulate import tabulate
 
 from opconform.reports.accounts import gap_sentences
 from opconform.reports.record import BASELINE_TOPIC, Finding, Report
+from opconform.reports.severity import grouped
 from opconform.reports.tally import (
     ROW_ALIGNMENT,
     ROW_HEADERS,
     OpTally,
-    known_findings,
-    new_findings,
-    ops_with_status,
+    notable_absences,
     tally_ops,
 )
 from opconform.reports.text import counted, listed, log_line, when_text
@@ -26,7 +25,8 @@ from opconform.reports.verdict import verdict_of
 _INDENT = " " * 6
 _MOST_GAPS = 10  # or notes
 _MOST_ROWS = 40  # beyond which the passing ops are only counted
-_MOST_UNFOLDED, _FEWEST_ALIKE = 20, 4  # findings in all, and in one group
+_MOST_SPELT_OUT = 20  # findings or groups; the rest get a line each
+_AGREEMENT = {"target": " (the same)", "reference": " (right)", "neither": " (wrong too)"}
 _LABEL_STYLES = {
     "PASS": "bold green",
     "FIXED": "bold green",
@@ -39,11 +39,21 @@ _LABEL_STYLES = {
     "GAP": "yellow",
     "WARN": "yellow",
     "KNOWN": "yellow",
+    "MINOR": "yellow",
 }
-_ROW_STYLES = {"pass": "", "fail": "red", "known": "yellow", "partial": "yellow"}
+_ROW_STYLES = {"pass": "", "fail": "red", "minor": "yellow", "known": "yellow", "partial": "yellow"}
 
 
-def describe_finding(finding: Finding, out: Path | None = None, alike: Sequence[str] = ()) -> str:
+def headline(finding: Finding, state: str = "") -> str:
+    label = (state or ("known" if finding.known else "fail")).upper()
+    return f"{label:<5} " + "  ".join(
+        filter(None, (finding.op, finding.check, finding.severity, finding.summary))
+    )
+
+
+def describe_finding(
+    finding: Finding, out: Path | None = None, alike: Sequence[Finding] = (), state: str = ""
+) -> str:
     """The finding as plain lines. The repro script is named only if `out` says where it was written."""
     dtypes = ", ".join(finding.dtypes) if len(finding.dtypes) <= 4 else counted(len(finding.dtypes), "dtype")
     lines = [when_text(finding.when) + (f"  ({dtypes})" if dtypes else "")]
@@ -53,9 +63,10 @@ def describe_finding(finding: Finding, out: Path | None = None, alike: Sequence[
     if finding.repro and out is not None:
         lines.append(f"repro: {out / finding.repro}")
     if alike:
-        lines.append(f"likewise, each with its own repro: {', '.join(alike)}")
-    head = f"{'KNOWN' if finding.known else 'FAIL':<5} {finding.op}  {finding.check}  {finding.summary}"
-    return "\n".join([log_line(head), *(_INDENT + log_line(line) for line in lines)])
+        lines.append(
+            f"likely the same cause, each with its own repro: {', '.join(each.id for each in alike)}"
+        )
+    return "\n".join([log_line(headline(finding, state)), *(_INDENT + log_line(line) for line in lines)])
 
 
 def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
@@ -68,6 +79,16 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
     elif finding.expected not in finding.summary or finding.observed not in finding.summary:
         sides = (("expected", finding.expected), ("observed", finding.observed))
         yield "result", ", ".join(f"{side} {text}" for side, text in sides if text)
+    if finding.opinions:
+        answers = (
+            f"{each.library}: {each.answer}{_AGREEMENT.get(each.agrees_with, '')}"
+            for each in finding.opinions
+        )
+        yield "second opinions", "; ".join(answers)
+    if finding.grounds:
+        yield "severity", f"{finding.severity} ({finding.grounds})"
+    if finding.tested:
+        yield "tested", "{} of {} fresh cases that meet the condition fail".format(*finding.tested)
     if finding.also:
         yield "also", "; ".join(finding.also)
     if finding.after:
@@ -86,10 +107,7 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
     sections = [
         _wrapped(_verdict_lines(report), console),
         _op_table(report, console) + _wrapped(_absent_lines(report), console),
-        *(
-            _wrapped(describe_finding(finding, out, alike).split("\n"), console)
-            for finding, alike in _folded(new_findings(report))
-        ),
+        *(_wrapped(lines, console) for lines in _finding_paragraphs(report, out)),
         _wrapped(_baseline_lines(report), console),
         _wrapped(_some("NOTE ", [note.text for note in report.notes if note.kind == "allowance"]), console),
         _wrapped(_closing_lines(report, out), console),
@@ -98,19 +116,19 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
     console.print(Text("\n\n").join(paragraphs), soft_wrap=True)
 
 
-def _folded(findings: list[Finding]) -> list[tuple[Finding, list[str]]]:
-    """Each finding to spell out, with the other ops that it stands for.
-
-    In a long list, one missing feature must not bury the rest. Wrong numbers differ from op to op.
-    """
-    groups: dict[object, list[Finding]] = defaultdict(list)
-    for finding in findings:
-        may_fold = len(findings) > _MOST_UNFOLDED and finding.worst is None
-        groups[(finding.check, finding.summary, finding.when) if may_fold else finding.id].append(finding)
-    large = [group for group in groups.values() if len(group) >= _FEWEST_ALIKE]
-    others = {group[0].id: [each.op for each in group[1:]] for group in large}
-    left_out = {each.id for group in large for each in group[1:]}
-    return [(each, others.get(each.id, [])) for each in findings if each.id not in left_out]
+def _finding_paragraphs(report: Report, out: Path | None) -> Iterator[list[str]]:
+    """Worst first. In a long list a group's first finding stands for it, and the tail gets a line each."""
+    findings = list(filter(report.is_new, report.findings))
+    groups = grouped(findings)
+    if len(findings) <= _MOST_SPELT_OUT:
+        groups = [[finding] for group in groups for finding in group]
+    for first, *others in groups[:_MOST_SPELT_OUT]:
+        yield describe_finding(first, out, others, report.state_of(first)).split("\n")
+    yield [
+        f"{headline(first, report.state_of(first))}, {when_text(first.when)}"
+        + f" (likewise {listed((each.op for each in others), 6)})" * bool(others)
+        for first, *others in groups[_MOST_SPELT_OUT:]
+    ]
 
 
 def _showable(text: str, console: Console) -> str:
@@ -182,15 +200,15 @@ def _rows(tallies: list[OpTally], console: Console) -> list[Text]:
 
 
 def _absent_lines(report: Report) -> list[str]:
-    absent = ops_with_status(report, "absent")
+    absent = notable_absences(report)
     return [f"absent from the target: {listed(absent, 5)}"] if absent else []
 
 
 def _baseline_lines(report: Report) -> list[str]:
     lines = [
-        f"KNOWN {finding.op}  {finding.check}  {finding.summary}, {when_text(finding.when)}"
+        f"{headline(finding, 'known')}, {when_text(finding.when)}"
         + (f" ({finding.reason})" if finding.reason else "")
-        for finding in known_findings(report)
+        for finding in report.findings_in("known")
     ]
     if gate := report.gate:
         lines += _some("KNOWN", gap_sentences(report, known=True))

@@ -11,6 +11,7 @@ _UNPRINTABLE = re.compile(
 )
 # CI runners obey "::command" at the start of a line, where wrapping may put any word, and "##[" anywhere.
 _BEFORE_CI_COMMAND = re.compile(r"(?<!\S)(?=::)|(?<=##)(?=\[|vso\[)")
+_LONGEST_REASON = 200  # outside the HTML
 _REPRO_PATH = re.compile(r"repro/[^/\\:\x00-\x1f\ud800-\udfff]+\.py")
 
 
@@ -50,13 +51,14 @@ def ratio_text(ratio: float) -> str:
 
 
 def when_text(when: str) -> str:
-    return "always" if when in ("", "always") else f"when {when}"
+    return when or "always" if when.partition(":")[0] in ("", "always", "sometimes") else f"when {when}"
 
 
-def reason_text(reason: Reason) -> str:
+def reason_text(reason: Reason, is_whole: bool = False) -> str:
     """Such as "refused when rank >= 1 (NotImplementedError: 0-D only)"."""
     when = f" {when_text(reason.when)}" if reason.when not in ("", "always") else ""
-    return f"{reason.outcome}{when} ({reason.text})"
+    is_cut = len(reason.text) > _LONGEST_REASON and not is_whole
+    return f"{reason.outcome}{when} ({reason.text[:_LONGEST_REASON] + '...' if is_cut else reason.text})"
 
 
 def run_title(run: Run) -> str:

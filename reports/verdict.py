@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from opconform.reports.accounts import account_sentences, gap_sentences, total
 from opconform.reports.record import Report
+from opconform.reports.severity import severity_text
 from opconform.reports.tally import (
+    FINDING_STATES,
     OpTally,
-    known_findings,
     lost_coverage,
-    new_findings,
     ops_with_status,
     run_problems,
     tally_ops,
@@ -31,15 +31,16 @@ class Verdict:
     problems: list[str]
 
 
-def verdict_of(report: Report) -> Verdict:
+def verdict_of(report: Report, is_whole: bool = False) -> Verdict:
+    """Unless `is_whole`, a long reason is cut."""
     tallies = tally_ops(report)
     return Verdict(
         _label(report),
         run_title(report.run),
         _outcome(report, tallies),
-        account_sentences(report.ops),
-        gap_sentences(report, known=False),
-        gap_sentences(report, known=True),
+        account_sentences(report.ops, is_whole),
+        gap_sentences(report, known=False, is_whole=is_whole),
+        gap_sentences(report, known=True, is_whole=is_whole),
         _caveats(report, tallies),
         run_problems(report),
     )
@@ -56,14 +57,20 @@ def _label(report: Report) -> str:
 
 
 def _outcome(report: Report, tallies: list[OpTally]) -> str:
-    new, known, lost = new_findings(report), known_findings(report), lost_coverage(report)
+    (new, minor, known), lost = map(report.findings_in, FINDING_STATES), lost_coverage(report)
     noun = "new finding" if report.gate or known else "finding"
     ops = counted(sum(bool(tally.result.cases or tally.findings) for tally in tallies), "op")
     cases = sum(result.cases for result in report.ops)
     if new:
         parts = [f"{counted(len(new), noun)} in {len({finding.op for finding in new})} of {ops}"]
+        parts[0] += f" ({severities})" if (severities := severity_text(new)) else ""
+    elif minor:
+        worse = " or worse" * (report.run.fail_on != "high")
+        parts = [f"no {noun}s of {report.run.fail_on} severity{worse} in {ops}"]
     else:
         parts = [f"no {noun}s in {ops}" if cases else "nothing judged"]
+    if minor:
+        parts.append(f"{len(minor)} less severe ({severity_text(minor)})")
     if lost:
         parts.insert(0, f"{len(lost)} lost since the baseline")
     if known:

@@ -8,8 +8,19 @@ import sys
 import tempfile
 from pathlib import Path
 
-_TARGET = Path(__file__).with_name("target.py")
-_KEPT_FIELDS = ("id", "check", "symptom", "also", "when", "call", "intermittent")
+TARGET = Path(__file__).with_name("target.py")
+_KEPT_FIELDS = (
+    "id",
+    "check",
+    "symptom",
+    "also",
+    "when",
+    "condition",
+    "dtypes",
+    "severity",
+    "call",
+    "intermittent",
+)
 
 
 def rounds(faults):
@@ -30,7 +41,7 @@ def run_round(faults, seed, flags):
     with tempfile.TemporaryDirectory() as folder:
         options = ["--seed", str(seed), "--out", folder, *flags]
         done = subprocess.run(
-            [sys.executable, "-m", "opconform", "run", str(_TARGET), *options],
+            [sys.executable, "-m", "opconform", "run", str(TARGET), *options],
             env=os.environ | {"PLANTED_FAULTS": " ".join(fault.name for fault in faults)},
             capture_output=True,
             text=True,
@@ -44,7 +55,7 @@ def run_round(faults, seed, flags):
     findings = report["findings"] if report else []
     return {
         fault.name: [
-            {field: each[field] for field in _KEPT_FIELDS} for each in findings if each["op"] == fault.op
+            {field: each.get(field) for field in _KEPT_FIELDS} for each in findings if each["op"] == fault.op
         ]
         for fault in faults
     }, trouble

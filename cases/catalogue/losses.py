@@ -77,13 +77,13 @@ OPS = family(
         {"margin": [0.0, 0.5, 1.0]},
         conventions=BROADCASTING,
     ),
-    Op("nll_loss", classes.NLL_LOSS, forms.label_loss(), conventions=[NO_LABEL]),
+    Op("nll_loss", classes.NLL_LOSS, forms.label_loss(), conventions=NO_LABEL),
     Op(
         "cross_entropy",
         classes.CROSS_ENTROPY,
         forms.label_loss(Factor("label_smoothing", (0.0, 0.125, 0.5))),
         allow=[allow.backward_from_logs(classes.CROSS_ENTROPY)],
-        conventions=[NO_LABEL, SMOOTHED_WEIGHTS],
+        conventions=[*NO_LABEL, SMOOTHED_WEIGHTS],
     ),
     _loss(
         "sigmoid_focal_loss",

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Framework, Given, Row, Unsupported
+from opconform.harness.adapters.framework import Framework, Given, Idiom, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, with_same_mask
 from opconform.harness.adapters.rows import documented_for, each_row, named, picked, unless
 from opconform.reference.dtypes import FLOATS, INTEGERS
@@ -154,6 +154,11 @@ def for_module(module: str) -> Framework:
         from_numpy="xp.asarray({array}, dtype=xp.{dtype})",
         to_numpy="to_numpy({t})",
         is_tensor="hasattr({t}, 'shape') and hasattr({t}, 'dtype')",
+        idiom=Idiom(
+            setup=f"import {module} as xp",
+            tensor="xp.asarray({array}, dtype=xp.{dtype})",
+            to_list="np.from_dlpack({t}).tolist()",
+        ),
         views=_VIEWS,
         no_kernel=rf"^module '{re.escape(module)}' has no attribute '\w+'",
         calls=_REDUCTIONS | _SCANS | _ORDERING | _ELEMENTWISE | _LINALG | _STRUCTURE | _INDEXING,

@@ -80,6 +80,22 @@ class Forms(NamedTuple):
     are_promised: bool = False  # a user has written them, so an error in the plainest form is no refusal
 
 
+class Idiom(NamedTuple):
+    """How a maintainer writes what a `Framework` spells out for any dtype and device. Repros try it first."""
+
+    setup: str
+    tensor: str  # from nested lists or a NumPy array; `{more}` takes the next two
+    wanting: str = ""  # the argument that asks for a gradient
+    placing: str = ""  # the one that names the device; without it, the idiom is for the CPU only
+    leaf: str = ""  # a statement that asks for the gradient of `{t}`
+    backward: str = ""  # a statement, of `result` or a `{function}`, its `{inputs}` and a `{cotangent}`
+    gradient: str = "gradients[{place}]"  # that of `{t}`, after this statement
+    ones: str = ""  # like `{t}`
+    to_list: str = "{t}.tolist()"
+    takes_lists: bool = True
+    is_lazy: bool = False  # it computes, and so raises, only when it is asked for the numbers
+
+
 @dataclass(frozen=True)
 class Framework:
     """How to make, read and differentiate a framework's tensors, and its row for each op."""
@@ -95,6 +111,8 @@ class Framework:
     base_of: str | None = None  # the tensor that a view was cut from, or None
     helpers: Mapping[str, str] = field(default_factory=dict)  # by name: source for `manners.py`
     forms: Forms = field(default_factory=Forms)
+    idiom: Idiom | None = None
+    before_a_crash: str = ""  # what a repro of one adds to the idiom's setup
     has_view_hook: bool = False  # the views are the user's own code, so an error in them is theirs to fix
     vjp: str | None = None  # defines vjp(function, inputs, cotangents)
     dtypes: tuple[str, ...] = ALL_DTYPES

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import EAGER, Framework, Given, Mode, Row, Unsupported
+from opconform.harness.adapters.framework import EAGER, Framework, Given, Idiom, Mode, Row, Unsupported
 from opconform.harness.adapters.numpy_like import (
     REDUCE,
     along_whole_axes,
@@ -152,6 +152,12 @@ def vjp(function, inputs, cotangents):
     return jax.vjp(function, *inputs)[1](*cotangents)
 """,
     helpers=rows.functional_helpers("jnp", "jax.jvp(function, inputs, tangents)[1]"),
+    idiom=Idiom(
+        setup='import jax\nimport jax.numpy as jnp\njax.config.update("jax_enable_x64", True)',
+        tensor="jnp.array({array}, {dtype!r})",
+        backward="gradients = jax.vjp({function}, {inputs})[1]({cotangent})",
+        ones="jnp.ones_like({t})",
+    ),
     modes=_MODES,
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Forms, Framework, Given, Row, Unsupported
+from opconform.harness.adapters.framework import Forms, Framework, Given, Idiom, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
 from opconform.harness.adapters.rows import each_row, named, picked, unless
 from opconform.reference.conventions.elementwise import SELU_CONSTANTS, STEEP_LEAK
@@ -223,6 +223,13 @@ MLX = Framework(
         "permuted": "mx.contiguous({t}.transpose({order})).transpose({inverse})",
     },
     helpers=rows.functional_helpers("mx", "mx.jvp(function, inputs, tangents)[1][0]"),
+    idiom=Idiom(
+        setup="import mlx.core as mx\nimport mlx.nn as nn\nmx.set_default_device(mx.cpu)",
+        tensor="mx.array({array}, dtype=mx.{dtype})",
+        backward="gradients = mx.vjp({function}, [{inputs}], [{cotangent}])[1]",
+        ones="mx.ones_like({t})",
+        is_lazy=True,
+    ),
     forms=Forms(numbers=r"mx\.\w+"),
     vjp="""\
 def vjp(function, inputs, cotangents):

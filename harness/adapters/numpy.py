@@ -1,7 +1,7 @@
 """NumPy."""
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Forms, Framework, Given, Row
+from opconform.harness.adapters.framework import Forms, Framework, Given, Idiom, Row
 from opconform.harness.adapters.numpy_like import along_whole_axes, coordinates, flattens_all, with_same_mask
 from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.dtypes import ALL_DTYPES
@@ -62,6 +62,7 @@ NUMPY = Framework(
         "assign": "_assign = np.copyto\n",
         "tile": "def _tile(array, count):\n    return np.tile(array, (count, *[1] * (array.ndim - 1)))\n",
     },
+    idiom=Idiom(setup="", tensor="np.array({array}, {dtype!r})"),
     forms=Forms(out=r"np\.[\w.]+", numbers=r"np\.\w+"),
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
     no_kernel=r"^array type float16 is unsupported in linalg",

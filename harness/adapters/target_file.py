@@ -156,6 +156,10 @@ def adapter(description: Mapping[str, Any]) -> Framework:
     changes = {field: value for hook in description["hooks"] for field, value in hooks[hook].items()}
     if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
         changes["is_tensor"] = _UNKNOWN_FRAMEWORK.is_tensor  # the hooks may wrap the framework's tensors
+    if {"from_numpy", "to_numpy", "vjp"} & set(description["hooks"]):
+        changes["idiom"] = None
+    elif base.idiom and description["gradients_off"]:
+        changes["idiom"] = base.idiom._replace(setup=f"{base.idiom.setup}\n{base.gradients_on}")
     if not description["gradients"]:
         changes["vjp"] = None
     elif description["gradients_off"]:

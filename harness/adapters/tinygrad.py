@@ -3,7 +3,7 @@
 from functools import partial
 
 from opconform.harness.adapters import rows
-from opconform.harness.adapters.framework import EAGER, Framework, Mode, Row
+from opconform.harness.adapters.framework import EAGER, Framework, Idiom, Mode, Row
 from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.conventions.elementwise import SELU_CONSTANTS
 from opconform.reference.dtypes import ALL_DTYPES
@@ -169,6 +169,14 @@ TINYGRAD = Framework(
 def vjp(function, inputs, cotangents):
     return function(*inputs).gradient(*inputs, gradient=cotangents[0])
 """,
+    idiom=Idiom(
+        setup="from tinygrad import Tensor, dtypes, nn",
+        tensor="Tensor({array}, dtype={dtype!r}{more})",
+        placing="device={device!r}",
+        backward="gradients = result.gradient({inputs}, gradient={cotangent})",
+        ones="{t}.ones_like()",
+        is_lazy=True,
+    ),
     modes={EAGER: Mode(structures=30)},
     index_dtype="int32",
     calls=_CALLS,

@@ -11,7 +11,7 @@ from typer import Argument, Option
 import opconform
 from opconform.harness import config
 from opconform.harness.cli import signals
-from opconform.reports.files import read_report, remove_reports
+from opconform.reports.files import read_report, remove_reports, report_file
 from opconform.reports.text import log_line
 
 app = typer.Typer(
@@ -73,6 +73,9 @@ def run(
     update_baseline: Annotated[bool, Option("--update-baseline", help="Record this run in it.")] = False,
     strict: Annotated[
         bool | None, Option("--strict/--no-strict", help="Exit 1 on PARTIAL too.", show_default=False)
+    ] = None,
+    fail_on: Annotated[
+        str | None, Option(metavar="high|medium|low", help="The least severity that fails. Default: low.")
     ] = None,
     higher_order: Annotated[
         bool | None,
@@ -175,7 +178,7 @@ def scoreboard(reports: Reports, out: Out) -> None:
 
     loaded = [read_report(each) for each in reports]
     signals.hold()  # or a temporary file might stay
-    write_scoreboard(loaded, out)
+    write_scoreboard(loaded, out, [report_file(each).parent for each in reports])
     print(log_line(f"Wrote {out / 'scoreboard.html'} and {out / 'scoreboard.md'}"))
 
 

@@ -39,7 +39,11 @@ def publish(report: Report, out: Path) -> None:
 
 def _early_lines(unit: UnitResult) -> list[str]:
     """A whole framework takes many minutes, and its first faults are found in seconds."""
-    return [log_line(f"  found: {each.call}: {each.summary}") for each in unit.findings if not each.known]
+    return [
+        log_line(f"  found ({each.severity}): {each.call}: {each.summary}")
+        for each in unit.findings
+        if not each.known
+    ]
 
 
 @contextlib.contextmanager
@@ -108,7 +112,7 @@ def run_command(flags: dict[str, Any]) -> int:
     )  # one takes most of the memory
     baseline = Path(given["baseline"]) if "baseline" in given else None
     update, cluster = given["update_baseline"], given.get("cluster")
-    settings = config.settings_from(given | {"shard": _shard(given.get("shard"))})
+    settings = config.settings_from(given | {"shard": _shard(given.get("shard")), "out": str(out)})
     if job_count < 1:
         raise UsageError("jobs must be at least 1")
     if update and baseline is None:

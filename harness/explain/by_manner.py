@@ -54,6 +54,10 @@ class TriageByManner:
         for triage in self._concerned(trials):
             triage.explain(trials)
 
+    def test_conditions(self) -> None:
+        for triage in list(self._triages.values()):
+            triage.test_conditions()
+
     def sweep_up(self, trials: Sequence[Trial]) -> None:
         for triage in self._concerned(trials):
             triage.sweep_up(trials)

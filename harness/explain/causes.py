@@ -3,26 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from opconform.cases.case import Case
 from opconform.cases.recipe import Recipe
 from opconform.harness.explain.conditions import Evidence, is_vague
-from opconform.harness.judging.verdict import Aspect, Failure, Verdict
+from opconform.harness.judging.verdict import Aspect, Failure
 from opconform.harness.trials.case_runner import Trial
 from opconform.reports.condition import Term
 
 RARE = 3  # failures in a search
 _HALVES = {"float16", "bfloat16"}
-
-
-@dataclass(frozen=True)
-class Example:
-    """The one case that a finding shows."""
-
-    case: Case
-    verdict: Verdict
-    failure: Failure
-    after: Sequence[Case]  # the earlier calls that it needs
-    in_eager: str
 
 
 @dataclass(eq=False)
@@ -50,6 +38,8 @@ class Cause:
     dtype_matters: bool = False
     group: str = ""  # of the manners that it needs
     only_unrecorded: bool = False  # such calls pass while their inputs want gradients
+    fresh: list[Trial] = field(default_factory=list)  # made to test its condition, and judged
+    share: float = 1  # of the judged cases that meet its condition, those that fail
     consequences: list["Cause"] = field(default_factory=list)
 
     @property
@@ -59,6 +49,13 @@ class Cause:
     @property
     def failing(self) -> list[Trial]:
         return [trial for region in self.regions for trial in region.failing]
+
+    def covers(self, trial: Trial) -> bool:
+        return any(region.covers(trial) for region in self.regions)
+
+    @property
+    def is_steady(self) -> bool:
+        return not (self.after or self.intermittent)
 
     @property
     def kinds(self) -> set[tuple[str, str]]:
@@ -105,11 +102,17 @@ def _directions(terms: Sequence[Term]) -> set[object]:
     }
 
 
+def shares_a_term(whole: Region, *causes: Cause) -> bool:
+    """Whether the condition of them all has a term that each has on its own."""
+    own = (_directions([term for region in cause.regions for term in region.terms]) for cause in causes)
+    return bool(_directions(whole.terms).intersection(*own))
+
+
 def _viewed(terms: Sequence[Term]) -> set[str]:
     """The tensors that the terms require to be views."""
     whole = {"view": "layout", "cotangent view": "layout of the cotangent"}
     features = (whole.get(term.feature, term.feature) for term in terms if not is_vague(term))
-    return {feature for feature in features if feature.startswith("layout")}
+    return {feature.partition(":")[0] for feature in features if feature.startswith("layout")}
 
 
 def _purity(failures: Sequence[Trial], passes: int) -> float:

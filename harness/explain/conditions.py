@@ -1,30 +1,32 @@
 """Finds the few features that tell the failing cases from the passing ones."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from opconform.harness.judging.features import MEASURES, OF_VALUES, ROLES, is_of_manner
+from opconform.harness.judging.features import OPTION_VALUE, ROLES, is_measure, is_of_manner, is_of_values
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import Array
 from opconform.reports.condition import Term, Value
 
-_MOST_TERMS = 4
+_MOST_TERMS = 5
 _PURE = 0.97
 _FEW = 10
 # Beyond these, a measure only says "an infinity" or "a constant row" in an obscure way.
 _SAID_BETTER = dict.fromkeys(("magnitude", "spread", "row sum"), 1e36) | {"offset over spread": 4e11}
 # Between features that rule out the same cases, the plainest wins.
 _PREFERENCE = {"rank": 1.003, "length": 1.001, "axes reduced": 0.9, "no axis left": 0.99}
+_PREFERENCE |= {"size": 0.9, "value": 0.95, "zero or one": 0.9, "zero": 0.99, "negative": 0.99, "view": 0.99}
 
 
 def _rounded(feature: str, value: float, up: bool) -> float:
     """Counts stay exact while small. Otherwise, the next power of 2 that loosens the term."""
-    if value <= 0 or (feature not in MEASURES and value <= 8):
+    if value <= 0 or (not is_measure(feature) and value <= 8):
         return value
     power = 2.0 ** (math.ceil if up else math.floor)(math.log2(value))
-    return power if feature in MEASURES and power < 1 else int(power)
+    return power if is_measure(feature) and power < 1 else int(power)
 
 
 def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> list[Term]:
@@ -46,17 +48,23 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
             continue
         if feature.startswith("block"):
             terms += [Term(feature, ">=", block) for block in [int(min(levels))] if block >= 4]
+            terms += [
+                Term(feature, "<=", block) for block in [int(max(levels))] if feature == "block" and block > 1
+            ]
+            continue
+        if feature.startswith(OPTION_VALUE):
+            terms += [Term(feature, ">=", min(levels)), Term(feature, "<=", max(levels))] * (len(levels) > 1)
             continue
         low, high = float(min(levels)), float(max(levels))
-        if feature not in MEASURES:
+        if not is_measure(feature):
             low, high = int(low), int(high)
             terms += [Term(feature, "==", low)] * (low == high <= 8)
         floor = _rounded(feature, low, up=False)
-        if floor >= _SAID_BETTER.get(feature, math.inf):
+        if floor >= _SAID_BETTER.get(feature.partition(" of ")[0], math.inf):
             continue
-        terms += [Term(feature, ">=", floor), Term(feature, "<=", _rounded(feature, high, up=True))]
-        terms = [term for term in terms if (term.relation, term.value) != (">=", 0)]  # says only "given"
-        if feature not in MEASURES and low == floor + 1:  # one past a block is a threshold of its own
+        terms += [Term(feature, ">=", floor)] * (floor != 0)  # which would say only "given"
+        terms.append(Term(feature, "<=", _rounded(feature, high, up=True)))
+        if not is_measure(feature) and low == floor + 1:  # one past a block is a threshold of its own
             terms.append(Term(feature, ">=", low))
     return terms
 
@@ -64,16 +72,19 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
 def is_vague(term: Term) -> bool:
     """Says only that the case was an ordinary one."""
     if isinstance(term.value, bool):
-        unusual = (*OF_VALUES, "empty", "view", "cotangent view")
-        return term.feature in unusual and term.value == (term.feature == "finite")
+        is_unusual = is_of_values(term.feature) or term.feature.startswith("layout")
+        is_unusual |= term.feature in ("empty", "view", "cotangent view")
+        return is_unusual and term.value == (term.feature == "finite")
     if isinstance(term.value, str):
         return term.feature.startswith("layout") and (term.value == "contiguous") == (term.relation == "==")
-    if term.feature in MEASURES:
+    if term.feature.startswith(("block", OPTION_VALUE)):
+        return False
+    if is_measure(term.feature):
         return term.value >= 1 if term.relation == "<=" else term.value <= 4
     if term.feature in ("rows", "result rank") and term.relation == "<=":
         return term.value > 0
     if term.relation == ">=":
-        return term.value <= 1 and term.feature in ("length", "rows", "size")
+        return term.value <= 1 and term.feature.startswith(("length", "rows", "size"))
     return term.relation == "<=" and term.value > 4
 
 
@@ -85,11 +96,32 @@ def _weight(term: Term) -> float:
         return 0.98
     if term.feature == "result rank":
         return 1.002 if term.value == 0 else 0.9
-    return (
-        0.9
-        if term.feature in (*MEASURES, "size")
-        else _PREFERENCE.get(term.feature.partition(" of ")[0], 1.0)
-    )
+    return 0.9 if is_measure(term.feature) else _PREFERENCE.get(term.feature.partition(" of ")[0], 1.0)
+
+
+class _Columns:
+    """Which of some trials meet a term."""
+
+    def __init__(self, trials: Sequence[Trial]) -> None:
+        self._features = [trial.features for trial in trials]
+        self._values: dict[str, tuple[Array, Array]] = {}
+        self._masks: dict[Term, Array] = {}
+
+    def __call__(self, term: Term) -> Array:
+        if term not in self._masks:
+            values, numbers = self._column(term.feature)
+            if term.relation in ("==", "!="):
+                self._masks[term] = (values == term.value) == (term.relation == "==")
+            else:
+                self._masks[term] = numbers >= term.value if term.relation == ">=" else numbers <= term.value
+        return self._masks[term]
+
+    def _column(self, feature: str) -> tuple[Array, Array]:
+        if feature not in self._values:
+            values = [each.get(feature) for each in self._features]
+            numbers = [math.nan if each is None or isinstance(each, str) else each for each in values]
+            self._values[feature] = np.array(values, object), np.array(numbers, float)
+        return self._values[feature]
 
 
 class Evidence:
@@ -105,20 +137,14 @@ class Evidence:
         is_irrelevant: Callable[[str], bool] = is_of_manner,
     ) -> None:
         self._passing, self._by_dtype, self._is_irrelevant = passing, by_dtype, is_irrelevant
-        self._masks: dict[Term, Array] = {}
+        self._mask = _Columns(passing)
         self._levels: dict[str, set[Value]] = {}
-        for trial in passing:
-            for feature, value in trial.features.items():
-                if isinstance(value, str) and not (by_dtype and feature == "dtype"):
-                    self._levels.setdefault(feature, set()).add(value)
+        for feature, value in {item for trial in passing for item in trial.features.items()}:
+            if isinstance(value, str) and not (by_dtype and feature == "dtype"):
+                self._levels.setdefault(feature, set()).add(value)
 
     def _terms(self, trials: Sequence[Trial]) -> list[Term]:
         return [term for term in _common_terms(trials, self._levels) if not self._is_irrelevant(term.feature)]
-
-    def _mask(self, term: Term) -> Array:
-        if term not in self._masks:
-            self._masks[term] = np.array([term.holds(trial.features) for trial in self._passing], bool)
-        return self._masks[term]
 
     def passes(self, terms: Sequence[Term], failing: Sequence[Trial]) -> Array:
         """Which passing cases satisfy `terms`, in the dtypes of `failing`."""
@@ -135,22 +161,22 @@ class Evidence:
 
     def alike(self, example: Trial, failing: Sequence[Trial]) -> list[Trial]:
         """The failures in the purest large region around `example`, by FOIL's information gain."""
-        remaining, inside = self.passes([], failing), list(failing)
+        remaining, inside = self.passes([], failing), np.ones(len(failing), bool)
+        among_failing, candidates = _Columns(failing), self._loosened(example)
         for _ in range(_MOST_TERMS):
-            purity = len(inside) / (len(inside) + remaining.sum())
+            purity = inside.sum() / (inside.sum() + remaining.sum()) if len(failing) else 1
             if purity >= _PURE:
                 break
             best_gain, best = 2.0, None
-            for term in self._loosened(example):
-                kept = [trial for trial in inside if term.holds(trial.features)]
-                passes = (remaining & self._mask(term)).sum()
-                gain = len(kept) * math.log2(len(kept) / (len(kept) + passes) / purity) if kept else 0
+            for term in candidates:
+                kept, passes = (inside & among_failing(term)).sum(), (remaining & self._mask(term)).sum()
+                gain = kept * math.log2(kept / (kept + passes) / purity) if kept else 0
                 if gain * _weight(term) > best_gain:
-                    best_gain, best = gain * _weight(term), (term, kept)
+                    best_gain, best = gain * _weight(term), term
             if best is None:
                 break
-            remaining, inside = remaining & self._mask(best[0]), best[1]
-        return [example, *(trial for trial in inside if trial is not example)]
+            remaining, inside = remaining & self._mask(best), inside & among_failing(best)
+        return [example, *(trial for trial in itertools.compress(failing, inside) if trial is not example)]
 
     def _loosened(self, example: Trial) -> list[Term]:
         """The terms that hold for `example`, and wider thresholds, since it may not be at the edge."""

@@ -1,12 +1,10 @@
 """Whether a failure repeats in a fresh worker, and whether it needs earlier calls or the mode."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 
 from opconform.cases.case import Case
 from opconform.harness.adapters.framework import EAGER
 from opconform.harness.errors import Interrupted
-from opconform.harness.explain.causes import Cause, Example
 from opconform.harness.judging.conventions import judge_under
 from opconform.harness.judging.verdict import Death, Failure, Verdict
 from opconform.harness.trials.case_runner import CaseRunner, Trial
@@ -78,16 +76,3 @@ def in_eager(target: Target, case: Case, verdict: Verdict, failure: Failure, aft
     if eager.failure(failure.aspect):
         return "fails"
     return "passes" if failure.aspect in eager.cleared or eager.outcomes.get(failure.check) == "pass" else ""
-
-
-def shown(
-    target: Target, case: Case, verdict: Verdict, failure: Failure, after: Sequence[Case], is_steady: bool
-) -> Example:
-    eager = in_eager(target, case, verdict, failure, after) if is_steady else ""
-    return Example(case, verdict, failure, after, eager)
-
-
-def example_of(target: Target, cause: Cause) -> Example:
-    failure = replace(cause.failure, summary=cause.failure.summary + cause.remark)
-    smallest, after = cause.smallest, [trial.case for trial in cause.after]
-    return shown(target, smallest.case, smallest.verdict, failure, after, not cause.intermittent)

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from opconform.harness.explain.causes import simplest
 from opconform.harness.explain.conditions import Evidence
-from opconform.harness.judging.features import MEASURES, OF_VALUES, in_words
+from opconform.harness.explain.phrases import in_words
+from opconform.harness.judging.features import OPTION_VALUE, is_measure, is_of_values
 from opconform.harness.trials.case_runner import Trial
 from opconform.reports.condition import Term, Value
 
@@ -52,7 +53,7 @@ def _best(some: Sequence[Trial], seen: dict[str, set[Value]], evidence: Evidence
         return sum(all(term.holds(trial.features) for term in terms) for trial in some)
 
     def worth(terms: list[Term]) -> float:
-        weights = (0.7 if t.feature in OF_VALUES else 1.01 if t.feature in _PLAIN else 1 for t in terms)
+        weights = (0.7 if is_of_values(t.feature) else 1.01 if t.feature in _PLAIN else 1 for t in terms)
         return covered(terms) * min(weights) * 0.8 ** (len(terms) - 1)
 
     candidates = [[term] for term in _beyond(_levels(some), seen)]
@@ -66,7 +67,7 @@ def _beyond(levels: dict[str, set[Value]], seen: dict[str, set[Value]]) -> Itera
     """The terms that hold for none of the cases in which `seen` were found."""
     for feature, values in levels.items():
         theirs = seen.get(feature, set())
-        if not theirs or feature.startswith("block") or feature in MEASURES:
+        if not theirs or feature.startswith(("block", OPTION_VALUE)) or is_measure(feature):
             continue
         if any(isinstance(value, bool | str) for value in values):
             yield from (Term(feature, "==", value) for value in sorted(values - theirs, key=str))

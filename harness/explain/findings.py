@@ -11,16 +11,21 @@ import numpy as np
 from opconform.cases import values
 from opconform.cases.array_text import number_text
 from opconform.cases.op import COTANGENT_STRIDES, STRIDES
-from opconform.harness.explain import repro
-from opconform.harness.explain.causes import Cause, Example
+from opconform.harness.explain.causes import Cause
+from opconform.harness.explain.example import Example
+from opconform.harness.explain.phrases import in_words
 from opconform.harness.judging import stored
-from opconform.harness.judging.features import MANNER_FEATURE, OF_VALUES, features_of, in_words
+from opconform.harness.judging.features import MANNER_FEATURE, features_of, is_of_values
 from opconform.harness.judging.verdict import Failure
+from opconform.harness.repro import script
 from opconform.harness.trials.case_runner import Trial
 from opconform.harness.trials.target import Target
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, INTEGERS
 from opconform.reports.condition import Condition
 from opconform.reports.record import Finding, WorstElement
+
+# The share of the cases that must fail, for a condition to be given without a warning; and for "always".
+_HOLDS, _ALWAYS = 0.25, 0.6
 
 
 def _identifier(cause: Cause, taken: Iterable[str]) -> str:
@@ -79,9 +84,9 @@ def _write_up(
     target: Target, example: Example, identifier: str, also: Iterable[str], **extent: Any
 ) -> Finding:
     """`extent` are the fields that speak of all the failing cases. The target only gives source text."""
-    case, verdict, failure = example.case, example.verdict, example.failure
+    case, verdict, failure = example.shown.case, example.shown.verdict, example.shown.failure
     terms = (term for terms in extent["condition"] for term in terms)
-    values_matter = failure.aspect.is_numeric or any(term.feature in OF_VALUES for term in terms)
+    values_matter = failure.aspect.is_numeric or any(is_of_values(term.feature) for term in terms)
     shown = case if failure.backward else replace(case, cotangent_layout="contiguous")
     finding = Finding(
         id=identifier,
@@ -89,6 +94,9 @@ def _write_up(
         check=failure.check,
         symptom=failure.symptom,
         also=[label for label in also if label != failure.label],
+        severity=example.grounds.severity,
+        grounds=example.grounds.value,
+        opinions=example.opinions,
         summary=failure.summary,
         call=stored.call_text(shown, values_matter),
         case=stored.store(case),
@@ -99,11 +107,11 @@ def _write_up(
         worst=_worst(failure),
         detail=failure.detail,
         repro=f"repro/{identifier}.py",
-        after=[stored.store(each) for each in example.after],
+        after=[stored.store(each) for each in example.shown.after],
         in_eager=example.in_eager,
         **extent,
     )
-    finding.script = repro.script(target, finding, case, failure, example.after, verdict)
+    finding.script = script.script(target, finding, example.code)
     return finding
 
 
@@ -137,7 +145,19 @@ def _when(cause: Cause, dtypes: list[str]) -> str:
         parts.append(
             f"after {stored.call_text(cause.after[-1].case)}" + " and others" * (len(cause.after) > 1)
         )
-    return ", ".join(parts) or ("sometimes" if cause.intermittent else "always")
+    if cause.intermittent or cause.after or cause.share >= (_HOLDS if all(alternatives) else _ALWAYS):
+        return ", ".join(parts) or ("sometimes" if cause.intermittent else "always")
+    share = f"{cause.share:.0%}" if cause.share >= 0.01 else "under 1%"
+    if parts:
+        return f"{', '.join(parts)}; but only {share} of such cases fail, and no sharper condition holds up"
+    return f"sometimes: {share} of the cases fail, and no condition holds up"
+
+
+def _tested(cause: Cause, dtypes: list[str]) -> tuple[int, int] | None:
+    inside = [trial for trial in cause.fresh if trial.dtype in dtypes and cause.covers(trial)]
+    return (
+        (sum(bool(trial.verdict.failure(cause.aspect)) for trial in inside), len(inside)) if inside else None
+    )
 
 
 def from_cause(
@@ -155,9 +175,7 @@ def from_cause(
     condition: Condition = []
     for each in causes:
         for region in each.regions:
-            inside = each is not cause and all(
-                any(r.covers(t) for r in cause.regions) for t in region.failing
-            )
+            inside = each is not cause and all(map(cause.covers, region.failing))
             condition += [] if inside else [region.terms]
     return _write_up(
         target,
@@ -167,6 +185,7 @@ def from_cause(
         dtypes=dtypes,
         when=_when(cause, dtypes),
         condition=_without_subsumed(condition),
+        tested=_tested(cause, dtypes),
         hits=max(1, sum(id(trial) in failing for trial in searched)),
         intermittent=cause.intermittent,
     )

@@ -89,15 +89,9 @@ class Experiments:
         waiting += [each for turn in itertools.zip_longest(*changes) for each in turn if each is not None]
         unique = {each.key: each for each in waiting if each.key not in self._done}
         built = ((each, case) for each in unique.values() if (case := self._runner.op.build(each)))
-        is_dear = self._runner.target.mode.structures or cost_of(smallest.case) > 4
-        batch: list[tuple[Recipe, Case]] = []
-        while self._runner.spent < self._limit:
-            size = min(self._runner.batch_size, 1 if smallest.case.is_huge else 4 if is_dear else 32)
-            batch += itertools.islice(built, max(size - len(batch), 0))
-            if not batch:
-                break
-            for trial in self._runner.run_batch(batch[:size]):
-                self._done[batch.pop(0)[0].key] = trial
+        for trial in self._runner.run_until(built, self._limit):
+            assert isinstance(trial.source, Recipe)
+            self._done[trial.source.key] = trial
 
     def simplify_values(self, smallest: Trial) -> Trial:
         """Round numbers, and as many equal ones as the failure allows."""

@@ -1,9 +1,13 @@
 """Sorts an op's failures by cause."""
 
+import itertools
+import zlib
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from opconform.cases.recipe import Factor, Recipe
-from opconform.harness.explain import confirm
+from opconform.harness.explain import confirm, trigger
 from opconform.harness.explain.causes import (
     RARE,
     Cause,
@@ -12,18 +16,21 @@ from opconform.harness.explain.causes import (
     kind_of,
     one_cause,
     region_around,
+    shares_a_term,
     simplest,
 )
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.explain.shrink import Experiments
 from opconform.harness.judging.conventions import switch_remark
 from opconform.harness.judging.features import MANNER_FEATURE, OF_COTANGENT, is_of_manner
-from opconform.harness.judging.verdict import Aspect, Failure
+from opconform.harness.judging.verdict import Aspect, Death, Failure
 from opconform.harness.trials.case_runner import CaseRunner, Trial
 
 _MOST_CAUSES = 5  # for one aspect; further failures join the last
 _MOST_ROUNDS = 8
+_RAISING = (Aspect.RAISES, Aspect.BACKWARD_RAISES)
 _MOST_EVIDENCE = 4000
+_MOST_GUESSES, _TRIGGER_BUDGET = 4, 400  # for one cause; the budget is in ordinary calls
 
 
 class Triage:
@@ -60,6 +67,70 @@ class Triage:
         for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
             self._sweep_up(aspect)
 
+    def test_conditions(self) -> None:
+        """Once the search is over. A hang is too dear to try again, and luck proves nothing."""
+        for cause in list(self.causes):
+            if cause in self.causes and cause.is_steady and cause.failure.death in (None, Death.CRASH):
+                self._test_condition(cause)
+
+    def _test_condition(self, cause: Cause) -> None:
+        runner, aspect, tested = self._runner, cause.aspect, []
+        random = np.random.default_rng(zlib.crc32(f"{runner.op.name} {aspect}".encode()))
+        limit = runner.spent + _TRIGGER_BUDGET
+        for guess in itertools.count():
+            evidence = self._evidence(aspect)
+            self._describe(cause, evidence)
+            untested = [region for region in cause.regions if region.terms not in tested]
+            if not untested or guess == _MOST_GUESSES or runner.spent >= limit:
+                return
+            for region in untested:
+                tested.append(region.terms)
+                cases = trigger.both_sides(runner, self._factors, region, bool(self._group), random)
+                for trial in runner.run_until(cases, limit):
+                    self._experiments.append(trial)
+                    if self._is_more_of(cause, trial):
+                        region.failing.append(trial)
+                        self._explained.add((id(trial), aspect))
+                        cause.fresh.append(trial)
+                    elif aspect in trial.verdict.cleared:
+                        cause.fresh.append(trial)
+
+    def _describe(self, cause: Cause, evidence: Evidence) -> None:
+        """Takes in the like causes that one condition fits as well. One fault may raise several errors."""
+        cause.regions = trigger.described(list(dict.fromkeys(cause.failing)), evidence)
+        for other in self._peers(cause):
+            both = list(dict.fromkeys(cause.failing + other.failing))
+            whole = Region(both, evidence.describe(both))
+            if other.kinds & cause.kinds or (cause.aspect in _RAISING and shares_a_term(whole, cause, other)):
+                apart = trigger.share_failing([*cause.regions, *other.regions], evidence)
+                if trigger.share_failing([whole], evidence) >= 0.9 * apart:
+                    cause.regions = [whole]
+                    cause.fresh += other.fresh
+                    if self.causes.index(other) < self.causes.index(cause):
+                        cause.smallest, cause.recipe, cause.remark = (
+                            other.smallest,
+                            other.recipe,
+                            other.remark,
+                        )
+                    self.causes.remove(other)
+
+    def _peers(self, cause: Cause) -> list[Cause]:
+        return [c for c in self.causes if c is not cause and c.aspect == cause.aspect and c.is_steady]
+
+    def _is_more_of(self, cause: Cause, trial: Trial) -> bool:
+        if not self._open(trial, cause.aspect):
+            return False
+        kind = kind_of(trial, cause.aspect)
+        if kind in cause.kinds:
+            return cause.covers(trial) or not any(
+                c.covers(trial) and kind in c.kinds for c in self._peers(cause)
+            )
+        return (
+            cause.aspect.is_numeric
+            and cause.covers(trial)
+            and not any(c.covers(trial) for c in self._peers(cause))
+        )
+
     def conclude(self) -> list[Cause]:
         """A wrong value makes for a wrong gradient: where they only fail together, they are one finding."""
         for cause in self.causes:
@@ -67,6 +138,7 @@ class Triage:
             cause.dtype_matters = any(
                 evidence.dtype_matters(each.terms, cause.failing) for each in cause.regions
             )
+            cause.share = trigger.share_failing(cause.regions, evidence)
         separate: list[Cause] = []
         for cause in self.causes:
             root = self._root_of(cause)
@@ -78,7 +150,7 @@ class Triage:
             cause.aspect is Aspect.BACKWARD_RAISES
         ):  # autograd refuses an in-place change, even one to no effect
             for root in (each for each in self.causes if each.aspect.is_mutation):
-                if all(any(region.covers(trial) for region in root.regions) for trial in cause.failing):
+                if all(map(root.covers, cause.failing)):
                     return root
         if cause.aspect is Aspect.FURTHER_GRADIENT:
             return self._first_gradient(cause)
@@ -86,7 +158,7 @@ class Triage:
             return None
         evidence_of_its_own = sum(trial.planned for trial in cause.failing) > RARE
         for root in (each for each in self.causes if each.aspect is Aspect.VALUE):
-            inside = [t for t in cause.failing if any(region.covers(t) for region in root.regions)]
+            inside = list(filter(root.covers, cause.failing))
             together = [trial for trial in inside if trial.verdict.failure(Aspect.VALUE)]
             if len(inside) >= 0.9 * len(cause.failing) and len(together) >= 0.7 * len(cause.failing):
                 # It must be as common as the wrong value, or it is a narrower fault of its own.
@@ -115,7 +187,7 @@ class Triage:
 
     def _home(self, trial: Trial, aspect: Aspect) -> Region | None:
         for cause in self.causes:
-            if cause.aspect == aspect and not cause.after and not cause.intermittent:
+            if cause.aspect == aspect and cause.is_steady:
                 for region in (each for each in cause.regions if each.covers(trial)):
                     same_dtype = any(each.dtype == trial.dtype for each in region.failing)
                     # Next to NaN or infinity, any fault can show as any symptom.
@@ -155,7 +227,7 @@ class Triage:
         passing = [t for t in trials if aspect in t.verdict.cleared and t.outline.group == self._group]
 
         def is_irrelevant(feature: str) -> bool:
-            if feature in OF_COTANGENT:
+            if feature.startswith(OF_COTANGENT):
                 return not aspect.may_be_backward
             return feature == MANNER_FEATURE if self._group else is_of_manner(feature)
 
@@ -261,7 +333,7 @@ class Triage:
     def _join(self, aspect: Aspect, new: Region, evidence: Evidence) -> bool:
         """Adds `new` to an earlier cause, if it is more of the same."""
         kind = kind_of(new.failing[0], aspect)
-        peers = [c for c in self.causes if c.aspect == aspect and not c.after and not c.intermittent]
+        peers = [c for c in self.causes if c.aspect == aspect and c.is_steady]
         for cause in peers:
             for old in cause.regions:
                 terms = evidence.describe(old.failing + new.failing)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from opconform.harness.explain import confirm, findings
+from opconform.harness.explain import findings
 from opconform.harness.explain.causes import Cause
+from opconform.harness.explain.example import Examiner
 from opconform.harness.gate import losses
 from opconform.harness.gate.baseline import Accepted, Entry, Judged, entry_for
 from opconform.harness.gate.known import KnownFailures, Match, WatchedEntry, is_unsteady
 from opconform.harness.gate.recorded import Owners, RecordedCases, has_grown, record_of, subject_of
 from opconform.harness.judging import stored
 from opconform.harness.judging.verdict import REVISION, Failure
+from opconform.harness.repro.script import Shown
 from opconform.harness.search.op_search import OpSearch
 from opconform.harness.trials.case_runner import CaseRunner, Trial
 from opconform.reference.dtypes import ALL_DTYPES
@@ -57,7 +59,7 @@ class OpGate:
         self._recorded.recall_random(self._search)
         self.known.review(self._search.trials)
 
-    def old_findings(self) -> list[Finding]:
+    def old_findings(self, examiner: Examiner) -> list[Finding]:
         """The entries that still fail. One whose error has grown is not known."""
         self.known.gather(self._search.trials)
         for watch in self.known.watches.values():
@@ -72,7 +74,9 @@ class OpGate:
             if shown is not None:
                 target, entry = self._runner.target, self._brought_up_to_date(watch)
                 after = [stored.restore(each, self._runner.op) for each in entry.after]
-                example = confirm.shown(target, *shown, after, not entry.intermittent)
+                example = examiner.examine(
+                    Shown(*shown, after, not entry.intermittent), [hit[:2] for hit in watch.hits]
+                )
                 finding = findings.write_again(target, entry, example)
                 finding.hits = max(1, len({trial for trial, _, _ in watch.hits}))
                 finding.known, finding.reason = not growth, watch.entry.reason

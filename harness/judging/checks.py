@@ -10,7 +10,7 @@ import numpy as np
 from opconform.cases.case import Case, Manner
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
-from opconform.harness.judging.words import array_text, shape_text, without_particulars
+from opconform.harness.judging.words import array_text, shape_text, told_apart, without_particulars
 from opconform.reference.backward import TANGENT
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions.record import Outcome
@@ -19,10 +19,10 @@ from opconform.reference.interface import Grader
 from opconform.reference.record import NoAnswer
 
 _HOW_WRONG = {
-    "wrong": "is wrong",
-    "nan": "is NaN",
-    "inf": "is infinite",
-    "lost nan or inf": "misses a NaN or infinity",
+    "wrong": "is wrong: {observed} for {expected}",
+    "nan": "is NaN, not {expected}",
+    "inf": "is infinite, not {expected}",
+    "lost nan or inf": "misses a NaN or infinity: {observed} for {expected}",
 }
 OVERRUN = "writes outside a view"
 NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
@@ -304,7 +304,10 @@ def _check_numbers(
         expected = grade.expected[subject]
         later_check = LaterCheck.FURTHER_GRADIENT if aspect is Aspect.FURTHER_GRADIENT else None
         later_check = LaterCheck.NOT_FINITE if grade.miss.beyond_bound else later_check
-        how, bias = _HOW_WRONG[grade.miss.symptom], grade.miss.bias
+        got, wanted = told_apart(grade.miss.observed, grade.miss.expected)
+        count = sum(len(indices) for _, indices in grade.miss.elements)
+        how, bias = _HOW_WRONG[grade.miss.symptom].format(observed=got, expected=wanted), grade.miss.bias
+        how += f", summed over {count} elements" * (count > 1)
         if bias:
             how, later_check = (
                 f"is typically {abs(bias):.2%} too {'large' if bias > 0 else 'small'}",
@@ -364,6 +367,11 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
         grade = grader.grade_gradients(gradients) if grader and gradients else Grade("unjudged")
         _check_numbers(verdict, case, Aspect.GRADIENT_VALUE, grade, gradients, case.dtype)
         verdict.gradient_error = grade.nearest
+        if grade.miss and 0 < grade.miss.bound < abs(grade.miss.observed - grade.miss.expected) < math.inf:
+            verdict.gradient_error = abs(grade.miss.observed - grade.miss.expected), grade.miss.bound
+        verdict.gradient_size = max(
+            (np.abs(each).max(initial=0) for each in grade.expected.values()), default=0
+        )
         # One input's wrong gradient must not hide another's.
         wrong = dict(grade.miss.elements) if grade.miss else gradients
         if (

@@ -1,59 +1,19 @@
-"""The features of a case that a condition can speak of, and how each is put in words.
+"""The features of a case that a condition can speak of.
 
 Baselines store conditions by these names, so a name and its meaning never change.
 """
 
-import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
-from opconform.cases.case import Case, Manner
-from opconform.cases.layouts import kind_of
+from opconform.cases.case import OUTPUT, Case, Manner
+from opconform.cases.layouts import kind_of, traits
 from opconform.cases.manners import RULES
-from opconform.reference.axes import Axis, as_rows, reduced_axes, reduced_shape
+from opconform.reference.axes import Axis, Shape, as_rows, reduced_axes, reduced_shape
 from opconform.reference.dtypes import Array
-from opconform.reports.condition import Features, Term
+from opconform.reports.condition import Features
 
-# Yes-or-no features, and the words for each answer.
-_PHRASES = {
-    "all axes reduced": ("all axes reduced", "not all axes reduced"),
-    "no axis left": ("all axes reduced and none kept", "the result should keep an axis"),
-    "empty": ("an input is empty", "not empty"),
-    "negative axis": ("a negative axis", "no negative axis"),
-    "last axis reduced": ("along the last axis", "not along the last axis"),
-    "first axis reduced": ("along the first axis", "not along the first axis"),
-    "axes in order": ("axes in order", "axes out of order"),
-    "axes adjacent": ("adjacent axes", "axes apart"),
-    "length-1 axis": ("an axis of length 1", "no axis of length 1"),
-    "odd length": ("odd length", "even length"),
-    "same shapes": ("inputs of one shape", "inputs of different shapes"),
-    "batches broadcast": ("batches that broadcast", "no broadcast of batches"),
-    "view": ("an input is a view", "contiguous inputs"),
-    "cotangent view": ("the cotangent is a view", "a contiguous cotangent"),
-    "nan": ("a NaN", "no NaN"),
-    "-nan": ("a NaN with its sign bit set", "no NaN with its sign bit set"),
-    "+inf": ("a +inf", "no +inf"),
-    "-inf": ("a -inf", "no -inf"),
-    "infinity": ("an infinity", "no infinity"),
-    "finite": ("finite inputs", "a NaN or an infinity"),
-    "zero": ("a zero", "no zero"),
-    "two zeros": ("two zeros in a row", "no two zeros in a row"),
-    "zero or one": ("a value of exactly 0 or 1", "no value of exactly 0 or 1"),
-    "tie": ("equal values in a row", "no equal values in a row"),
-    "tied maximum": ("a tied maximum", "no tied maximum"),
-    "tied minimum": ("a tied minimum", "no tied minimum"),
-    "constant row": ("a constant row", "no constant row"),
-    "negative": ("a negative value", "no negative value"),
-    "negative row": ("a row of negative values", "no row of negative values"),
-    "positive row": ("a row of positive values", "no row of positive values"),
-    "operands equal": ("the operands are equal somewhere", "the operands differ everywhere"),
-    "soft targets": ("targets between 0 and 1", "targets of 0 or 1"),
-    "ignored label": ("an ignored label", "no ignored label"),
-    "all labels ignored": ("every label ignored", "a label that counts"),
-    "ignore_index is a class": ("ignore_index is a class", "ignore_index is no class"),
-    "cotangent of one sign": ("a cotangent of one sign", "a cotangent of both signs"),
-}
 MANNER_FEATURE = "manner"
 ROLES = tuple(rules.role for rules in RULES.values() if rules.role)
 _ALIKE = "the other call is of the same shapes and options"
@@ -63,13 +23,32 @@ _AMONG_ITS_GROUP = {
     Manner.NESTED: "the later call's backward pass is the first",
     Manner.TILED_31: "its size is past 2^31",
 }
-OF_COTANGENT = frozenset({"cotangent view", "layout of the cotangent", "cotangent of one sign"})
+OF_COTANGENT = ("cotangent view", "layout of the cotangent", "cotangent of one sign")
 # The features of the numbers. Their thresholds are rounded, since they are never sharp.
 MEASURES = ("magnitude", "spread", "row sum", "offset over spread")
-OF_VALUES = frozenset([*MEASURES, *list(_PHRASES)[list(_PHRASES).index("nan") :]])
+OPTION_VALUE = "value of "  # an option's name follows
+# Each goes on with an input's name.
+_IN_AN_INPUT = ("a zero in ", "a one in ", "a negative value in ", "a NaN in ", "an infinity in ")
+_OF_VALUES = frozenset(
+    [
+        *("nan", "-nan", "+inf", "-inf", "infinity", "finite", "zero", "two zeros", "zero or one", "tie"),
+        *("tied maximum", "tied minimum", "constant row", "negative", "negative row", "positive row"),
+        *("operands equal", "soft targets", "ignored label", "all labels ignored"),
+        *("ignore_index is a class", "cotangent of one sign"),
+    ]
+)
 
 
-def _axis_features(axis: Axis, rank: int) -> Features:
+def is_measure(feature: str) -> bool:
+    return feature.startswith(MEASURES)
+
+
+def is_of_values(feature: str) -> bool:
+    return feature in _OF_VALUES or feature.startswith((*MEASURES, *_IN_AN_INPUT))
+
+
+def _axis_features(axis: Axis, shape: Shape) -> Features:
+    rank = len(shape)
     given = () if axis is None else (axis,) if isinstance(axis, int) else axis
     axes = reduced_axes(axis, rank)
     return {
@@ -87,6 +66,7 @@ def _axis_features(axis: Axis, rank: int) -> Features:
         "first axis reduced": 0 in axes,
         "axes in order": axis is None or not rank or [each % rank for each in given] == list(axes),
         "axes adjacent": not axes or axes[-1] - axes[0] < len(axes),
+        "a kept axis of length 1": any(n == 1 for each, n in enumerate(shape) if each not in axes),
     }
 
 
@@ -127,16 +107,42 @@ def _block(length: int) -> int:
     return length & -length if length > 0 else 0
 
 
+def _layout_features(feature: str, layout: str, shape: Shape) -> Features:
+    return {feature: kind_of(layout)} | {
+        f"{feature}: {name}": is_so for name, is_so in traits(layout, shape).items()
+    }
+
+
 def _tensor_features(case: Case) -> Features:
     features: Features = {}
+    largest = max(tensor.values.size for tensor in case.tensors.values())
     for name, tensor in case.tensors.items():
-        features |= {f"rank of {name}": tensor.values.ndim, f"layout of {name}": kind_of(tensor.layout)}
+        values = tensor.values
+        sizes = np.abs(np.nan_to_num(values.astype(np.float64), posinf=1e38, neginf=1e38))
+        found = values == 0, values == 1, values < 0, np.isnan(values), np.isinf(values)
+        features |= {f"rank of {name}": values.ndim, f"size of {name}": values.size}
+        features[f"{name} is smaller than another input"] = values.size < largest
+        features |= _layout_features(f"layout of {name}", tensor.layout, values.shape)
+        features |= {words + name: bool(each.any()) for words, each in zip(_IN_AN_INPUT, found, strict=True)}
+        features[f"magnitude of {name}"] = float(f"{min(sizes.max(initial=0), 1e38):.3g}")
+    return features
+
+
+def _option_features(case: Case, length: int) -> Features:
+    features: Features = {}
+    for name, value in case.options.items():
+        if type(value) in (int, float) and name != OUTPUT:
+            features[OPTION_VALUE + name] = max(-1e38, min(value, 1e38))
+        if type(value) is int and name not in (OUTPUT, "axis"):
+            features[f"{name} is the length"] = abs(value) == length
+            features[f"{name} is beyond the length"] = abs(value) > length
     return features
 
 
 def _operand_features(case: Case) -> Features:
     arrays = [tensor.values for tensor in case.tensors.values()]
     features: Features = {"same shapes": len({each.shape for each in arrays}) == 1}
+    features["inputs of one rank"] = len({each.ndim for each in arrays}) == 1
     features |= _tensor_features(case)
     first, second = arrays[:2]
     if "ignore_index" in case.options and second.dtype.kind != "f":
@@ -209,7 +215,7 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         features["invalid"] = case.invalid
     axis = _row_axis(case)
     if "axis" in case.options and "axis" not in case.invalid and axis == case.options["axis"]:
-        features |= _axis_features(axis, x.ndim)
+        features |= _axis_features(axis, x.shape)
         if op.family in ("structure", "indexing") and not op.drops_axes:
             del features["all axes reduced"], features["axes reduced"]
         if "keepdims" in case.options:
@@ -217,9 +223,10 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
     elif case.options.get("axis") is not None:
         features["negative axis"] = bool(np.min(case.options["axis"], initial=0) < 0)
     # Elsewhere the arguments say the same, in words that a reader can act on.
-    if not case.invalid and op.family in ("structure", "indexing", "loss"):
+    if not case.invalid and op.family in ("structure", "indexing", "loss", "linalg"):
         features["result rank"] = len(op.result_shape(case))
     rows = as_rows(x.astype(np.float64), axis)
+    features |= _option_features(case, rows.shape[1])
     features |= {
         "rank": x.ndim,
         "empty": any(tensor.values.size == 0 for tensor in case.tensors.values()),
@@ -231,8 +238,8 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         "block": _block(rows.shape[1]),
         "block before the last": _block(rows.shape[1] - 1),
         "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
-        "layout": kind_of(case.first.layout),
     }
+    features |= _layout_features("layout", case.first.layout, x.shape) if len(case.tensors) == 1 else {}
     features |= _manner_features(case) if case.manner else {}
     if case.cotangent is not None:
         features |= {
@@ -242,7 +249,7 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         }
     with np.errstate(all="ignore"):
         if len(case.tensors) > 1:
-            del features["layout"], features["rank"]
+            del features["rank"]
             features |= _operand_features(case)
         elif len(op.reference.differentiable) > 1:  # so that one condition can cover calls with a weight too
             features |= _tensor_features(case)
@@ -262,53 +269,3 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         if op.form.features is not None and not case.invalid:
             features |= op.form.features(case)
     return features
-
-
-def _negated(phrase: str) -> str:
-    if " is " in phrase:
-        return phrase.replace(" is ", " is not ", 1)
-    article, _, rest = phrase.partition(" ")
-    return f"no {rest}" if article in ("a", "an") else f"not ({phrase})"
-
-
-def _phrase(term: Term) -> str:
-    feature, relation, value = term.feature, term.relation, term.value
-    if feature in _PHRASES:
-        return _PHRASES[feature][bool(value) != (relation == "==")]
-    if isinstance(value, bool):
-        return feature if value == (relation == "==") else _negated(feature)
-    if feature in ("invalid", MANNER_FEATURE):
-        return str(value)
-    if feature.endswith("="):
-        if value in ("None", "given", "a list"):
-            negated = (value == "None") == (relation == "==")
-            return f"{feature[:-1]} is {'not ' * negated}{'given' if value == 'None' else value}"
-        return f"{feature[:-1]}{'=' if relation == '==' else ' != '}{value}"
-    if isinstance(value, str):
-        return f"{feature} is {'not ' * (relation == '!=')}{value}"
-    if feature.startswith("block"):
-        return f"length {'1 more than ' * (feature != 'block')}a multiple of {value:g}"
-    if (feature, value) == ("result rank", 0) and relation != ">=":
-        return "the result should be 0-D"
-    if feature.startswith("rank") and value == 0 and relation in ("==", "<="):
-        return f"{feature.partition(' of ')[2] or 'the input'} is 0-D"
-    return (
-        f"{feature} {'=' if relation == '==' else relation} {value:{'g' if feature in MEASURES else '.10g'}}"
-    )
-
-
-def in_words(terms: Sequence[Term]) -> str:
-    phrases = []
-    for (feature, relation), group in itertools.groupby(terms, lambda term: (term.feature, term.relation)):
-        first, *others = group
-        excluded = [str(term.value) for term in (first, *others)]
-        if not others:
-            phrases.append(_phrase(first))
-        elif feature == "axis":
-            forms = ("None", "an int", "a tuple", "()")
-            phrases.append(f"axis is {' or '.join(form for form in forms if form not in excluded)}")
-        elif relation == "!=":
-            phrases.append(f"{feature.removesuffix('=')} is not {' or '.join(excluded)}")
-        else:
-            phrases += map(_phrase, (first, *others))
-    return ", ".join(phrases)

@@ -1,6 +1,7 @@
 """What came of one case."""
 
 import math
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
@@ -8,6 +9,11 @@ from enum import Enum, StrEnum, auto
 from opconform.reference.comparison import Miss
 
 REVISION = 2  # of the checks; a baseline stores it
+
+
+def is_poison(number: float) -> bool:
+    """A NaN with more bits set than any arithmetic gives it."""
+    return math.isnan(number) and int.from_bytes(struct.pack(">d", number)) % 2**51 != 0
 
 
 class LaterCheck(Enum):
@@ -122,6 +128,11 @@ class Failure:
         return f"{self.check}: {self.symptom}"
 
     @property
+    def shows_poison(self) -> bool:
+        """Whether the wrong number is what the worker fills fresh memory with."""
+        return self.miss is not None and is_poison(self.miss.observed)
+
+    @property
     def error(self) -> float:
         """Relative to the worst element, or to its bound if that is larger. 0 unless a number is wrong."""
         if self.miss is None:
@@ -175,7 +186,8 @@ class Verdict:
     expected_shape: tuple[int, ...] | None = None
     observed_shape: tuple[int, ...] | None = None
     observed_dtype: str = ""
-    gradient_error: tuple[float, float] | None = None
+    gradient_error: tuple[float, float] | None = None  # and its bound, where their ratio is highest
+    gradient_size: float = 0  # of the largest element that is expected
     choices: dict[str, str] = field(default_factory=dict)  # the conventions that it was judged under
     allowances: tuple[str, ...] = ()  # the names of those that it needed
     changed: tuple[str, ...] = ()  # the inputs that the forward pass overwrote

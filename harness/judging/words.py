@@ -1,6 +1,7 @@
 """Shapes, arrays and error messages as a finding quotes them."""
 
 import itertools
+import math
 import re
 from collections.abc import Sequence
 
@@ -32,3 +33,12 @@ def array_text(values: Array, dtype: str) -> str:
         return f"[{', '.join(texts)}]"
     numbers = [exact_text(each, dtype) for each in flat[:_SHOWN].tolist()]
     return numbers[0] if values.ndim == 0 else f"[{', '.join(numbers + ['...'] * (values.size > _SHOWN))}]"
+
+
+def told_apart(observed: float, expected: float) -> tuple[str, str]:
+    """With three digits, or with as many as show the difference to two."""
+    if isinstance(observed, int) and isinstance(expected, int):
+        return str(observed), str(expected)
+    size, gap = max(abs(observed), abs(expected)), abs(observed - expected)
+    digits = min(max(3, 2 + math.ceil(math.log10(size / gap))), 17) if 0 < gap < math.inf else 3
+    return f"{observed:.{digits}g}", f"{expected:.{digits}g}"

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import UsageError
+from opconform.harness.explain.groups import in_groups
 from opconform.harness.run.runner import distinct, unjudged_dtypes, unjudged_problems
 from opconform.reports.files import read_report
 from opconform.reports.record import FORMAT, Gate, Report
@@ -20,6 +21,7 @@ _SHARED = (
     "selected_ops",
     "selected_dtypes",
     "strict",
+    "fail_on",
     "higher_order",
     "huge",
     "opconform",
@@ -72,9 +74,8 @@ def merge(paths: Sequence[Path]) -> Report:
         seconds=max(run.seconds for run in runs),
         problems=list(dict.fromkeys(problems)),
     )
-    merged = Report(
-        format=FORMAT, run=run, ops=ops, findings=gathered("findings"), notes=distinct(gathered("notes"))
-    )
+    findings = in_groups(gathered("findings"), {result.op: result.family for result in ops})
+    merged = Report(format=FORMAT, run=run, ops=ops, findings=findings, notes=distinct(gathered("notes")))
     if gates := [report.gate for report in reports if report.gate]:
         fixed = sorted((each for gate in gates for each in gate.fixed), key=lambda each: each.id)
         merged.gate = Gate(

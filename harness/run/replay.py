@@ -7,9 +7,11 @@ from pathlib import Path
 
 from opconform.harness import adapters
 from opconform.harness.errors import UsageError, unknown
-from opconform.harness.explain import confirm, findings
+from opconform.harness.explain import findings
+from opconform.harness.explain.example import Examiner
 from opconform.harness.gate.known import is_cleared, run_stored
 from opconform.harness.judging import stored
+from opconform.harness.repro.script import Shown
 from opconform.harness.run import trust
 from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
@@ -40,7 +42,7 @@ def replay(
             raise UsageError(f"{settings.target} does not have {finding.op}")
         op = checker.op(finding.op)
         _require_valid(path, finding, lambda case: stored.check(case, op))
-        return _run_again(CaseRunner(checker.target, op, {}), finding)
+        return _run_again(CaseRunner(checker.target, op, {}), checker.examiner, finding)
 
 
 def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
@@ -71,7 +73,7 @@ def _require_valid(path: Path, finding: Finding, check: Callable[[StoredCase], N
         raise UsageError(f"{path}: finding {finding.id}: {error}") from None
 
 
-def _run_again(runner: CaseRunner, finding: Finding) -> Finding | None:
+def _run_again(runner: CaseRunner, examiner: Examiner, finding: Finding) -> Finding | None:
     for _ in range(_TRIES_IF_INTERMITTENT if finding.intermittent else 1):
         case, verdict = run_stored(runner, finding.case, finding.after, finding.conventions)
         failures = sorted(verdict.failures, key=lambda failure: failure.symptom != finding.symptom)
@@ -82,6 +84,9 @@ def _run_again(runner: CaseRunner, finding: Finding) -> Finding | None:
                 raise UsageError(f"the case cannot be judged now: {verdict.unsupported or 'no verdict'}")
         if failure is not None:
             after = [stored.restore(each, runner.op) for each in finding.after]
-            example = confirm.shown(runner.target, case, verdict, failure, after, not finding.intermittent)
-            return findings.write_again(runner.target, finding, example)
+            example = examiner.examine(Shown(case, verdict, failure, after, not finding.intermittent))
+            again = findings.write_again(runner.target, finding, example)
+            if finding.severity and again.symptom == finding.symptom:  # which rests on many more cases
+                again.severity, again.grounds = finding.severity, finding.grounds
+            return again
     return None

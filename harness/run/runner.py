@@ -10,6 +10,7 @@ import opconform
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
 from opconform.cases.signature import FAMILY
 from opconform.harness.errors import Interrupted, UsageError
+from opconform.harness.explain.groups import in_groups
 from opconform.harness.gate import baseline as baselines
 from opconform.harness.gate import opening, update
 from opconform.harness.run import jobs
@@ -103,6 +104,7 @@ def assemble(
         shard=settings.shard,
         opconform=opconform.__version__,
         strict=settings.strict,
+        fail_on=settings.fail_on,
         higher_order=settings.higher_order,
         huge=settings.huge,
         problems=problems + _first_few([problem for unit in ordered for problem in unit.problems]),
@@ -112,7 +114,7 @@ def assemble(
         format=FORMAT,
         run=run,
         ops=ops,
-        findings=findings,
+        findings=in_groups(findings, {result.op: result.family for result in ops}),
         notes=distinct(n for u in ordered for n in u.notes),
     )
     run.problems += unjudged_problems(report) if complete else []
@@ -135,8 +137,8 @@ def _start(
     job_count: int,
     cluster: str | None,
     stop: jobs.StopFlag,
-) -> tuple[list[str], jobs.Results]:
-    """The ops of this run, and their results to come."""
+) -> tuple[list[str], list[str], jobs.Results]:
+    """The ops of this run, those of them that the target may have, and their results to come."""
     with contextlib.ExitStack() as cleanup:
         loaded, offered = None, dict.fromkeys(CATALOGUE, False)
         try:
@@ -151,13 +153,14 @@ def _start(
         names = settings.shard_ops({*filter(offered.get, offered), *baselines.declared_in(baseline)})
         is_gated = baseline is not None or is_updating
         work = [(name, opening.accepted(baseline, name, is_updating) if is_gated else None) for name in names]
-        job_count = min(job_count, len(set(names) & set(offered)))
+        awaited = [name for name in names if name in offered]
+        job_count = min(job_count, len(awaited))
         if cluster is not None:
-            return names, on_cluster(settings, work, cluster, stop)
+            return names, awaited, on_cluster(settings, work, cluster, stop)
         if job_count > 1:
-            return names, jobs.in_processes(settings, work, job_count, stop)
+            return names, awaited, jobs.in_processes(settings, work, job_count, stop)
         cleanup.pop_all()
-        return names, jobs.in_this_process(settings, work, stop, loaded)
+        return names, awaited, jobs.in_this_process(settings, work, stop, loaded)
 
 
 def run(
@@ -175,10 +178,10 @@ def run(
     started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
     stop = stop or jobs.StopFlag()
     baseline = opening.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
-    names, results = _start(
+    names, awaited, results = _start(
         settings, baseline, update_baseline and bool(baseline_path), job_count, cluster, stop
     )
-    on_start(len(names))
+    on_start(len(awaited))
     units: list[UnitResult] = []
     problems: list[str] = []
     try:
@@ -187,7 +190,8 @@ def run(
                 if baseline and baseline_path:
                     opening.require_same(baseline_path, "mode", baseline.mode, unit.mode)
                 units.append(unit)
-                on_result(unit)
+                if unit.result.op in awaited:
+                    on_result(unit)
                 tried = [each.never_answered for each in units if each.result.cases]
                 if (
                     len(tried) == _MOST_SILENT_OPS

@@ -10,8 +10,10 @@ from opconform.harness.adapters.declared import DeclaredRow
 from opconform.harness.declared.op import declared_op
 from opconform.harness.declared.reference_process import ReferenceProcess, start_process
 from opconform.harness.errors import Interrupted, UsageError
-from opconform.harness.explain import confirm, findings
+from opconform.harness.explain import findings
 from opconform.harness.explain.by_manner import TriageByManner
+from opconform.harness.explain.example import Examiner
+from opconform.harness.explain.opinions import SecondOpinions
 from opconform.harness.gate import losses
 from opconform.harness.gate.baseline import Accepted, Entry, Judged
 from opconform.harness.gate.op_gate import GateResult, OpGate
@@ -71,6 +73,8 @@ class OpChecker:
         self._settings, self._stopped = settings, stopped
         self._references: TargetProcess | None = None  # runs those of the target's own ops
         self.target = Target(settings, stopped)
+        self._opinions = SecondOpinions(settings, stopped)
+        self.examiner = Examiner(self.target, self._opinions)
         self._followed: Target | None = None
         if settings.follow is not None:
             self._followed = Target(
@@ -80,7 +84,7 @@ class OpChecker:
 
     def close(self) -> None:
         self.target.close()
-        for each in (self._followed, self._references):
+        for each in (self._followed, self._references, self._opinions):
             if each is not None:
                 each.close()
 
@@ -148,15 +152,14 @@ class OpChecker:
             gate.after_random_cases()
             if not search.never_answered:
                 triage.explain(search.trials)
+                triage.test_conditions()
         except Interrupted:
             unit.complete = False
         triage.sweep_up(search.trials)
-        unit.findings, new = gate.old_findings(), []
+        unit.findings, new = gate.old_findings(self.examiner), []
         for cause in triage.conclude():
             taken = [*(each.id for each in unit.findings), *gate.known.watches]
-            finding = findings.from_cause(
-                target, cause, confirm.example_of(target, cause), search.trials, taken
-            )
+            finding = findings.from_cause(target, cause, self.examiner.of_cause(cause), search.trials, taken)
             unit.findings.append(finding)
             finding.since_baseline = gate.remark_on(cause) if accepted and not accepted.is_updating else ""
             new.append((cause, finding))

@@ -144,7 +144,10 @@ class Ledger:
         """A dtype or an option of the case, or a pair of them, that no fixed case was answered for."""
         if self._offered is None:
             fixed = (trial for trial in self._trials if has_substance(trial) and not trial.random)
-            distinct = {t.outline.choices for t in fixed if t.verdict.judged or not t.verdict.unsupported}
+            answered = (
+                t for t in fixed if t.verdict.judged or not (t.verdict.unsupported or t.outline.group)
+            )
+            distinct = {trial.outline.choices for trial in answered}
             self._offered = {each for choices in distinct for each in _singles_and_pairs(choices)}
         return next(
             (each for each in _singles_and_pairs(trial.outline.choices) if each not in self._offered), ()

@@ -1,9 +1,13 @@
 """Sums up one op's search."""
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from opconform.cases.op import Op
+from opconform.cases.recipe import Recipe
 from opconform.harness.explain.causes import simplest
 from opconform.harness.judging import stored
 from opconform.harness.judging.verdict import Why
@@ -11,7 +15,7 @@ from opconform.harness.search.account import Ledger
 from opconform.harness.search.op_search import OpSearch
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import ALL_DTYPES
-from opconform.reports.record import CHECKS, Behaviour, Counts, Coverage, ErrorPoint, Note, OpResult
+from opconform.reports.record import CHECKS, Accuracy, Behaviour, Counts, Coverage, ErrorPoint, Note, OpResult
 from opconform.reports.text import counted
 
 _POINTS_PER_DTYPE = 12
@@ -63,6 +67,28 @@ def _gradient_errors(trials: list[Trial]) -> list[ErrorPoint]:
     return points
 
 
+def _gradient_accuracy(trials: list[Trial]) -> list[Accuracy]:
+    errors: dict[str, list[float]] = defaultdict(list)
+    for trial in trials:
+        verdict, source = trial.verdict, trial.source
+        is_plain = isinstance(source, Recipe) and (source.choices["values"], source.choices["special"]) == (
+            "plain",
+            "none",
+        )
+        is_right = verdict.outcomes.get("gradient") == "pass" and not trial.outline.manner
+        if is_plain and is_right and verdict.gradient_error and 0 < verdict.gradient_size < math.inf:
+            errors[trial.dtype].append(verdict.gradient_error[0] / verdict.gradient_size)
+    return [
+        Accuracy(
+            dtype,
+            len(errors[dtype]),
+            *(float(f"{each:.2g}") for each in np.quantile(errors[dtype], (0.5, 0.9))),
+        )
+        for dtype in ALL_DTYPES
+        if dtype in errors
+    ]
+
+
 def _zero_d_troubles(search: OpSearch, ledger: Ledger) -> Iterator[Behaviour]:
     """The named cases may all be right while other 0-D ones are not, and a row must not hide that."""
 
@@ -79,6 +105,9 @@ def _zero_d_troubles(search: OpSearch, ledger: Ledger) -> Iterator[Behaviour]:
     named = [trial for _, trial in search.named]
     if failing and not set(failing) & set(named):
         yield _behaviour("the simplest 0-D case that fails", failing[0], ledger)
+    misshapen = [t for t in failing if t.verdict.observed_shape not in (None, t.verdict.expected_shape)]
+    if misshapen and not set(misshapen) & {*named, *([] if set(failing) & set(named) else failing[:1])}:
+        yield _behaviour("the simplest 0-D case with a wrong shape", misshapen[0], ledger)
     refused = next(filter(is_zero_d, smallest(ledger.in_gaps)), None)
     if refused and refused not in named:
         yield _behaviour("the simplest 0-D case that was not judged", refused, ledger)
@@ -116,6 +145,7 @@ def summarise(op: Op, search: OpSearch, ledger: Ledger, has_findings: bool, comp
         left_out=dict(search.left_out),
         behaviours=[*(_behaviour(*each, ledger) for each in search.named), *_zero_d_troubles(search, ledger)],
         gradient_errors=_gradient_errors(trials),
+        gradient_accuracy=_gradient_accuracy(trials),
         coverage=Coverage(*search.plan.steering.coverage()) if search.plan and judged else None,
     )
     result.status = _status(ledger, result, has_findings, complete)

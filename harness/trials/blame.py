@@ -33,6 +33,7 @@ _NO_MEMORY = re.compile(
 _CHANGES_A_LEAF = re.compile(r"leaf Var.*in-?place", re.IGNORECASE)
 _ABOUT_A_DTYPE = re.compile("|".join(("dtype", *ALL_DTYPES)), re.IGNORECASE)
 _NO_ATTRIBUTE = re.compile(r"^(module )?.*?has no attribute '(\w+)'")
+_LONGEST_REASON = 2000
 
 
 def ruins_the_device(error: Error) -> bool:
@@ -73,7 +74,7 @@ def excuse_for_error(
     framework: Framework, error: Error, stage: str, call: str, on_ranks: bool
 ) -> Excuse | None:
     """None if the error is the op's own answer. `call` is the source that ran."""
-    text = error["gist"]
+    text = error["whole_gist"][:_LONGEST_REASON]
     if error["fell_back"]:
         return Excuse(Why.FALLBACK, text.partition(": ")[2])
     if stage in (Stage.INPUT, Stage.COTANGENT):

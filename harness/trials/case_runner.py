@@ -1,5 +1,6 @@
 """Runs one op's cases on a target, and remembers what each worker has been through."""
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -144,6 +145,20 @@ class CaseRunner:
         """None if the recipe makes no case. Without `heal`, a worker that an error broke stays broken."""
         case = source if isinstance(source, Case) else self.op.build(source)
         return None if case is None else self.run_batch([(source, case)], heal=heal)[0]
+
+    def run_until(self, cases: Iterator[tuple[Recipe, Case]], limit: int) -> Iterator[Trial]:
+        """In batches, until `spent` reaches the limit."""
+        batch: list[tuple[Recipe, Case]] = []
+        size = 1  # until it is known what a case costs
+        while self.spent < limit:
+            batch += itertools.islice(cases, max(size - len(batch), 0))
+            if not batch:
+                return
+            before = self.spent
+            trials = self.run_batch(batch[:size])
+            del batch[: len(trials)]
+            size = min(self.batch_size, max(1, 32 * len(trials) // (self.spent - before)))
+            yield from trials
 
     def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
         """The trials of the first cases, at least one: a dead or broken worker ends the batch."""

@@ -13,7 +13,15 @@ from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order, ranks_of
 from opconform.cases.manners import RULES
 from opconform.harness import adapters
 from opconform.harness.adapters import collectives, manners, target_file
-from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported, returning, translate
+from opconform.harness.adapters.framework import (
+    EAGER,
+    Framework,
+    Mode,
+    Row,
+    Unsupported,
+    returning,
+    translate,
+)
 from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.judging.observation import Died, Observation, Stage, error_text
@@ -199,18 +207,24 @@ class Target:
         parts.append(manners.source(self.framework, case, source, is_compiled))
         return "\n".join(filter(None, parts)).rstrip()
 
+    def _row(self, case: Case) -> Row:
+        row = self.framework.calls[case.op.name]
+        return self.mode.calls.get(case.op.name, row) if self.is_builtin else row
+
+    def expression(self, case: Case) -> str:
+        """The call itself, of tensors that have their parameters' names. Not for a collective."""
+        return manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
+
     def _definition(self, name: str, case: Case) -> str:
-        op, row = case.op, self.framework.calls[case.op.name]
-        if self.is_builtin:
-            row = self.mode.calls.get(case.op.name, row)
-        if not case.op.on_ranks:
-            body = returning(manners.rewritten(self.framework, case, translate(row, op, case)), op, case)
+        op = case.op
+        if not op.on_ranks:
+            body = returning(self.expression(case), op, case)
         elif self.mode.wrap:
             raise Unsupported("collectives are checked in eager mode only")
         elif self.framework.groups and self.settings.device not in self.framework.groups:
             raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
         else:
-            body = collectives.body(row, op, case)
+            body = collectives.body(self._row(case), op, case)
         if case.manner is Manner.TWICE:
             body = "{1} = {0}\n    ".format(*case.operands) + body
         return f"def {name}({', '.join(case.tensors)}):\n    {body}"
@@ -263,6 +277,12 @@ class Target:
             if seen.died or not self._used:
                 break
         return observations
+
+    def run_script(self, source: str, seconds: float) -> Observation:
+        """Only its error or its death is observed."""
+        if self._stopped():
+            raise Interrupted
+        return next(self._exchange([{"script": source}], seconds))
 
     def can_make(self, case: Case) -> bool:
         """As far as the adapter knows, without a call."""

@@ -52,10 +52,16 @@ def describe_error(error: BaseException) -> dict[str, Any]:
     }
 
 
-def _poison_fresh_memory() -> None:
+def _poison_fresh_memory(is_on: bool = True) -> None:
     """glibc then fills each allocation with ones, so that what a kernel leaves unwritten is NaN or -1."""
     with contextlib.suppress(OSError, AttributeError):
-        ctypes.CDLL(None).mallopt(*POISON)
+        ctypes.CDLL(None).mallopt(POISON[0], POISON[1] * is_on)
+
+
+def _execute(source: str, names: dict[str, Any]) -> None:
+    name = f"<opconform call {len(linecache.cache)}>"
+    linecache.cache[name] = (len(source), None, source.splitlines(True), name)  # compilers read it
+    exec(compile(source, name, "exec"), names)
 
 
 def _differences(first: Any, second: Any) -> int:
@@ -94,10 +100,8 @@ class Executor:
     def _scope(self, source: str, is_plain: bool) -> dict[str, Any]:
         """What `source` defines. A manner gets globals of its own, to hold its further tensors."""
         if source not in self._defined:
-            name = f"<opconform call {len(self._defined)}>"
-            linecache.cache[name] = (len(source), None, source.splitlines(True), name)  # compilers read it
             names = self._names if is_plain else dict(self._names)
-            exec(compile(source, name, "exec"), names)
+            _execute(source, names)
             self._defined[source] = {"call": names["call"]} if is_plain else names
         return self._defined[source]  # type: ignore[no-any-return]
 
@@ -168,6 +172,9 @@ class Executor:
 
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
+        if "script" in request:
+            yield self._run_script(request["script"])
+            return
         last: dict[str, Any] = {"stage": "input", "inputs": {}, "done": True}
         try:
             yield from self._stages(request, last)
@@ -181,6 +188,18 @@ class Executor:
             if ruin is not None:
                 last["error"] = {**last.get("error", ruin), "ruined": True}
         yield last
+
+    def _run_script(self, source: str) -> dict[str, Any]:
+        """A repro, but for the lines that load the target file."""
+        user = self._names["user"]
+        _poison_fresh_memory(False)
+        try:
+            _execute(source, {"__name__": "__main__", "user": user, "operators": user.get("operators")})
+        except Exception as error:
+            return {"error": describe_error(error), "done": True}
+        finally:
+            _poison_fresh_memory()
+        return {"done": True}
 
     def _stages(self, request: dict[str, Any], last: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Yields the forward pass's reply if a backward pass follows, and leaves the rest in `last`."""

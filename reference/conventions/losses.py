@@ -36,10 +36,20 @@ BROADCASTING = (
     ),
     refusable("operands of different ranks", lambda given, _: _distinct(given, "ndim") > 1, "broadcast"),
 )
-NO_LABEL = Convention(
-    "mean with no label counted",
-    lambda given, _: given["reduction"] == "mean" and not (given["target"] != given["ignore_index"]).any(),
-    {"nan": AS_IS, "0": Outcome({"mean_of_nothing": 0.0})},
+_MEANS_OF_NOTHING = {"nan": AS_IS, "0": Outcome({"mean_of_nothing": 0.0})}
+NO_LABEL = (
+    Convention(
+        "mean with no label counted",
+        lambda given, _: (
+            given["reduction"] == "mean" and set(given["target"].flat) == {given["ignore_index"]}
+        ),
+        _MEANS_OF_NOTHING,
+    ),
+    Convention(
+        "mean over an empty batch",
+        lambda given, _: given["reduction"] == "mean" and not given["target"].size,
+        _MEANS_OF_NOTHING,
+    ),
 )
 CERTAINTY = (
     Convention(

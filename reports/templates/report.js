@@ -1,48 +1,56 @@
-"use strict";
-
-const form = document.getElementById("filter");
 const items = [...document.querySelectorAll("[data-op]")].map((element) => ({
   element,
   ...element.dataset,
   isFinding: element.matches(".finding"),
   text: searchableText(element),
 }));
+const opNames = [...new Set(items.map((item) => item.op.toLowerCase()))];
 
 // Scripts and count tables name every dtype and check, so they would match nearly any search.
 function searchableText(element) {
   const copy = element.cloneNode(true);
-  copy.querySelectorAll(".script, .counts, button").forEach((part) => part.remove());
+  copy.querySelectorAll(".script, .counts, .track, button").forEach((part) => part.remove());
   return copy.textContent.toLowerCase();
 }
 
 function applyFilter() {
-  const words = form.elements.words.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const state = form.elements.state.value;
-  const check = form.elements.check.value;
-  const hasWords = (item) => words.every((word) => item.text.includes(word));
-  const hasState = (item) =>
-    state === "other" ? !["pass", "fail", "known", "partial", "note"].includes(item.state) : !state || item.state === state;
+  const { words, state, check, severity, op, dtype } = Object.fromEntries(fields.map((f) => [f.name, f.value]));
+  const isFiltered = fields.some((field) => field.value);
+  const hasWords = searchFor(words, opNames);
+  const has = (list, wanted) => !wanted || (list ?? "").split(" ").includes(wanted);
+  const hasState = (item) => (state === "other" ? "unjudged" in item : !state || item.state === state);
   const opsWithAMatch = new Set(items.filter((item) => item.isFinding && hasWords(item)).map((item) => item.op));
   for (const item of items) {
-    const found = hasWords(item) || (!item.isFinding && opsWithAMatch.has(item.op));
-    item.element.hidden = !(found && hasState(item) && (!check || item.checks.split(" ").includes(check)));
+    const isFound = hasWords(item) || (!item.isFinding && opsWithAMatch.has(item.op));
+    const isPicked = (!op || item.op === op) && (!item.isFinding || has(item.dtypes, dtype));
+    const fits = hasState(item) && has(item.checks, check) && has(item.severities, severity);
+    item.element.hidden = !(isFound && isPicked && fits);
+  }
+  for (const fold of document.querySelectorAll(".fold")) {
+    fold.hidden = !fold.querySelector("[data-op]:not([hidden])");
+    if (isFiltered || "wasFiltered" in fold.dataset) fold.open = isFiltered;
+    fold.toggleAttribute("data-was-filtered", isFiltered);
   }
   const share = (selector, noun) => {
     const all = [...document.querySelectorAll(selector)];
     return `${all.filter((element) => !element.hidden).length} of ${all.length} ${noun}`;
   };
-  form.elements.shown.value =
-    words.length || state || check ? `${share("#ops [data-op]", "ops")}, ${share(".finding", "findings")}` : "";
+  const counts = `${share(".matrix [data-op]", "ops")}, ${share(".finding", "findings")}`;
+  form.elements.shown.value = isFiltered ? [op, dtype, counts].filter(Boolean).join(", ") : "";
+  form.elements.clear.hidden = !isFiltered;
 }
 
-function reveal(hash) {
-  const target = document.getElementById(hash.slice(1));
+function setFilter(values) {
+  fields.forEach((field) => (field.value = values[field.name] ?? ""));
+  storeFilter();
+  applyFilter();
+}
+
+function reveal() {
+  const target = document.getElementById(location.hash.slice(1));
   if (!target) return;
-  if (target.hidden) {
-    form.reset();
-    applyFilter();
-  }
-  if (target.matches("details")) target.open = true;
+  if (target.hidden) setFilter({});
+  for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
   target.scrollIntoView();
 }
 
@@ -60,13 +68,21 @@ async function copyScript(button) {
   setTimeout(() => (button.textContent = "Copy repro"), 2000);
 }
 
-document.querySelectorAll("#filter, .finding button").forEach((control) => (control.hidden = false));
-form.addEventListener("input", applyFilter);
-form.addEventListener("submit", (event) => event.preventDefault());
-document.addEventListener("click", ({ target }) => {
-  if (target.matches(".finding button")) copyScript(target);
-  // Following the link to the current address fires no hashchange.
-  else if (target.closest("a")?.getAttribute("href") === location.hash) reveal(location.hash);
+document.querySelectorAll(".finding button").forEach((button) => (button.hidden = false));
+document.addEventListener("click", (event) => {
+  const link = event.target.closest("a[href^='#']");
+  if (event.target.matches(".finding button")) copyScript(event.target);
+  else if (event.target === form.elements.clear) setFilter({});
+  else if (link && !(event.ctrlKey || event.metaKey || event.shiftKey)) {
+    // A cell shows all of its findings. The address changes first, so that Back has the earlier filter.
+    event.preventDefault();
+    location.hash = link.hash;
+    if (link.dataset.filter) setFilter(JSON.parse(link.dataset.filter));
+    reveal();
+  }
 });
-addEventListener("hashchange", () => reveal(location.hash));
-reveal(location.hash);
+watchFilter(applyFilter);
+// After Back the browser knows where the page was, and the filter is the one that it had.
+const revealIfShown = () => document.getElementById(location.hash.slice(1))?.hidden || reveal();
+addEventListener("hashchange", revealIfShown);
+revealIfShown();

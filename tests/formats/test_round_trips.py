@@ -8,10 +8,11 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.explain.phrases import in_words
 from opconform.harness.gate import baseline
 from opconform.harness.gate.recorded import error_of, has_grown, size_of
 from opconform.harness.judging import stored
-from opconform.harness.judging.features import features_of, in_words
+from opconform.harness.judging.features import features_of
 from opconform.reports.condition import Condition, Term, holds
 from opconform.reports.record import StoredCase
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from opconform.harness.adapters.collectives import PADDLE_GROUPS
-from opconform.harness.adapters.framework import Framework, Row
+from opconform.harness.adapters.framework import Framework, Idiom, Row
 from opconform.harness.adapters.paddle import (
     collectives,
     elementwise,
@@ -61,6 +61,16 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     },
     helpers=HELPERS,
     forms=FORMS,
+    idiom=Idiom(
+        setup="import paddle",
+        tensor="paddle.to_tensor({array}, dtype={dtype!r}{more})",
+        wanting="stop_gradient=False",
+        leaf="{t}.stop_gradient = False",
+        backward="result.backward({cotangent})",
+        gradient="{t}.grad",
+        ones="paddle.ones_like({t})",
+    ),
+    before_a_crash="paddle.disable_signal_handler()  # it can hang",
     vjp=_VJP,
     no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
@@ -70,6 +80,12 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     documents=(HARD_SLOPE, SMOOTHED_WEIGHTS, WEIGHT_AND_POWER),
 )
 
+_TENSOR_2 = """
+
+def tensor(array, dtype):  # to_tensor doubles the last length of an empty bfloat16 array
+    is_misread = dtype == "bfloat16" and not array.size
+    return paddle.empty(array.shape, dtype) if is_misread else paddle.to_tensor(array, dtype=dtype)"""
+
 # Paddle 1.8 has no views and no bfloat16.
 _PADDLE_1 = Framework(
     setup="""\
@@ -77,7 +93,8 @@ import signal
 from paddle import fluid
 for fatal in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE, signal.SIGBUS, signal.SIGILL, signal.SIGTERM):
     signal.signal(fatal, signal.SIG_DFL)  # Paddle's own handler can hang
-fluid.set_flags({"FLAGS_use_pinned_memory": False})  # or each process first locks 500 MB
+# Or each process first takes and locks 500 MB.
+fluid.set_flags({"FLAGS_use_pinned_memory": False, "FLAGS_initial_cpu_memory_in_mb": 16})
 kind, _, index = {device!r}.partition(":")
 if kind != "cpu" and not (kind == "cuda" and fluid.is_compiled_with_cuda()):
     raise ValueError("this build of Paddle has no device " + kind)
@@ -89,6 +106,16 @@ fluid.enable_dygraph(fluid.CPUPlace() if kind == "cpu" else fluid.CUDAPlace(int(
     dtype_of="fluid.data_feeder.convert_dtype({t}.dtype)",
     device_of="(lambda place: 'cuda:%d' % place.gpu_device_id() if place.is_gpu_place() else 'cpu')"
     "({t}.value().get_tensor()._place())",
+    idiom=Idiom(
+        setup="from paddle import fluid\nfluid.enable_dygraph(fluid.CPUPlace())",
+        tensor="fluid.dygraph.to_variable({array}, zero_copy=False)",
+        leaf="{t}.stop_gradient = False",
+        backward="gradients = fluid.dygraph.grad([result], [{inputs}], [{cotangent}], allow_unused=True)",
+        to_list="{t}.numpy().tolist()",
+        takes_lists=False,
+    ),
+    before_a_crash="for fatal in (signal.SIGSEGV, signal.SIGABRT, signal.SIGFPE):\n"
+    "    signal.signal(fatal, signal.SIG_DFL)  # Paddle's own handler can hang",
     vjp=_VJP.replace("paddle.grad", "fluid.dygraph.grad"),
     dtypes=tuple(name for name in ALL_DTYPES if name != "bfloat16"),
     no_kernel=r"Operator \w+ does not have kernel for data_type",
@@ -120,4 +147,7 @@ def for_version(version: str) -> Framework:
     if release != (2, 6) and release < (3, 0):
         raise UsageError(f"no adapter for Paddle {version}: there are adapters for 1.8, 2.6 and 3")
     modes = MODES | {"onednn": ONEDNN} if release >= (3, 3) else MODES
-    return replace(_PADDLE, calls=_calls(release), modes=modes)
+    framework = replace(_PADDLE, calls=_calls(release), modes=modes)
+    if release == (2, 6):
+        return replace(framework, setup=framework.setup + _TENSOR_2, from_numpy="tensor({array}, {dtype!r})")
+    return framework

@@ -4,10 +4,21 @@ from dataclasses import replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.adapters.collectives import TORCH_GROUPS
-from opconform.harness.adapters.framework import Forms, Framework
+from opconform.harness.adapters.framework import Forms, Framework, Idiom
 from opconform.harness.adapters.torch.calls import CALLS
 from opconform.harness.adapters.torch.helpers import FORMS, HELPERS
 from opconform.harness.adapters.torch.modes import MODES
+
+_IDIOM = Idiom(
+    setup="import torch",
+    tensor="torch.tensor({array}, dtype=torch.{dtype}{more})",
+    wanting="requires_grad=True",
+    placing="device={device!r}",
+    leaf="{t}.requires_grad_()",
+    backward="result.backward({cotangent})",
+    gradient="{t}.grad",
+    ones="torch.ones_like({t})",
+)
 
 TORCH = Framework(
     setup="import torch",
@@ -28,6 +39,7 @@ TORCH = Framework(
     base_of="{t}._base",
     helpers=HELPERS,
     forms=FORMS,
+    idiom=_IDIOM,
     vjp="""\
 def vjp(function, inputs, cotangents):
     leaves = [each.detach().requires_grad_() for each in inputs]
@@ -74,9 +86,11 @@ def _own_call(name: str) -> str:
     return f"ops.{name}({', '.join(arguments)})"
 
 
+_OWN_SETUP = "import torch\nfrom opconform import ops"
 OPS = replace(
     TORCH,
-    setup="import torch\nfrom opconform import ops",
+    setup=_OWN_SETUP,
+    idiom=_IDIOM._replace(setup=_OWN_SETUP),
     no_kernel=None,
     forms=Forms(),
     may_refuse=False,

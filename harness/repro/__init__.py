@@ -1,0 +1,1 @@
+"""A standalone script for each finding, in the framework's own calls."""
