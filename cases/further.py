@@ -4,6 +4,7 @@ import itertools
 import zlib
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,9 @@ class FurtherCases:
     def __init__(self, op: Op, factors: Sequence[Factor]) -> None:
         self._op, self._random = op, np.random.default_rng(zlib.crc32(op.name.encode()))
         self._options = [
-            each for each in factors[4:] if each.name not in (f.name for f in cotangents.FACTORS)
+            replace(each, levels=tuple(level for level in each.levels if level not in each.degenerate))
+            for each in factors[4:]
+            if each.name not in (f.name for f in cotangents.FACTORS)
         ]
         self._has_gradients, self._has_views = cotangents.NUMBERS in factors, len(factors[3].levels) > 1
         dtypes, self._kinds, self._specials = (each.levels for each in factors[:3])

@@ -29,6 +29,7 @@ class Factor:
     min_rank: Mapping[Any, int] = field(default_factory=dict)
     floats_only: frozenset[Any] = frozenset()
     weights: Mapping[Any, float] = field(default_factory=dict)  # share of the search; 1 unless given
+    degenerate: frozenset[Any] = frozenset()  # levels whose numbers are no longer ordinary
 
     def fits(self, level: Any, rank: int, dtype: str) -> bool:
         return rank >= self.min_rank.get(level, 0) and (dtype in FORMATS or level not in self.floats_only)

@@ -8,7 +8,7 @@ from opconform.reports.tally import OpTally, symptoms
 
 _LOWEST, _HIGHEST = -17, 1  # decades
 # In percent of the width. An error of 0 lies left of the scale, and one that is no number right of it.
-_EXACT, _START, _END, _NO_NUMBER = 2, 10, 86, 97
+_EXACT, _START, _END, _NO_NUMBER = 3, 10, 84, 95
 _SHORT_NAMES = {"float64": "f64", "float32": "f32", "float16": "f16", "bfloat16": "bf16"}
 _SYMPTOM_WORDS = {"nan": "NaN", "inf": "infinite", "lost nan or inf": "misses a NaN or infinity"}
 

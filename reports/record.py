@@ -76,6 +76,9 @@ class Finding(Struct, kw_only=True):
     also: list[str] = []  # further "check: symptom" pairs with the same cause
     severity: str = ""  # empty in reports from before severities, where it counts as high
     grounds: str = ""  # for the severity, in words
+    graver: str = (
+        ""  # the call that the severity rests on, and what is wrong there, unless the smallest will do
+    )
     group: str = ""  # shared by the findings with one likely cause, across ops too
     dtypes: list[str]
     summary: str  # one line; may quote the target

@@ -216,7 +216,10 @@ class OpTally:
             for state, findings in self.by_state.items()
             for finding in findings
             if dtype in (None, *finding.dtypes)
-            and (check in (None, finding.check) or (total.failed and check in dict(symptoms(finding))))
+            and (
+                check in (None, finding.check)
+                or ((total.failed or not dtype) and check in dict(symptoms(finding)))
+            )
         ]
         if matching and not total.failed:  # only a case that was made to explain the finding shows it here
             total = replace(total, judged=total.judged + 1, failed=1)

@@ -86,7 +86,10 @@ def finding_facts(finding: Finding) -> Iterator[tuple[str, str]]:
         )
         yield "second opinions", "; ".join(answers)
     if finding.grounds:
-        yield "severity", f"{finding.severity} ({finding.grounds})"
+        yield (
+            "severity",
+            f"{finding.severity} ({finding.grounds})" + f", as in {finding.graver}" * bool(finding.graver),
+        )
     if finding.tested:
         yield "tested", "{} of {} fresh cases that meet the condition fail".format(*finding.tested)
     if finding.also:

@@ -55,7 +55,7 @@ def run_round(faults, seed, flags):
     findings = report["findings"] if report else []
     return {
         fault.name: [
-            {field: each.get(field) for field in _KEPT_FIELDS} for each in findings if each["op"] == fault.op
+            {field: each[field] for field in _KEPT_FIELDS} for each in findings if each["op"] == fault.op
         ]
         for fault in faults
     }, trouble

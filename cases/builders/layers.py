@@ -199,7 +199,13 @@ def _build_cosine(draft: Draft) -> Case:
 COSINE_SIMILARITY = Form(
     (
         _axis_factor("second"),
-        Factor("x2", ("same shape", "one row", "parallel"), {"one row": 2}, weights={"same shape": 4}),
+        Factor(
+            "x2",
+            ("same shape", "one row", "parallel"),
+            {"one row": 2},
+            weights={"same shape": 4},
+            degenerate=frozenset({"parallel"}),
+        ),
         Factor("eps", (1e-8, 0.75)),
         FILLED,
         VIEWED,

@@ -28,6 +28,7 @@ class Example:
     shown: Shown
     code: str  # of its repro
     grounds: Grounds
+    graver: Showing | None  # if the case that is shown is less bad
     opinions: list[Opinion]
     in_eager: str
 
@@ -44,7 +45,11 @@ def _spread(failures: Sequence[tuple[Trial, Failure]]) -> list[Showing]:
         is_tame = features["finite"] and not features["empty"] and float(features["magnitude"]) < 50
         kinds.setdefault((failure.label, failure.shows_poison, is_tame), []).append((trial, failure))
     step = len(failures) // _MOST_WEIGHED + 1
-    return [(trial.case, failure) for kind in kinds.values() for trial, failure in kind[::step]]
+    return [
+        (trial.case, failure)
+        for kind in kinds.values()
+        for trial, failure in sorted(kind, key=lambda each: each[0].features["size"])[::step]
+    ]
 
 
 class Examiner:
@@ -88,4 +93,7 @@ class Examiner:
         in_eager = (
             confirm.in_eager(target, case, shown.verdict, failure, shown.after) if shown.is_steady else ""
         )
-        return Example(shown, code, grounds, opinions, in_eager)
+        is_milder = (
+            severity.grounds_of(showings[:1])[0].severity != grounds.severity != "low" and not may_vary
+        )
+        return Example(shown, code, grounds, worst if is_milder else None, opinions, in_eager)

@@ -96,6 +96,9 @@ def _write_up(
         also=[label for label in also if label != failure.label],
         severity=example.grounds.severity,
         grounds=example.grounds.value,
+        graver=f"{stored.call_text(graver[0], True)}: {graver[1].summary}"
+        if (graver := example.graver)
+        else "",
         opinions=example.opinions,
         summary=failure.summary,
         call=stored.call_text(shown, values_matter),

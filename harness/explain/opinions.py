@@ -54,6 +54,8 @@ def _answer(seen: Observation, failure: Failure) -> tuple[str, bool]:
         return ("changes it too", True) if failure.subject in changed else ("leaves it alone", False)
     if failure.backward and aspect.is_about_errors:
         return "a gradient", False
+    if failure.symptom == "missing" and "shape" in _tensor(seen, failure.subject):
+        return "a gradient", False
     tensor = _tensor(seen, failure.subject)
     if "shape" not in tensor:
         foreign = tensor.get("foreign", "None")
@@ -71,7 +73,7 @@ class SecondOpinions:
     def __init__(self, settings: Settings, stopped: Callable[[], bool]) -> None:
         is_plain = (settings.python, settings.device, settings.mode or EAGER) == (None, "cpu", EAGER)
         self._names = [name for name in _LIBRARIES if not (is_plain and name == settings.target)]
-        self._settings, self._stopped = settings, stopped
+        self._stopped = stopped
         self._libraries: list[Target] = []
 
     def close(self) -> None:
@@ -83,8 +85,7 @@ class SecondOpinions:
         if case.op.is_users or case.op.on_ranks or case.is_huge:
             return []
         self._libraries = self._libraries or [
-            Target(Settings(name, higher_order=self._settings.higher_order), self._stopped)
-            for name in self._names
+            Target(Settings(name), self._stopped, preloads=False) for name in self._names
         ]
         return [self._ask(library, case, failure) for library in self._libraries]
 
@@ -100,7 +101,7 @@ class SecondOpinions:
         except UsageError:  # the finding stands without it
             return Opinion(name, "could not be run")
         if seen.excuse and (failure.backward or not seen.is_past_forward):
-            return Opinion(name, f"cannot make this call ({seen.excuse.text})")
+            return Opinion(name, "refuses this call" if seen.error else "cannot make this call")
         answer, is_same = _answer(seen, failure)
         verdict = judge_under(case, seen, {})
         is_wrong = any(

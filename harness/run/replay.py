@@ -87,6 +87,10 @@ def _run_again(runner: CaseRunner, examiner: Examiner, finding: Finding) -> Find
             example = examiner.examine(Shown(case, verdict, failure, after, not finding.intermittent))
             again = findings.write_again(runner.target, finding, example)
             if finding.severity and again.symptom == finding.symptom:  # which rests on many more cases
-                again.severity, again.grounds = finding.severity, finding.grounds
+                again.severity, again.grounds, again.graver = (
+                    finding.severity,
+                    finding.grounds,
+                    finding.graver,
+                )
             return again
     return None

@@ -44,10 +44,14 @@ class _NoViews(Unsupported):
 class Target:
     """The implementation under test, loaded in a process of its own and spoken to through its adapter."""
 
-    def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
+    def __init__(
+        self, settings: Settings, stopped: Callable[[], bool] = lambda: False, preloads: bool = True
+    ) -> None:
+        """`preloads` what each fresh worker would otherwise import for itself."""
         self.settings, self._stopped = settings, stopped
+        modules = adapters.modules_in(settings.mode, settings.higher_order)
         self.source: dict[str, Any] = settings.load_request() | {
-            "modules": adapters.modules_in(settings.mode, settings.higher_order)
+            "modules": {name: each if preloads else each[:1] for name, each in modules.items()}
         }
         self.notes: list[Note] = []  # on the whole run
         self._process = TargetProcess(settings.interpreter(), self.source, settings.timeout, stopped)

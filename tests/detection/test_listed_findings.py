@@ -196,5 +196,12 @@ def test_is_found(run, release, row):
     if row.repro:
         command = [python_of(release), out / found[0]["repro"]]
         shown = subprocess.run(command, capture_output=True, text=True, timeout=300)
-        assert shown.returncode == 1
-        assert "observed:" in shown.stdout + shown.stderr, shown.stderr
+        if found[0]["check"] == "crash":
+            assert shown.returncode < 0 or "observed: the process" in shown.stderr, shown.stderr
+        else:
+            words = (
+                found[0]["symptom"].rpartition("raises ")[2]
+                if "raises" in found[0]["symptom"]
+                else "observed:"
+            )
+            assert shown.returncode == 1 and words in shown.stderr, shown.stderr

@@ -39,11 +39,13 @@ class Run:
         return int(self.op(op)["counts"][dtype][check].get("judged", 0))
 
     def repro(self, finding: Any) -> str:
-        """What the script prints, which must be a failed comparison and no traceback."""
+        """The script's last line, which must be its failed assertion."""
         command = [PYTHON, str(self.folder / finding["repro"])]
         ended = subprocess.run(command, capture_output=True, text=True, timeout=120)
-        assert (ended.returncode, "Traceback" in ended.stderr) == (1, False), ended.stderr
-        return ended.stdout
+        last = ended.stderr.strip().rpartition("\n")[2]
+        assert ended.returncode == 1 and last.startswith("AssertionError: expected"), ended.stderr
+        assert "def " not in finding["script"]
+        return last
 
 
 def run(folder: Path, arguments: str, **variables: str) -> Run:

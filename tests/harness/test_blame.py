@@ -47,7 +47,7 @@ def test_a_known_fault_does_not_hide_a_wrong_gradient(project):
     project.environment["SLOPE"] = "-3"
     result = project.run(*gate)
     new = {f["op"]: f for f in result.findings if not f["known"]}
-    assert {op: f["summary"] for op, f in new.items()} == {
+    assert {op: f["summary"].partition(":")[0] for op, f in new.items()} == {
         "triple": "the gradient of x is wrong",
         "product": "the gradient of w is wrong",
     }

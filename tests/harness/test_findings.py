@@ -88,7 +88,7 @@ def test_each_check_finds_its_fault_and_says_when(planted, op, expected):
 def test_repros_and_replay_fail_until_the_fault_is_fixed(planted, shared_project):
     def statuses():
         runs = [planted.repro(finding) for finding in planted.findings]
-        assert all("expected:" in run.stdout and "observed:" in run.stdout for run in runs), runs
+        assert all("AssertionError: expected:" in run.stderr for run in runs if run.returncode), runs
         replayed = shared_project.cli("replay", planted.out / "report.json", planted.findings[0]["id"])
         return {run.returncode for run in runs} | {replayed.status}
 

@@ -138,4 +138,4 @@ def test_a_hostile_message_stays_text_on_github(gated, project):
     assert "owned" in (project.folder / "summary.md").read_text()
     assert JUnitXml.fromfile(str(result.out / "junit.xml")).failures == 1
     [finding] = [each for each in result.findings if not each["known"]]
-    assert "observed: RuntimeError" in result.repro(finding).stdout
+    assert "RuntimeError" in result.repro(finding).stderr

@@ -67,7 +67,7 @@ def test_the_fault_is_found_and_shows_in_its_repro_and_replay(planted, shared_pr
     (finding,) = (each for each in planted.findings if each["op"] == op)
     assert finding["check"] == check and when in finding["when"]
     run = planted.repro(finding)
-    assert run.returncode == 1 and "observed:" in run.stdout
+    assert run.returncode == 1 and "observed:" in run.stderr
     assert shared_project.cli("replay", planted.out / "report.json", finding["id"]).status == 1
 
 

@@ -43,7 +43,7 @@ def test_a_fault_becomes_a_finding_and_the_run_goes_on(project, fault, check, su
     assert summary in finding["summary"] and finding["case"]["arrays"]["x"]["shape"] == [1, 1]
     assert result.op("sum")["cases"] > 500
     assert check not in ("crash", "timeout") or "last words" in finding["detail"]
-    assert result.repro(finding).returncode == 1
+    assert result.repro(finding).returncode == (-getattr(signal, summary) if summary.startswith("SIG") else 1)
 
 
 def test_runaway_allocation_is_stopped(project):

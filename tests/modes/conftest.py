@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from opconform.cases.catalogue import CATALOGUE
-from opconform.harness.explain import confirm, findings
+from opconform.harness.explain import findings
 from opconform.harness.explain.causes import Cause, Region
 from opconform.harness.run.unit import OpChecker
 from opconform.harness.settings import Settings
@@ -33,15 +33,18 @@ class Loaded:
         failure = trial.verdict.failure(aspect)
         assert failure is not None, trial.verdict
         cause = Cause(failure.aspect, trial, None, [Region([trial], [])])
-        return findings.from_cause(self.target, cause, confirm.example_of(self.target, cause), [trial], [])
+        return findings.from_cause(self.target, cause, self.checker.examiner.of_cause(cause), [trial], [])
 
-    def repro(self, finding, traceback=False):
+    def repro(self, finding):
+        """Its exit status, and its last line."""
         (self.folder / "repro.py").write_text(finding.script)
         ended = subprocess.run(
             [self.python, self.folder / "repro.py"], capture_output=True, text=True, timeout=300
         )
-        assert ("Traceback" in ended.stderr) == traceback, ended.stderr
-        return ended.returncode, ended.stdout
+        assert (
+            "Traceback" not in ended.stderr or finding.observed in ended.stderr or "observed:" in ended.stderr
+        ), ended.stderr
+        return ended.returncode, (ended.stdout + ended.stderr).strip().rpartition("\n")[2]
 
 
 @pytest.fixture

@@ -66,7 +66,7 @@ def test_a_scatter_that_returns_one_element_is_caught(project):
     assert (result.status, finding["symptom"]) == (1, "0-D as [1]")
     assert "0-D" in finding["when"] and "on_rank_" in finding["when"]
     ended = result.repro(finding)
-    assert (ended.returncode, ended.stdout) == (1, "expected: []\nobserved: [1]\n")
+    assert (ended.returncode, ended.stdout) == (1, "expected: [], observed: [1]\n")
 
 
 # A transport of the user's own: files in the folder that the ranks share.
@@ -108,7 +108,7 @@ def test_a_rank_that_fails_is_a_finding_and_leaves_no_process(load, tmp_path, fa
     finding = own.finding(own.trial("broadcast", (), src=1), aspect)
     assert summary in finding.summary
     assert own.verdict("broadcast", (3,), src=1).outcomes["value"] == "pass"
-    assert own.repro(finding, traceback=aspect == "raises")[0] == 1
+    assert own.repro(finding)[0] == 1
     fixed.touch()
     assert own.repro(finding)[0] == 0
     own.checker.close()

@@ -121,7 +121,7 @@ def test_decomposed_gradients_and_fallbacks(load):
     assert "graph break" in decomposed.verdict("sum", (3,)).unsupported
 
     inferred = decomposed.finding(decomposed.trial("squeeze", (1, 1)), "inferred shape")
-    assert decomposed.repro(inferred) == (1, "expected: []\nobserved: [1]\n")
+    assert decomposed.repro(inferred) == (1, "AssertionError: expected: [], observed: [1]")
 
 
 def test_a_compiler_that_is_switched_off_passes_nothing(load, monkeypatch):

@@ -1,12 +1,16 @@
 """Sample records, shared through the `samples` fixture."""
 
 import random
+import shutil
 
 import msgspec
 import pytest
 
 from opconform.reports.condition import Term
 from opconform.reports.record import (
+    CHECKS,
+    Account,
+    Accuracy,
     Behaviour,
     Counts,
     Coverage,
@@ -15,7 +19,9 @@ from opconform.reports.record import (
     Fixed,
     Gate,
     Note,
+    Opinion,
     OpResult,
+    Reason,
     Report,
     Run,
     StoredArray,
@@ -58,6 +64,8 @@ class Samples:
             "options": ["axis", "keepdims"],
             "behaviours": [named],
             "gradient_errors": errors if "gradient" in checks else [],
+            "gradient_accuracy": [Accuracy(each, 40, EPSILON[each] / 2, EPSILON[each]) for each in dtypes]
+            * ("gradient" in checks),
             "coverage": Coverage(88, 96, 301, 410),
         }
         return OpResult(op=name, **defaults | fields)
@@ -158,6 +166,62 @@ class Samples:
         )
         return report
 
+    def weighed(self, **run):
+        """With severities and groups, 0-D faults that no named case shows, and cases that were not judged."""
+        ops = [
+            self.op(name)
+            for name in ("max", "amax", "logsumexp", "vector_norm", "hinge_embedding_loss", "prod")
+        ]
+        ops.append(self.op("binary_cross_entropy_with_logits", tuple(EPSILON), CHECKS))
+        ops[-1].counts |= {
+            name: {"value": Counts(judged=9)} for name in ("int64", "int32", "int16", "int8", "uint8", "bool")
+        }
+        reason = Reason("refused", 10, "a long reason, " * 20 + "with its end")
+        ops[2].gradients = Account(5584, 120, 10, 5454, 0, [Reason("undecided", 5454, "at a NaN"), reason])
+
+        def gradient(op, symptom, severity, **fields):
+            words = {"summary": f"the gradient of x is {symptom}", "when": "a tied maximum"}
+            return self.finding(
+                op, "gradient", symptom, severity=severity, id=f"{op}-{symptom}", **words | fields
+            )
+
+        wrong_value = {
+            "summary": "the value is wrong: 2 for 1",
+            "when": "a zero",
+            "also": ["gradient: wrong"],
+        }
+        findings = [
+            self.finding(
+                "vector_norm", "value", "wrong", severity="low", **wrong_value | {"when": "a tied maximum"}
+            ),
+            self.finding("prod", "value", "wrong", severity="medium", **wrong_value),
+            gradient("prod", "nan", "medium"),
+            gradient(
+                "prod", "missing", "medium", opinions=[Opinion("torch 2.13.0", "a gradient", "reference")]
+            ),
+            gradient(
+                "logsumexp",
+                "wrong",
+                "medium",
+                worst=WorstElement((0,), "1.0 (the sum of 2 elements)", "2.0", "0.5"),
+            ),
+            *(
+                self.finding(
+                    op, "crash", "crash", severity="high", group="g", summary="dies", when="rank >= 5"
+                )
+                for op in ("max", "amax")
+            ),
+            self.finding(
+                "hinge_embedding_loss",
+                symptom="wrong shape",
+                severity="high",
+                expected="[]",
+                observed="[1]",
+                call="hinge(float32[])",
+            ),
+        ]
+        return self.report(ops, findings, **run)
+
     def large(self, findings=150, **finding_fields):
         ops = [self.op(f"op{index:03}", tuple(EPSILON)) for index in range(200)]
         found = [
@@ -172,6 +236,8 @@ class Samples:
         report.run.problems = ["problem"]
         report.findings[1].also, report.findings[1].conventions = ["value: nan"], {"topic": "choice"}
         report.findings[1].expected = report.findings[1].observed = "other"
+        report.findings[1].severity = report.findings[1].grounds = report.findings[1].graver = "other"
+        report.findings[1].opinions = [Opinion("library", "answer", "neither")]
         report.ops[-1].status = "status of the future"
         return self._poisoned(report)
 
@@ -192,3 +258,36 @@ class Samples:
 @pytest.fixture(scope="session")
 def samples():
     return Samples()
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    api = pytest.importorskip("playwright.sync_api", reason="playwright is not installed")
+    if not (executable := shutil.which("chromium")):
+        pytest.skip("chromium is not on the PATH")
+    with api.sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=executable)
+
+
+@pytest.fixture
+def visit(chromium, tmp_path):
+    """Opens a page, and fails the test if it logs an error, shows a dialog or loads anything else."""
+    contexts, surprises = [], []
+
+    def open_page(html, fragment="", **options):
+        path = tmp_path / "page.html"
+        path.write_text(html, encoding="utf-8")
+        contexts.append(chromium.new_context(**options))
+        page = contexts[-1].new_page()
+        for event in ("console", "pageerror", "dialog"):
+            page.on(event, lambda what: surprises.append(what))
+        page.on(
+            "request", lambda request: request.url.startswith(tmp_path.as_uri()) or surprises.append(request)
+        )
+        page.goto(path.as_uri() + fragment)
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert surprises == []

@@ -14,7 +14,7 @@ from opconform.reports.github import annotations, append_step_summary
 from opconform.reports.html_page import render_html
 from opconform.reports.junit import render_junit
 from opconform.reports.markdown import MAX_CHARACTERS, escape, render_markdown
-from opconform.reports.record import Gate, WorstElement
+from opconform.reports.record import Gate
 from opconform.reports.scoreboard import write_scoreboard
 from opconform.reports.terminal import describe_finding, print_summary
 from opconform.reports.text import log_line, ratio_text
@@ -52,7 +52,7 @@ def test_a_small_run_fits_one_screen(samples):
     lines = summary(samples.typical()).splitlines()
     assert lines[0] == "FAIL  paddle 3.3.1 on cpu: 5 findings in 4 of 4 ops, 480 cases judged"
     assert lines[3].split() == ["sum", "FAIL", "120", "0-D", "[1]", "!", "120", "ok", "0.20", "shape"]
-    assert sum("absent" in line for line in lines) == 1
+    assert not any("absent" in line for line in lines)
     assert len(lines) <= 36
     assert max(map(len, lines)) <= 100
 
@@ -169,18 +169,18 @@ def test_hostile_text_makes_no_markdown(samples, tmp_path):
         assert not re.search(r"@someone|#12|https://|:smile:", prose)
 
 
-def test_a_long_summary_spells_out_one_of_many_alike_findings(samples):
+def test_a_long_summary_spells_out_the_first_of_each_group_and_only_the_worst_groups(samples):
     def text(count, **fields):
         names = [f"op{index}" for index in range(count)]
-        findings = [samples.finding(name, **fields) for name in names]
-        findings.append(samples.finding("other", when="a NaN"))
+        findings = [samples.finding(name, severity="low", **fields) for name in names]
+        findings.append(samples.finding("other", severity="high", when="a NaN"))
         return summary(samples.report([samples.op(name) for name in (*names, "other")], findings))
 
-    long = text(25)
-    assert re.findall(r"^FAIL  (\w+)  shape", long, re.MULTILINE) == ["op0", "other"]
-    assert f"likewise, each with its own repro: {', '.join(f'op{index}' for index in range(1, 25))}\n" in long
-    assert text(10).count("smallest:") == 11
-    assert text(25, worst=WorstElement((), "1", "2", "0.1")).count("smallest:") == 26
+    long = text(25, group="one")
+    assert re.findall(r"^FAIL  (\w+)  shape", long, re.MULTILINE) == ["other", "op0"]
+    assert f"its own repro: {', '.join(f'op{index}-shape-3fa1' for index in range(1, 25))}\n" in long
+    assert text(10, group="one").count("smallest:") == 11
+    assert (text(25).count("smallest:"), text(25).count("\nFAIL  ")) == (20, 26)
 
 
 def test_markdown_fits_a_comment_and_says_what_it_cut(samples):
