@@ -68,7 +68,7 @@ def start_up():
 
 def jobs():
     two, one = run("--jobs", 2, ops=SAMPLE), run("--jobs", 1, ops=SAMPLE, cores=1)
-    yield f"the {len(SAMPLE)} first reductions, searches, matmul and losses", f"{two.seconds:.0f} s"
+    yield f"{len(SAMPLE)} ops: the reductions, searches, matmul and eight losses", f"{two.seconds:.0f} s"
     yield "--jobs 2 over --jobs 1 on one core, same ops", f"{one.seconds / two.seconds:.2f} times as fast"
 
 
