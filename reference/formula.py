@@ -56,7 +56,9 @@ class Formula(Reference):
         return np.asarray(call.transformed(self.numpy)(**call.arguments))
 
     def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Judge:
-        return Judge(FormulaWitnesses(self, call, precision, result_dtype), result_dtype, allowances)
+        witnesses = FormulaWitnesses(self, call, precision, result_dtype)
+        is_rounded = witnesses.value.dtype.kind == "f"  # an integer is right or wrong
+        return Judge(witnesses, result_dtype, allowances if is_rounded else ())
 
 
 class FormulaWitnesses(Witnesses):

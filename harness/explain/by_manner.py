@@ -30,6 +30,7 @@ def _accounts_for(plain: Verdict, failure: Failure, manner: Manner) -> bool:
         is_earlier |= each.aspect.is_fatal or (
             each.aspect in (Aspect.SHAPE, Aspect.DTYPE) and failure.backward
         )
+        is_earlier |= each.aspect is Aspect.VALUE and failure.backward and failure.aspect.is_numeric
         is_alike = (each.check, each.backward) == (failure.check, failure.backward)
         if is_earlier or (is_alike and (not is_by_input or each.subject == failure.subject)):
             return True

@@ -94,6 +94,8 @@ def _weight(term: Term) -> float:
         return 0.6
     if term.value is False and term.feature.endswith(ROLES):
         return 0.98
+    if (term.relation, term.value) == ("==", "given"):  # rather than that its rank is 1
+        return 1.01
     if term.feature == "result rank":
         return 1.002 if term.value == 0 else 0.9
     return 0.9 if is_measure(term.feature) else _PREFERENCE.get(term.feature.partition(" of ")[0], 1.0)

@@ -50,6 +50,7 @@ _LAYOUT_PHRASES = {
     "irregular": ("{} is not contiguous", "{} is contiguous"),
     "permuted": ("the axes of {} are permuted in memory", "the axes of {} are not permuted in memory"),
     "strided": ("the last axis of {} is strided", "the last axis of {} is dense"),
+    "channels": ("axis 1 of {} is innermost in memory", "axis 1 of {} is not innermost in memory"),
     "offset": ("{} has a storage offset", "{} has no storage offset"),
 }
 
@@ -58,7 +59,7 @@ def _negated(phrase: str) -> str:
     if " is " in phrase:
         return phrase.replace(" is ", " is not ", 1)
     article, _, rest = phrase.partition(" ")
-    return f"no {rest}" if article in ("a", "an") else f"not ({phrase})"
+    return f"no {rest}" if article in ("a", "an") else f"not {phrase}"
 
 
 def _phrase(term: Term) -> str:

@@ -15,11 +15,12 @@ from opconform.harness.explain.causes import Region, simplest
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.judging.features import features_of
 from opconform.harness.trials.case_runner import CaseRunner, Trial, cost_of
+from opconform.reports.condition import Features, Term
 
 _INSIDE, _ACROSS, _IN_OTHER_DTYPES = 24, 10, 6  # cases that meet all terms; that break each; and so on
 _MOST_DRAWS = 300  # in ordinary cases; some terms cannot be broken alone
 _SMALL = 2000  # elements
-_MOST_ALTERNATIVES = 3
+_MOST_ALTERNATIVES, _MOST_TERMS = 3, 6
 
 
 def _parents(region: Region, has_manner: bool) -> list[Recipe]:
@@ -33,6 +34,14 @@ def _parents(region: Region, has_manner: bool) -> list[Recipe]:
     ]
 
 
+def _is_a_high_threshold(term: Term) -> bool:
+    return term.relation == ">=" and float(term.value) > 8
+
+
+def _is_just_below(term: Term, features: Features) -> bool:
+    return Term(term.feature, ">=", float(term.value) / 4).holds(features)
+
+
 def both_sides(
     runner: CaseRunner, factors: Sequence[Factor], region: Region, has_manner: bool, random: Generator
 ) -> Iterator[tuple[Recipe, Case]]:
@@ -40,6 +49,7 @@ def both_sides(
     parents, dtypes = _parents(region, has_manner), {trial.dtype for trial in region.failing}
     wanted: Counter[object] = Counter({(): _INSIDE, "dtype": _IN_OTHER_DTYPES})
     wanted.update({(term,): _ACROSS for term in region.terms})
+    wanted.update({term: _ACROSS for term in region.terms if _is_a_high_threshold(term)})
     draws = 0
     for recipe in neighbours(runner.op, factors, parents, random) if parents else ():
         case = runner.op.build(recipe)
@@ -47,7 +57,9 @@ def both_sides(
         if case and bool(case.invalid) == (not region.failing[0].outline.is_valid):
             features = features_of(case, runner.conventions.choices)
             broken = tuple(term for term in region.terms if not term.holds(features))
-            side = broken if case.dtype in dtypes else None if broken else "dtype"
+            side: object = broken if case.dtype in dtypes else None if broken else "dtype"
+            if side and len(broken) == 1 and wanted[broken[0]] and _is_just_below(broken[0], features):
+                side = broken[0]
             if wanted[side] > 0 and runner.target.can_make(case):
                 wanted[side] -= 1
                 yield recipe, case
@@ -81,7 +93,8 @@ def described(failing: list[Trial], evidence: Evidence) -> list[Region]:
     parts = _one_by_one(failing, evidence)
     left = _passes(parts, failing, evidence)
     is_sharp = left <= 0.3 * len(failing) or len(parts[0].failing) >= 0.85 * len(failing)
-    return parts if is_sharp and 2 * left <= passes else whole
+    is_plain = len({term for region in parts for term in region.terms}) <= _MOST_TERMS
+    return parts if is_sharp and is_plain and 2 * left <= passes else whole
 
 
 def share_failing(regions: Sequence[Region], evidence: Evidence) -> float:

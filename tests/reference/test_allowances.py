@@ -27,6 +27,13 @@ def test_a_softplus_that_cancels_needs_its_allowance_and_an_exact_one_none():
     assert judge("softplus", x).grade_value(exact + 1e-5).status == "fail"
 
 
+@pytest.mark.parametrize(("name", "options"), [("pow", {"x2": np.array([2])}), ("prod", {}), ("cumprod", {})])
+def test_no_allowance_excuses_a_wrong_integer(name, options):
+    grader = judge(name, [5], dtype="int64", **options)
+    assert grader.grade_value(grader.value).status == "pass"
+    assert grader.grade_value(grader.value - 1).status == "fail"
+
+
 def test_an_absolute_error_near_0_passes_only_as_that_convention():
     op, rounded = CATALOGUE["tanh"], np.array([0.0, 1])
     call = Call({"x": represent([1e-9, 30], "float32")}, {})
