@@ -49,6 +49,12 @@ def _are_twins(first: Finding, second: Finding) -> bool:
     covered = [holds(one.condition, other.features) for one, other in ((first, second), (second, first))]
     if first.grounds in _WILD and second.grounds in _WILD:
         return any(covered)
+    if (
+        first.op == second.op
+        and first.check == second.check
+        and all("raises" in each.symptom for each in (first, second))
+    ):
+        return any(covered)
     if first.op == second.op and {first.check, second.check} == {"value", "gradient"}:
         return all(covered) and first.symptom in NUMERIC_SYMPTOMS and second.symptom in NUMERIC_SYMPTOMS
     is_alike = (first.check, first.symptom) == (second.check, second.symptom) and first.op != second.op

@@ -208,6 +208,8 @@ def run(
             raise
         problems.append(str(error) if isinstance(error, UsageError) else f"Internal error: {error!r}")
     report = assemble(settings, names, units, problems)
+    for result in report.ops:  # the run may have ended before it got to them
+        result.status = result.status if result.op in awaited else "absent"
     report.run.started = started.isoformat(timespec="seconds")
     report.run.seconds = round(time.monotonic() - clock, 1)
     if baseline_path is not None:

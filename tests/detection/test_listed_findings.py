@@ -1,19 +1,21 @@
-"""A run through the command line reports each fault of torch and Paddle that docs/frameworks.md lists."""
+"""The cases that every run has show each fault of torch and Paddle that docs/frameworks.md lists."""
 
-import functools
-import json
 import os
-import subprocess
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
 
+import msgspec
 import numpy as np
 import pytest
 
-from opconform.cases.array_text import values_from_text
+from opconform.cases.catalogue import CATALOGUE
+from opconform.harness.judging.stored import restore
+from opconform.harness.settings import Settings
+from opconform.harness.trials.target import Target
+from opconform.reports.record import StoredCase
 
 ENVIRONMENTS = os.environ.get("OPCONFORM_TEST_ENVS", "")
 # A kernel that touches memory which it does not own may fail in any of these ways.
@@ -25,9 +27,9 @@ class Listed:
     op: str
     flaw: str
     checks: str  # space-separated: any of these may report it
-    shows: Callable  # of a finding's smallest case; tells this fault from the op's others
-    dtypes: str = "float32"  # space-separated, or empty for all; rows with the same ones share a run
-    repro: bool = False  # whether its script is run too
+    shows: Callable  # of a failing case; tells this fault from the op's others
+    dtypes: str = "float32"  # space-separated, or empty for all
+    repro: bool = False  # whether it also goes through the command line, and its script is run
 
 
 def gives_1(case):
@@ -72,14 +74,16 @@ TORCH = [
 ]
 
 PADDLE_3 = [
-    Listed("margin_ranking_loss", "0-D", "shape", gives_1, repro=True),
+    Listed("margin_ranking_loss", "0-D", "shape", gives_1),
     Listed("hinge_embedding_loss", "0-D", "shape", gives_1),
     Listed("floor_divide", "0-D-by-a-number", "shape", gives_1),
-    Listed("binary_cross_entropy_with_logits", "at-0", "gradient", lambda c: (c.input == 0).any()),
+    Listed(
+        "binary_cross_entropy_with_logits", "at-0", "gradient", lambda c: (c.input == 0).any(), repro=True
+    ),
     Listed("prod", "at-0", "gradient", lambda c: c.finite and c.symptom == "nan" and (c.x == 0).any()),
     *(Listed(op, "high-rank", WILD, over_several_axes_of_a_high_rank) for op in ("min", "max")),
     Listed("cross_entropy", "ignored", "value", lambda c: has_an_ignored_label(c) and not c.label_smoothing),
-    Listed("log_softmax", "clipped", "value", lambda c: c.finite and np.ptp(c.x) > 64, repro=True),
+    Listed("log_softmax", "clipped", "value", lambda c: c.finite and np.ptp(c.x) > 64),
     *(Listed(op, "of-nothing", "accepts", lambda c: c.empty) for op in ("amax", "argmax")),
     Listed("vector_norm", "0-D", WILD, lambda c: c.finite and of_rank_0(c) and c.axis in (0, -1)),
     Listed("cummax", "0-D-backward", WILD, of_rank_0),
@@ -95,7 +99,7 @@ PADDLE_3 = [
 ]
 
 PADDLE_2 = [
-    Listed("sum", "stalls", "value", lambda c: c.finite and "float16" in c.dtypes, "float16", repro=True),
+    Listed("sum", "stalls", "value", lambda c: c.finite and "float16" in c.dtypes, "float16"),
     Listed("l1_loss", "empty", "crash", lambda c: c.empty and "backward" in c.symptom, repro=True),
     Listed("sum", "empty", "raises", lambda c: c.empty, "float16"),
     Listed("binary_cross_entropy_with_logits", "pos_weight", "value", lambda c: "pos_weight" in c.layouts),
@@ -107,13 +111,13 @@ PADDLE_2 = [
 ]
 
 PADDLE_1 = [
-    Listed("sum", "0-D", "shape", gives_1, repro=True),
+    Listed("sum", "0-D", "shape", gives_1),
     *(Listed(op, "0-D", "shape", gives_1) for op in ("mse_loss", "matmul", "dot", "getitem")),
     Listed("mean", "keepdims", "gradient", says("D must match arity(DDim)"), repro=True),
     *(Listed(op, "keepdims", "gradient", says("D must match arity(DDim)")) for op in ("prod", "min", "max")),
-    Listed("sum", "keepdims", "gradient", lambda c: c.keepdims and "raises" not in c.symptom, repro=True),
+    Listed("sum", "keepdims", "gradient", lambda c: c.keepdims and "raises" not in c.symptom),
     *(Listed(op, "of-0-D", "raises crash", of_rank_0) for op in ("sum", "mean")),
-    Listed("argmax", "of-0-D", "raises", of_rank_0, repro=True),
+    Listed("argmax", "of-0-D", "raises", of_rank_0),
 ]
 
 NEEDS_PADDLE = [
@@ -136,72 +140,61 @@ def python_of(release):
     return sys.executable if release == "torch" else str(Path(ENVIRONMENTS, release, "bin", "python"))
 
 
-def values_of(array):
-    return values_from_text(array["values"], "float64", tuple(array["shape"]))
-
-
-def smallest_case(finding):
-    """Its arguments and the finding's own fields, as attributes."""
-    case = finding["case"]
-    arrays = {name: values_of(array) for name, array in case["arrays"].items()}
-    layouts = {name: array.get("layout", "contiguous") for name, array in case["arrays"].items()}
+def described(case, failure):
+    """Its arguments and the failure's own fields, as attributes."""
+    arrays = [tensor.values for tensor in case.tensors.values()]
+    options = {name: list(each) if isinstance(each, tuple) else each for name, each in case.arguments.items()}
+    layouts = {name: tensor.layout for name, tensor in case.tensors.items()}
     return SimpleNamespace(
-        **case.get("options", {}) | arrays,
-        **{field: finding[field] for field in ("symptom", "summary", "expected", "observed")},
-        dtypes={array["dtype"] for array in case["arrays"].values()},
+        **options,
+        **{field: getattr(failure, field) for field in ("symptom", "summary", "expected", "observed")},
+        dtypes={tensor.dtype for tensor in case.tensors.values()},
         layouts=layouts,
         views={name for name, layout in layouts.items() if layout != "contiguous"},
-        finite=all(np.isfinite(each).all() for each in arrays.values()),
-        empty=any(each.size == 0 for each in arrays.values()),
+        finite=all(np.isfinite(each).all() for each in arrays),
+        empty=any(each.size == 0 for each in arrays),
     )
 
 
 @pytest.fixture(scope="module")
-def run(request, tmp_path_factory):
-    """The folder of reports for a release and dtypes, with the ops of the rows that pytest selected."""
-    items = (item for item in request.session.items if getattr(item, "function", None) is test_is_found)
-    selected = [(item.callspec.params["release"], item.callspec.params["row"]) for item in items]
+def target_of():
+    loaded = {}
 
-    @functools.cache
-    def run(release, dtypes):
-        out = tmp_path_factory.mktemp(release)
-        ops = {row.op for each, row in selected if (each, row.dtypes) == (release, dtypes)}
-        command = [
-            sys.executable,
-            "-m",
-            "opconform",
-            "run",
-            release.rstrip("123"),
-            "--examples=0",
-            "--jobs=1",
-        ]
-        command += [f"--python={python_of(release)}", f"--out={out}", "--timeout=3"]  # wild kernels hang
-        command += [f"--op={op}" for op in sorted(ops)] + [f"--dtype={dtype}" for dtype in dtypes.split()]
-        return out, subprocess.run(command, capture_output=True, text=True, timeout=900)
+    def load(release):
+        if release not in loaded:  # wild kernels hang
+            loaded[release] = Target(Settings(release.rstrip("123"), python=python_of(release), timeout=3))
+        return loaded[release]
 
-    return run
+    yield load
+    for target in loaded.values():
+        target.close()
 
 
 @pytest.mark.parametrize(("release", "row"), ROWS)
-def test_is_found(run, release, row):
-    out, done = run(release, row.dtypes)
-    assert done.returncode == 1, done.stdout + done.stderr
-    findings = [
-        each for each in json.loads((out / "report.json").read_text())["findings"] if each["op"] == row.op
-    ]
-    found = [
-        each for each in findings if each["check"] in row.checks.split() and row.shows(smallest_case(each))
-    ]
-    assert found, [f"{each['call']}: {each['summary']}" for each in findings]
-    if row.repro:
-        command = [python_of(release), out / found[0]["repro"]]
-        shown = subprocess.run(command, capture_output=True, text=True, timeout=300)
-        if found[0]["check"] == "crash":
-            assert shown.returncode < 0 or "observed: the process" in shown.stderr, shown.stderr
-        else:
-            words = (
-                found[0]["symptom"].rpartition("raises ")[2]
-                if "raises" in found[0]["symptom"]
-                else "observed:"
-            )
-            assert shown.returncode == 1 and words in shown.stderr, shown.stderr
+def test_is_found(target_of, shows, release, row):
+    def is_the_fault(trial, failure):
+        return failure.check in row.checks.split() and row.shows(described(trial.case, failure))
+
+    dtypes = [each for each in CATALOGUE[row.op].dtypes if each in row.dtypes.split()]
+    assert shows(target_of(release), row.op, is_the_fault, dtypes)
+
+
+@pytest.mark.parametrize(("release", "row"), [each for each in ROWS if each.values[1].repro])
+def test_is_reported_with_a_short_repro_that_shows_it(project, release, row):
+    flags = ("--python", python_of(release), "--op", row.op, "--dtype", row.dtypes, "--timeout", 3)
+    result = project.run(release.rstrip("123"), *flags)
+
+    def is_the_fault(finding):
+        case = restore(msgspec.convert(finding["case"], StoredCase), CATALOGUE[row.op])
+        return finding["check"] in row.checks.split() and row.shows(
+            described(case, SimpleNamespace(**finding))
+        )
+
+    finding = next(filter(is_the_fault, result.findings))
+    shown = result.repro(finding, python_of(release))
+    assert "def " not in finding["script"]
+    if finding["check"] == "crash":
+        assert shown.returncode < 0, shown.stderr
+    else:
+        words = finding["symptom"].rpartition("raises ")[2] if "raises" in finding["symptom"] else "observed:"
+        assert shown.returncode == 1 and words in shown.stderr, shown.stderr

@@ -1,18 +1,16 @@
-"""A run through the command line reports every planted fault but the known misses.
+"""The cases that every run has show each planted fault, but for the known misses."""
 
-All of them take about 15 minutes of one core, so they run only if OPCONFORM_TEST_ALL_FAULTS is set.
-"""
-
-import os
 import sys
 from pathlib import Path
 
 import pytest
-import torch
+
+from opconform.harness.settings import Settings
+from opconform.harness.trials.target import Target
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "benchmarks" / "detection"))
 
-from default_runs import is_caught, rounds, run_round
+from default_runs import TARGET, is_caught, rounds, run_round
 from planted import FAULTS
 
 KNOWN_MISSES = {
@@ -25,53 +23,41 @@ KNOWN_MISSES = {
     # No case has its best elements close together in a long row.
     "topk/each-block-keeps-only-32",
 }
-CAUGHT = [fault for fault in FAULTS if fault.name not in KNOWN_MISSES]
-_AT_THE_BOUNDS = ("small errors", "halves", "offsets")
-
-
-def _sample():
-    """The kinds that a wider bound hides first, and one of each other kind, in an op not yet taken if any."""
-    sample, kinds = [fault for fault in CAUGHT if fault.kind in _AT_THE_BOUNDS], {}
-    for fault in CAUGHT:
-        if fault.kind not in _AT_THE_BOUNDS:
-            kinds.setdefault(fault.kind.partition(":")[0], []).append(fault)
-    for faults in kinds.values():
-        taken = [fault.op for fault in sample]
-        sample.append(min(faults, key=lambda fault: taken.count(fault.op)))
-    return sample
-
-
-def _shows_in_float32(fault):
-    first = next(each for each in fault.witness.arguments if isinstance(each, torch.Tensor))
-    return first.dtype == torch.float32
-
-
-def _findings(faults, *flags):
-    found = {}
-    for group in rounds(faults):
-        findings, trouble = run_round(group, 0, ["--examples=0", "--jobs=1", *flags])
-        assert not trouble, trouble
-        found |= findings
-    return found
+ROUNDS = rounds([fault for fault in FAULTS if fault.name not in KNOWN_MISSES])
 
 
 @pytest.fixture(scope="module")
-def findings(request):
-    """By name, for the faults that pytest selected: loading a target costs more than checking an op."""
-    items = (item for item in request.session.items if getattr(item, "function", None) is test_is_caught)
-    faults = [item.callspec.params["fault"] for item in items]
-    found = _findings(filter(_shows_in_float32, faults), "--dtype=float32")
-    # One dtype is quicker, but gets other cases. What it misses gets the benchmark's own run.
-    return found | _findings(each for each in faults if not is_caught(each, found.get(each.name, [])))
+def target_with():
+    """A loaded target that has the fault, and one of each other op in its round."""
+    loaded = {}
+
+    def load(fault):
+        if fault.name not in loaded:
+            for each in set(loaded.values()):
+                each.close()
+            names = next([each.name for each in faults] for faults in ROUNDS if fault in faults)
+            with pytest.MonkeyPatch.context() as patch:
+                patch.setenv("PLANTED_FAULTS", " ".join(names))
+                loaded.clear()
+                loaded.update(dict.fromkeys(names, Target(Settings(str(TARGET)))))
+        return loaded[fault.name]
+
+    yield load
+    for each in set(loaded.values()):
+        each.close()
 
 
 @pytest.mark.parametrize(
-    "fault",
-    CAUGHT if os.environ.get("OPCONFORM_TEST_ALL_FAULTS") else _sample(),
-    ids=lambda fault: fault.name,
+    "fault", [fault for faults in ROUNDS for fault in faults], ids=lambda fault: fault.name
 )
-def test_is_caught(findings, fault):
-    assert is_caught(fault, findings[fault.name])
+def test_is_caught(target_with, shows, fault):
+    assert shows(target_with(fault), fault.op, lambda trial, failure: failure.check in fault.checks.split())
+
+
+def test_small_errors_are_reported_by_a_whole_run():
+    faults = rounds([fault for fault in FAULTS if fault.kind == "small errors"])[0][:2]
+    findings, trouble = run_round(faults, 0, ["--examples=0", "--jobs=1", "--dtype=float32"])
+    assert not trouble and all(is_caught(fault, findings[fault.name]) for fault in faults)
 
 
 def test_the_known_misses_are_planted_faults():
