@@ -251,6 +251,7 @@ MATRIX_NORM = Form(
     },
     min_rank=2,
     specials=(*FINITE, "nan first", "nan last", "+inf"),
+    rare=tuple({"ord": ord, "values": "offset"} for ord in OF_SINGULAR_VALUES),  # nearly of rank 1
     depth=0.35,
     features=lambda case: _singular(case) if case.options["ord"] in OF_SINGULAR_VALUES else {},
 )

@@ -12,6 +12,7 @@ from opconform.reference.formulas.linalg.determinants import DET, SLOGDET
 from opconform.reference.formulas.linalg.norms import MATRIX_NORM, OF_SINGULAR_VALUES
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
+_LONG = 256  # from this length on, the error of a sum outgrows that of its terms
 _ELIMINATION = "a rounding of the largest element in every place, and a sum of the pivots' logarithms"
 
 
@@ -42,10 +43,13 @@ def _norm_by_reflections(x: Any, keepdims: bool, ord: Any) -> Any:
     """They err by a rounding of a whole row's or column's length, the more the longer it is."""
     if ord not in OF_SINGULAR_VALUES:
         return MATRIX_NORM.torch(x, keepdims, ord)
+    longest = max(x.shape[-2:])
+    norms = MATRIX_NORM.torch(_factored(x, math.sqrt(longest) / 2), keepdims, ord)
+    if longest < _LONG:
+        return norms
     # That length is a long sum. Taken twice, it differs by the error of adding one term after another.
     first, second = ((x.detach() ** 2).sum((-2, -1), keepdims).sqrt() for _ in range(2))
-    roundings = math.sqrt(max(x.shape[-2:])) / 2
-    return MATRIX_NORM.torch(_factored(x, roundings), keepdims, ord) + (first - second).nan_to_num(0, 0, 0)
+    return norms + (first - second).nan_to_num(0, 0, 0)
 
 
 def _pivots_may_overflow(x: Array, precision: FloatFormat) -> Array:

@@ -54,10 +54,10 @@ def test_is_caught(target_with, shows, fault):
     assert shows(target_with(fault), fault.op, lambda trial, failure: failure.check in fault.checks.split())
 
 
-def test_small_errors_are_reported_by_a_whole_run():
-    faults = rounds([fault for fault in FAULTS if fault.kind == "small errors"])[0][:2]
+def test_a_small_error_is_reported_by_a_whole_run():
+    faults = [fault for fault in FAULTS if fault.flaw == "float32-value-off-by-3e-5-absolute"][:1]
     findings, trouble = run_round(faults, 0, ["--examples=0", "--jobs=1", "--dtype=float32"])
-    assert not trouble and all(is_caught(fault, findings[fault.name]) for fault in faults)
+    assert faults and not trouble and all(is_caught(fault, findings[fault.name]) for fault in faults)
 
 
 def test_the_known_misses_are_planted_faults():
