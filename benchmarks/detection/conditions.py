@@ -1,7 +1,8 @@
 """Is `when` the true trigger? Scores the findings that run.py --json wrote, on cases that no run has seen.
 
 A fault's conditions are right if they cover 90% of the fresh cases that fail, and if 90% of the fresh cases
-that they cover meet the fault's own trigger.
+that they cover meet the fault's own trigger. A case in which the check cannot fail, such as the gradient at a
+NaN or the value of an empty result, counts on neither side.
 """
 
 import argparse
@@ -55,6 +56,14 @@ def draw(op, random, is_invalid):
     ]
 
 
+def could_have_failed(verdict, checks):
+    return any(
+        aspect.check in checks
+        for aspect in verdict.cleared
+        if aspect.is_numeric or aspect.check != "gradient"
+    )
+
+
 def fresh_cases(fault, faulty, telling):
     """With the conventions that they were judged under."""
     op, random, checks = CATALOGUE[fault.op], np.random.default_rng(_SEED), fault.checks.split()
@@ -73,7 +82,7 @@ def fresh_cases(fault, faulty, telling):
             verdict, judged = runner.run(case).verdict, judged + 1
             if any(failure.check in checks for failure in verdict.failures):
                 fresh.fails = True
-            elif any(aspect.check in checks for aspect in verdict.cleared):
+            elif could_have_failed(verdict, checks):
                 fresh.fails = False
         if sum(bool(each.fails) for each in found) >= _FEW:
             break
@@ -94,7 +103,7 @@ def labelled(faults):
                 yield fault, *fresh_cases(fault, *targets)
 
 
-def scores(fault, cases, choices, findings):
+def scores(fault, cases, choices, findings, sound):
     """The share of failures that are covered; of the covered, those that are triggered, and that fail."""
     op = CATALOGUE[fault.op]
     conditions = [(each["dtypes"], msgspec.convert(each["condition"], Condition)) for each in findings]
@@ -109,19 +118,26 @@ def scores(fault, cases, choices, findings):
 
     covered = [(fresh, is_covered(fresh)) for fresh in cases]
     inside = [fresh for fresh, is_inside in covered if is_inside]
-    triggered = share([fresh.is_triggered for fresh in inside])
+    runner, checks = CaseRunner(sound, op, {}), fault.checks.split()
+    untriggered = [fresh for fresh in inside if not fresh.is_triggered]
+    verdicts = [
+        runner.run(fresh.recipe).verdict for fresh in untriggered[:: len(untriggered) // _MOST_JUDGED + 1]
+    ]
+    passing = len(untriggered) * share([could_have_failed(each, checks) for each in verdicts])
+    meeting = len(inside) - len(untriggered)
+    triggered = meeting / (meeting + passing) if meeting else 0
     failing = triggered * share([fresh.fails for fresh in inside if fresh.fails is not None])
     return share([is_inside for fresh, is_inside in covered if fresh.fails]), triggered, failing
 
 
-def report(results, findings):
+def report(results, findings, sound):
     """`results` are each fault with its fresh cases and conventions."""
     right = telling = scored = 0
     for fault, cases, choices in results:
         if not any(each.fails for each in cases):
             print(f"no fresh case fails  {fault.name}")
             continue
-        covered, triggered, failing = scores(fault, cases, choices, findings[fault.name])
+        covered, triggered, failing = scores(fault, cases, choices, findings[fault.name], sound)
         is_right = min(covered, triggered) >= _ENOUGH
         scored, right, telling = scored + 1, right + is_right, telling + (is_right and failing >= 0.5)
         if not is_right:
@@ -136,7 +152,8 @@ def main():
     parser.add_argument("json", type=Path, help="from run.py --json; its first seed is scored")
     records = json.loads(parser.parse_args().json.read_text())
     findings = {each["name"]: next(iter(each["findings"].values())) for each in records}
-    report(labelled([fault for fault in FAULTS if findings.get(fault.name)]), findings)
+    with Target(Settings("ops")) as sound:
+        report(labelled([fault for fault in FAULTS if findings.get(fault.name)]), findings, sound)
 
 
 if __name__ == "__main__":

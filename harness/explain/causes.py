@@ -19,6 +19,7 @@ class Region:
 
     failing: list[Trial]
     terms: list[Term]
+    is_stray: bool = False  # a few failures outside the main condition, whose own terms mean little
 
     def covers(self, trial: Trial) -> bool:
         return all(term.holds(trial.features) for term in self.terms)

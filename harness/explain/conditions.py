@@ -49,11 +49,16 @@ def _common_terms(trials: Sequence[Trial], others: dict[str, set[Value]]) -> lis
         if feature.startswith("block"):
             terms += [Term(feature, ">=", block) for block in [int(min(levels))] if block >= 4]
             terms += [
-                Term(feature, "<=", block) for block in [int(max(levels))] if feature == "block" and block > 1
+                Term(feature, "<=", block)
+                for block in [int(max(levels))]
+                if feature == "block" and 1 < block <= 32
             ]
             continue
         if feature.startswith(OPTION_VALUE):
             terms += [Term(feature, ">=", min(levels)), Term(feature, "<=", max(levels))] * (len(levels) > 1)
+            terms += [Term(feature, "==", min(levels))] * (
+                len(levels) == 1 and f"{feature.removeprefix(OPTION_VALUE)}=" not in trials[0].features
+            )
             continue
         low, high = float(min(levels)), float(max(levels))
         if not is_measure(feature):
@@ -219,6 +224,18 @@ class Evidence:
         order = list(failing[0].features)
         return sorted(chosen, key=lambda term: order.index(term.feature))
 
+    def suspects(self, terms: Sequence[Term], failing: Sequence[Trial], most: int) -> list[Term]:
+        """Further terms that every failure meets and some passing cases do not, however few those are."""
+        remaining, candidates = self.passes(terms, failing), self._terms(failing)
+        chosen: list[Term] = []
+        while len(chosen) < most and candidates:
+            scores = [(remaining & ~self._mask(term)).sum() * _weight(term) ** 3 for term in candidates]
+            if not max(scores):
+                break
+            chosen.append(candidates.pop(int(np.argmax(scores))))
+            remaining = remaining & self._mask(chosen[-1])
+        return chosen
+
     def _positive(self, term: Term, common: Sequence[Term]) -> Term:
         """keepdims=True rather than keepdims != False, where the two say the same."""
         if term.relation != "!=":
@@ -236,7 +253,8 @@ class Evidence:
         """Whether it is unlikely to be chance that none of the cases which `term` rules out failed."""
         excluded, total = int((remaining & ~self._mask(term)).sum()), int(remaining.sum())
         # A wrong formula may be right for zeros or for nothing; that is not worth a term.
-        if excluded == 0 or (is_vague(term) and excluded < failures / 2):
+        is_slight = is_vague(term) and not term.feature.startswith("layout") and excluded < failures / 2
+        if excluded == 0 or is_slight:
             return False
         log_chance = math.log(math.comb(total, excluded)) - math.log(math.comb(total + failures, excluded))
         demand = 12 if _weight(term) < 0.9 else 4 if excluded == total else 7

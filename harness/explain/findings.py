@@ -139,11 +139,12 @@ def _without_subsumed(condition: Condition) -> Condition:
 
 
 def _when(cause: Cause, dtypes: list[str]) -> str:
-    regions = _without_subsumed([region.terms for region in cause.regions])
+    regions = _without_subsumed([region.terms for region in cause.regions if not region.is_stray])
     alternatives = [in_words([term for term in terms if term.feature != MANNER_FEATURE]) for terms in regions]
     parts = [cause.group or "no gradient is wanted"] * (bool(cause.group) or cause.only_unrecorded)
     parts += [_dtypes_text(dtypes, cause.smallest.op.dtypes)] * cause.dtype_matters
-    parts += ["; or ".join(alternatives)] * all(alternatives)
+    has_strays = any(region.is_stray for region in cause.regions)
+    parts += ["; or ".join(alternatives) + "; and in a few other cases" * has_strays] * all(alternatives)
     if cause.after:
         parts.append(
             f"after {stored.call_text(cause.after[-1].case)}" + " and others" * (len(cause.after) > 1)

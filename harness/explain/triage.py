@@ -30,7 +30,7 @@ _MOST_CAUSES = 5  # for one aspect; further failures join the last
 _MOST_ROUNDS = 8
 _RAISING = (Aspect.RAISES, Aspect.BACKWARD_RAISES)
 _MOST_EVIDENCE = 4000
-_MOST_GUESSES, _TRIGGER_BUDGET = 4, 400  # for one cause; the budget is in ordinary calls
+_MOST_GUESSES, _MOST_SUSPECTS, _TRIGGER_BUDGET = 4, 2, 400  # for one cause; the budget is in ordinary calls
 
 
 class Triage:
@@ -80,12 +80,15 @@ class Triage:
         for guess in itertools.count():
             evidence = self._evidence(aspect)
             self._describe(cause, evidence)
-            untested = [region for region in cause.regions if region.terms not in tested]
+            untested = [
+                region for region in cause.regions if region.terms not in tested and not region.is_stray
+            ]
             if not untested or guess == _MOST_GUESSES or runner.spent >= limit:
                 return
             for region in untested:
                 tested.append(region.terms)
-                cases = trigger.both_sides(runner, self._factors, region, bool(self._group), random)
+                suspects = evidence.suspects(region.terms, region.failing, _MOST_SUSPECTS)
+                cases = trigger.both_sides(runner, self._factors, region, suspects, bool(self._group), random)
                 for trial in runner.run_until(cases, limit):
                     self._experiments.append(trial)
                     if self._is_more_of(cause, trial):

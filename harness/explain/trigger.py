@@ -19,6 +19,7 @@ from opconform.reports.condition import Features, Term
 
 _INSIDE, _ACROSS, _IN_OTHER_DTYPES = 24, 10, 6  # cases that meet all terms; that break each; and so on
 _MOST_DRAWS = 300  # in ordinary cases; some terms cannot be broken alone
+_STRAYS = 0.05  # of the failures
 _SMALL = 2000  # elements
 _MOST_ALTERNATIVES, _MOST_TERMS = 3, 6
 
@@ -43,12 +44,20 @@ def _is_just_below(term: Term, features: Features) -> bool:
 
 
 def both_sides(
-    runner: CaseRunner, factors: Sequence[Factor], region: Region, has_manner: bool, random: Generator
+    runner: CaseRunner,
+    factors: Sequence[Factor],
+    region: Region,
+    suspects: Sequence[Term],
+    has_manner: bool,
+    random: Generator,
 ) -> Iterator[tuple[Recipe, Case]]:
-    """Cases close to the failing ones, so that one which breaks an idle term is likely to fail too."""
+    """Cases close to the failing ones, so that one which breaks an idle term is likely to fail too.
+
+    `suspects` are terms that the condition may lack.
+    """
     parents, dtypes = _parents(region, has_manner), {trial.dtype for trial in region.failing}
     wanted: Counter[object] = Counter({(): _INSIDE, "dtype": _IN_OTHER_DTYPES})
-    wanted.update({(term,): _ACROSS for term in region.terms})
+    wanted.update({(term,): _ACROSS for term in (*region.terms, *suspects)})
     wanted.update({term: _ACROSS for term in region.terms if _is_a_high_threshold(term)})
     draws = 0
     for recipe in neighbours(runner.op, factors, parents, random) if parents else ():
@@ -57,6 +66,8 @@ def both_sides(
         if case and bool(case.invalid) == (not region.failing[0].outline.is_valid):
             features = features_of(case, runner.conventions.choices)
             broken = tuple(term for term in region.terms if not term.holds(features))
+            if not broken and (unmet := [t for t in suspects if wanted[t,] and not t.holds(features)]):
+                broken = (unmet[0],)
             side: object = broken if case.dtype in dtypes else None if broken else "dtype"
             if side and len(broken) == 1 and wanted[broken[0]] and _is_just_below(broken[0], features):
                 side = broken[0]
@@ -84,6 +95,12 @@ def _one_by_one(failing: list[Trial], evidence: Evidence) -> list[Region]:
     return regions
 
 
+def _around_strays(strays: list[Trial], evidence: Evidence) -> list[Region]:
+    """Tight, so that a gate excuses little more than these very cases."""
+    parts = [region.failing for region in _one_by_one(strays, evidence)]
+    return [Region(part, evidence.suspects([], part, _MOST_TERMS), is_stray=True) for part in parts]
+
+
 def described(failing: list[Trial], evidence: Evidence) -> list[Region]:
     """One conjunction, unless a few alternatives fit far better. Patches over a ragged fault do not."""
     whole = [Region(failing, evidence.describe(failing))]
@@ -91,9 +108,12 @@ def described(failing: list[Trial], evidence: Evidence) -> list[Region]:
     if passes <= 3 + 0.05 * len(failing):
         return whole
     parts = _one_by_one(failing, evidence)
+    strays = [trial for region in parts[1:] for trial in region.failing]
+    if len(strays) <= _STRAYS * len(failing):
+        parts[1:] = _around_strays(strays, evidence)
     left = _passes(parts, failing, evidence)
     is_sharp = left <= 0.3 * len(failing) or len(parts[0].failing) >= 0.85 * len(failing)
-    is_plain = len({term for region in parts for term in region.terms}) <= _MOST_TERMS
+    is_plain = len({term for region in parts if not region.is_stray for term in region.terms}) <= _MOST_TERMS
     return parts if is_sharp and is_plain and 2 * left <= passes else whole
 
 

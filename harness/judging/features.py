@@ -122,6 +122,7 @@ def _tensor_features(case: Case) -> Features:
         found = values == 0, values == 1, values < 0, np.isnan(values), np.isinf(values)
         features |= {f"rank of {name}": values.ndim, f"size of {name}": values.size}
         features[f"{name} is smaller than another input"] = values.size < largest
+        features[f"the first axis of {name} is of length 1"] = values.shape[:1] == (1,)
         features |= _layout_features(f"layout of {name}", tensor.layout, values.shape)
         features |= {words + name: bool(each.any()) for words, each in zip(_IN_AN_INPUT, found, strict=True)}
         features[f"magnitude of {name}"] = float(f"{min(sizes.max(initial=0), 1e38):.3g}")
@@ -211,6 +212,7 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
             features[f"{name}="] = "a list" if isinstance(value, list) else repr(value)
     op = case.op
     features |= {f"{name}=": "given" for name in case.tensors if name in op.defaults}
+    features |= {f"{name} is a tensor": name in case.tensors for name in op.required if len(op.required) > 1}
     if case.invalid:
         features["invalid"] = case.invalid
     axis = _row_axis(case)
@@ -235,11 +237,15 @@ def features_of(case: Case, choices: Mapping[str, str] | None = None) -> Feature
         "size": x.size,
         "length-1 axis": 1 in x.shape,
         "odd length": rows.shape[1] % 2 == 1,
+        "length is a power of 2": rows.shape[1].bit_count() == 1,
         "block": _block(rows.shape[1]),
         "block before the last": _block(rows.shape[1] - 1),
         "view": any(tensor.layout != "contiguous" for tensor in case.tensors.values()),
     }
     features |= _layout_features("layout", case.first.layout, x.shape) if len(case.tensors) == 1 else {}
+    if op.family == "linalg" and x.ndim > 1:
+        features["more rows than columns"] = x.shape[-2] > x.shape[-1]
+        features["more columns than rows"] = x.shape[-2] < x.shape[-1]
     features |= _manner_features(case) if case.manner else {}
     if case.cotangent is not None:
         features |= {
