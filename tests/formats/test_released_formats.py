@@ -22,7 +22,11 @@ def without_newer_fields(opened, stored):
 
 
 def test_each_format_opens_whole():
-    readers = {"report-1.json": read_report, "baseline-1.json": baseline.read, "baseline-2.json": baseline.read}
+    readers = {
+        "report-1.json": read_report,
+        "baseline-1.json": baseline.read,
+        "baseline-2.json": baseline.read,
+    }
     for name, read in readers.items():
         stored, opened = (
             json.loads((HERE / name).read_text()),
@@ -43,7 +47,9 @@ def test_a_format_1_baseline_still_gates_and_its_report_still_replays(project):
 
 def test_a_format_2_baseline_still_gates(project):
     shutil.copy(HERE / "target.py", project.folder)
-    result = project.run("target.py", "--op", "max", "--dtype", "float32", "--baseline", HERE / "baseline-2.json")
+    result = project.run(
+        "target.py", "--op", "max", "--dtype", "float32", "--baseline", HERE / "baseline-2.json"
+    )
     assert result.status == 0 and result.report["gate"]["fixed"] == [] and result.findings
 
 
