@@ -1,5 +1,6 @@
 """An array's numbers as text, which is exact, and short where they repeat."""
 
+import functools
 import math
 from collections.abc import Iterator
 
@@ -16,8 +17,15 @@ def number_text(value: float, dtype: str) -> str:
     """The shortest text that reads back as the same value of `dtype`."""
     if dtype not in FORMATS:
         return str(int(value))
-    if dtype == "float64" or not math.isfinite(value):
+    if dtype == "float64" or not math.isfinite(value) or not value:
         return repr(float(value))
+    if dtype == "float32" and abs(value) <= FORMATS[dtype].largest and float(np.float32(value)) == value:
+        return repr(float(str(np.float32(value))))
+    return _by_trial(value, dtype)
+
+
+@functools.lru_cache(1 << 16)
+def _by_trial(value: float, dtype: str) -> str:
     shortened = (float(f"{value:.{digits}g}") for digits in range(1, 18))
     return repr(next((each for each in shortened if represent(each, dtype) == value), float(value)))
 

@@ -84,6 +84,7 @@ class Case:
     operands: tuple[str, ...] = ()  # the inputs that the manner is about
     other: "Case | None" = None  # a second call that it needs
     out: Tensor | None = None
+    may_be_spared: bool = False  # if it turns out to be slow, since nobody has asked for its size
 
     @property
     def first(self) -> Tensor:
@@ -157,6 +158,10 @@ class Case:
         return self.is_huge or any(each.values.size > 3 * MOST_ORDINARY for each in self.tensors.values())
 
     @property
+    def elements(self) -> int:
+        return sum(each.values.size for each in self.tensors.values())
+
+    @property
     def has_further_layout(self) -> bool:
         tensors = (*self.tensors.values(), *filter(None, [self.out]))
         return not {self.cotangent_layout, *(each.layout for each in tensors)} <= set(LAYOUTS)
@@ -173,7 +178,8 @@ class Case:
     @property
     def overwritten(self) -> tuple[str, ...]:
         """The inputs that the call is meant to change."""
-        return self.operands if self.manner in (Manner.OUT, Manner.IN_PLACE) else ()
+        declared = self.op.signature.overwritten if self.op.signature else ()
+        return (self.operands if self.manner in (Manner.OUT, Manner.IN_PLACE) else ()) + declared
 
     @property
     def typed_arguments(self) -> dict[str, Any]:

@@ -5,12 +5,14 @@ from dataclasses import fields, replace
 from typing import Any
 
 from opconform.cases.builders.binary import binary
+from opconform.cases.builders.filling import Filler
 from opconform.cases.builders.named_lengths import Costs, named_lengths
 from opconform.cases.builders.one_shape import one_shape
 from opconform.cases.builders.unary import unary
 from opconform.cases.op import Op
+from opconform.cases.parsing import signature_of
 from opconform.cases.recipe import Form
-from opconform.cases.signature import ELEMENTWISE, Signature, signature_of
+from opconform.cases.signature import ELEMENTWISE, Signature
 from opconform.reference.dtypes import FLOATS, INTEGERS
 from opconform.reference.formula import Formula
 
@@ -40,7 +42,7 @@ def _form(signature: Signature, hints: dict[str, Any]) -> Form:
         return unary(signature, **hints) if len(signature.inputs) == 1 else binary(signature, **hints)
     if not signature.named_lengths:
         return one_shape(signature, **hints)
-    return replace(named_lengths(signature, Costs(), lambda case: True), **hints)
+    return replace(named_lengths(Filler(signature), Costs(), lambda case: True), **hints)
 
 
 def family(name: str, *ops: Op) -> list[Op]:

@@ -34,7 +34,8 @@ Base = tuple[Recipe, Case]
 class FurtherCases:
     """Plans one op's further cases, as variations of a few ordinary calls."""
 
-    def __init__(self, op: Op, factors: Sequence[Factor]) -> None:
+    def __init__(self, op: Op, factors: Sequence[Factor], bases: Sequence[Base] = ()) -> None:
+        """`bases` are the ordinary calls, for a target that refuses the usual ones."""
         self._op, self._random = op, np.random.default_rng(zlib.crc32(op.name.encode()))
         self._options = [
             replace(each, levels=tuple(level for level in each.levels if level not in each.degenerate))
@@ -46,13 +47,15 @@ class FurtherCases:
         floats = [each for each in dtypes if each in FORMATS] or list(dtypes)
         self._all_dtypes, self._dtypes = dtypes, [floats[0], *floats]
         self._has_rows = not op.is_elementwise and op.family not in ("ternary", "structure")
-        self._bases = list(self._ordinary(_SHAPES, self._dtypes, 20))
+        self._bases = list(bases or self._ordinary(_SHAPES, self._dtypes, 20))
 
     def by_default(self) -> list[Recipe]:
         if self._op.on_ranks:
             return []
-        strided = self._strided() if self._has_views else ()
-        return [*self._in_manners("", self._bases), *strided, *self._between(), *self._large()]
+        return [*self.of_the_bases(), *self._between(), *self._large()]
+
+    def of_the_bases(self) -> list[Recipe]:
+        return [*self._in_manners("", self._bases), *(self._strided() if self._has_views else ())]
 
     def under(self, setting: str) -> list[Recipe]:
         if self._op.on_ranks:
@@ -91,7 +94,9 @@ class FurtherCases:
             )
             if rules.setting != setting or not rules.cases or (needs_gradients and not self._has_gradients):
                 continue
-            counted = [(recipe, count) for recipe, case in bases if (count := len(rules.variants(case)))]
+            counted = [
+                (recipe, count) for recipe, case in bases if (count := len(manners.variants_of(manner, case)))
+            ]
             # Each variant in turn, and all of them on the two calls that have the most.
             chosen = [(each, turn % count) for turn, (each, count) in enumerate(counted[: rules.cases])]
             for recipe, count in sorted(counted, key=lambda each: -each[1])[: min(rules.cases, 2)]:

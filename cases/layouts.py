@@ -1,6 +1,7 @@
 """The strides that a tensor can be given. Its values stay the same in all of them."""
 
 import itertools
+import math
 
 from opconform.reference.axes import Shape
 
@@ -41,11 +42,17 @@ def possible_layout(layout: str, shape: Shape) -> str:
     return layout if lowest <= len(shape) <= highest and 0 not in shape else "contiguous"
 
 
+def _order_of(layout: str, shape: Shape) -> list[int]:
+    """In memory, of the axes that are longer than 1."""
+    rank = len(shape)
+    swapped = (rank - 1, *range(1, rank - 1), 0) if layout == "transposed" else ()
+    return [axis for axis in swapped or memory_order(layout, rank) or range(rank) if shape[axis] > 1]
+
+
 def traits(layout: str, shape: Shape) -> dict[str, bool]:
     """What a kernel would notice. Axes of length 1 have no say in it."""
     rank, long = len(shape), [axis for axis, length in enumerate(shape) if length > 1]
-    swapped = (rank - 1, *range(1, rank - 1), 0) if layout == "transposed" else ()
-    order = [axis for axis in swapped or memory_order(layout, rank) or range(rank) if axis in long]
+    order = _order_of(layout, shape)
     is_spread = layout in ("sliced", "column", "reversed")
     has_gaps = {"padded": long[:1] not in ([], [rank - 1]), "spaced": 0 in long, "expanded": 0 in long}
     is_last_repeated = layout == "expanded" and rank == 1
@@ -74,3 +81,19 @@ FURTHER_LAYOUTS = (
     *_other_orders(3),
     *_other_orders(4),
 )
+
+
+def layout_of(shape: Shape, strides: Shape) -> str:
+    """The one that is nearest to these strides, which count elements. There are none for a dense array."""
+    long = [axis for axis in range(len(strides)) if shape[axis] > 1]
+    if not long or 0 in shape:
+        return "contiguous"
+    if long[0] == 0 == strides[0]:
+        return "expanded"
+    order = sorted(long, key=lambda axis: -strides[axis])
+    for layout in ("transposed", *FURTHER_LAYOUTS) if order != long else ():
+        if possible_layout(layout, shape) == layout and _order_of(layout, shape) == order:
+            return layout
+    if all(strides[axis] == math.prod(shape[axis + 1 :]) for axis in long):
+        return "contiguous"
+    return "padded" if strides[-1] == 1 else "sliced"

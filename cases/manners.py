@@ -249,6 +249,21 @@ RULES = {
 }
 
 
+# A further call would meet what the first has overwritten, or draw another mask.
+_OF_ONE_CALL = (Manner.RECORDED, Manner.FROZEN, Manner.NO_GRAD, Manner.INFERENCE, Manner.THREADS)
+_ON_FRESH_INPUTS = (*_OF_ONE_CALL, Manner.OVERLAPPING, Manner.NESTED, Manner.JOINT, Manner.LATER_CALL)
+
+
+def variants_of(manner: Manner, case: Case) -> list[Variant]:
+    signature = case.op.signature
+    if signature and signature.returned:
+        is_barred = manner not in _OF_ONE_CALL
+    else:
+        is_barred = bool(signature and signature.overwritten) and manner not in _ON_FRESH_INPUTS
+    is_barred |= bool(signature and signature.overwrites_cotangent) and manner is Manner.STALE
+    return [] if is_barred or case.invalid or case.op.on_ranks else RULES[manner].variants(case)
+
+
 def _out_tensor(case: Case, form: str) -> Tensor:
     shape = case.op.result_shape(case)
     shape = _OTHER_SHAPES[form](shape) if form in _OTHER_SHAPES else shape
@@ -267,7 +282,7 @@ def described(case: Case) -> str:
 def applied(case: Case, manner: Manner, number: int, other: Callable[[bool], Case | None]) -> Case | None:
     """The case in the variant of that `number`, from 1. `other` builds a second call, alike or not."""
     rules = RULES[manner]
-    variants = [] if case.invalid or case.op.on_ranks else rules.variants(case)
+    variants = variants_of(manner, case)
     if number > len(variants):
         return None
     variant = variants[number - 1]

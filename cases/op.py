@@ -1,17 +1,17 @@
 """One op's record: everything that the harness knows about it is here, or is named here."""
 
 import contextlib
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from opconform.cases import cotangents, manners, values
-from opconform.cases.case import Case, Manner
+from opconform.cases.case import Case, Manner, Tensor
 from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, possible_layout
-from opconform.cases.recipe import Draft, Factor, Form, Recipe
+from opconform.cases.recipe import REAL, Draft, Factor, Form, Recipe
 from opconform.cases.signature import ELEMENTWISE, FAMILY, Signature
 from opconform.reference.axes import Shape
 from opconform.reference.conventions.record import Convention
@@ -27,7 +27,7 @@ STRIDES = tuple(
     Factor(f"strides of input {place}", ("", *FURTHER_LAYOUTS, *LAYOUTS[:3])) for place in range(5)
 )
 COTANGENT_STRIDES = Factor("strides of the cotangent", ("", *FURTHER_LAYOUTS))
-FURTHER_FACTORS = (*STRIDES, COTANGENT_STRIDES, MANNER, VARIANT)
+FURTHER_FACTORS = (*STRIDES, COTANGENT_STRIDES, REAL, MANNER, VARIANT)
 _MOST_WITH_GRADIENT = 1 << 22  # elements; beyond them the references need gigabytes
 
 
@@ -48,6 +48,11 @@ class Op:
     drops_axes: bool = False  # its `axis` is spoken of as a reduction's, though it only moves elements
     on_ranks: bool = False  # called by two processes together, and only if --op asks for it
     in_place: bool = False  # its result may be left in its input
+    # The rest are for a user's op.
+    call: str = ""  # the template of its function's call
+    withheld: frozenset[tuple[str | None, str]] = frozenset()  # results and inputs that have no gradient
+    example: Mapping[str, Tensor] = field(default_factory=dict)  # the one call that it is known to take
+    most_cases: int | None = None  # where each is dear, or all are alike
 
     @property
     def is_users(self) -> bool:
@@ -59,8 +64,8 @@ class Op:
 
     def takes_any_values(self, name: str) -> bool:
         """Whether this input may hold the first input's values, as far as a signature tells."""
-        kinds = {each.name: each.kind for each in self.signature.inputs} if self.signature else {}
-        return not self.is_users or kinds.get(name) == "real"
+        inputs = self.signature.inputs if self.signature else ()
+        return not self.is_users or any(x.name == name and x.kind == "real" and x.is_drawn for x in inputs)
 
     @cached_property
     def required(self) -> tuple[str, ...]:
@@ -127,13 +132,23 @@ class Op:
     def build(self, recipe: Recipe) -> Case | None:
         case = self._plain(recipe)
         if case is None or len(recipe.choices) == len(self.factors):
-            return case
+            return case and self._as_declared(case)
         with np.errstate(all="ignore"):
-            case = self._with_strides(case, recipe)
+            case = self._as_declared(self._with_strides(case, recipe))
             if MANNER.name not in recipe.choices:
                 return case
             manner, number = recipe.choices[MANNER.name], recipe.choices[VARIANT.name]
             return manners.applied(case, manner, number, lambda alike: self._other(case, recipe, alike))
+
+    def _as_declared(self, case: Case) -> Case:
+        """Without the layouts that an input does not take."""
+        inputs = self.signature.inputs if self.signature and self.is_users else ()
+        changed = {
+            each.name: replace(tensor, layout="contiguous")
+            for each in inputs
+            if (tensor := case.tensors.get(each.name)) and not each.takes(tensor.layout)
+        }
+        return replace(case, tensors={**case.tensors, **changed}) if changed else case
 
     def _with_strides(self, case: Case, recipe: Recipe) -> Case:
         tensors = dict(case.tensors)
@@ -170,7 +185,8 @@ class Op:
             case = self.form.build(draft)
             if case and recipe.invalid:
                 return self.form.invalid[recipe.invalid](case)
-            if case is None or case.invalid or case.dtype not in FORMATS or recipe.size > _MOST_WITH_GRADIENT:
+            is_too_large = recipe.size > _MOST_WITH_GRADIENT and not draft.real
+            if case is None or case.invalid or case.dtype not in FORMATS or is_too_large:
                 return case
             if not self.reference.inputs(case.arguments) or self.result_dtype(case) not in FORMATS:
                 return case

@@ -35,6 +35,11 @@ class Factor:
         return rank >= self.min_rank.get(level, 0) and (dtype in FORMATS or level not in self.floats_only)
 
 
+# A user's real sizes are not cut down as others are. At the last level the values are the example's too.
+OWN_SIZE, EXAMPLE = "own size", "example"
+REAL = Factor("real", ("", OWN_SIZE, EXAMPLE))
+
+
 @dataclass(frozen=True, eq=False)
 class Recipe:
     """The shape, choices and seed that one case is built from."""
@@ -68,8 +73,9 @@ class Draft:
     def __init__(self, op: "Op", recipe: Recipe) -> None:
         self.op, self.shape, self._choices = op, recipe.shape, recipe.choices
         self.dtype: str = recipe.choices["dtype"]
+        self.real: str = recipe.choices.get(REAL.name, "")
         is_large = recipe.size > MOST_ORDINARY
-        self.room = _LARGE_ROOM if is_large else 1  # times a builder's usual limits on size
+        self.room = _LARGE_ROOM if is_large or self.real else 1  # times a builder's usual limits on size
         self.random = (RepeatingGenerator if is_large else np.random.Generator)(np.random.PCG64(recipe.seed))
         self._made = 0
 
@@ -92,7 +98,8 @@ class Draft:
 
     def case(self, tensors: Mapping[str, Tensor | None], **options: Any) -> Case:
         given = {name: tensor for name, tensor in tensors.items() if tensor is not None}
-        return Case(self.op, given, {name: None for name in tensors if name not in given} | options)
+        absent = {name: None for name in tensors if name not in given}
+        return Case(self.op, given, absent | options, may_be_spared=not self.real)
 
 
 @dataclass(frozen=True)
@@ -117,6 +124,7 @@ class Form:
     min_rank: int = 0
     specials: tuple[str, ...] = tuple(values.SPECIALS)
     kinds: tuple[str, ...] = values.KINDS
+    real: tuple[Named, ...] = ()  # the user's own sizes
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated

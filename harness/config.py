@@ -42,6 +42,7 @@ class Config(msgspec.Struct):
     higher_order: bool | None = None
     huge: bool | None = None
     fail_on: str | None = None
+    max_cases: int | None = None
 
 
 def _table(path: Path) -> Any:

@@ -47,6 +47,7 @@ class Settings:
     higher_order: bool = False
     huge: bool = False
     fail_on: str = SEVERITIES[-1]
+    max_cases: int | None = None
     out: str | None = None  # the reports' folder, from which a repro finds the target file
 
     def __post_init__(self) -> None:
@@ -63,6 +64,8 @@ class Settings:
             raise unknown("severity to fail on", str(self.fail_on), SEVERITIES)
         if self.examples < 0 or self.seed < 0:
             raise UsageError("examples and seed cannot be negative")
+        if self.max_cases is not None and self.max_cases < 1:
+            raise UsageError("max-cases must be at least 1")
         if not 0 < self.timeout <= _MOST_SECONDS:
             raise UsageError(f"timeout must be a number of seconds above 0 and at most {_MOST_SECONDS:,.0f}")
         if not self.may_select_declared:
@@ -128,6 +131,7 @@ class Settings:
             "path": path,
             "modules": adapters.MODULES,
             "may_fork": may_fork,
+            "interprets": kind != "builtin" and self.device == "cpu",
             "harness": {
                 "python": "{}.{}".format(*sys.version_info),
                 "cloudpickle": pickler and pickler.origin,

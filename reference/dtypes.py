@@ -46,6 +46,11 @@ FORMATS = {
     "float16": FloatFormat(np.float16, 11, 65504.0, 2.0**-24),
     "bfloat16": FloatFormat(np.float32, 8, (2 - 2.0**-7) * 2.0**127, 2.0**-126),
 }
+# Only for results.
+FLOAT8 = {
+    "float8_e4m3fn": FloatFormat(np.float16, 4, 448.0, 2.0**-9),
+    "float8_e5m2": FloatFormat(np.float16, 3, 57344.0, 2.0**-16),
+}
 
 
 def represent(values: Any, dtype: str) -> Array:
@@ -72,7 +77,7 @@ def repeated(pattern: Array, shape: tuple[int, ...]) -> Array:
 @functools.lru_cache(256)
 def dtype_name(text: str | None) -> str | None:
     """ "float32" from "torch.float32" and the like; None if the text names no dtype."""
-    match = re.search(r"(bfloat16|(?:float|complex|u?int)\d+|bool)_?\W*$", (text or "").lower())
+    match = re.search(r"(bfloat16|float8_\w+|(?:float|complex|u?int)\d+|bool)_?\W*$", (text or "").lower())
     return match.group(1) if match else None
 
 

@@ -54,6 +54,10 @@ class Reference(Knowledge, ABC):
         """Empty for an op with one result."""
         return () if self.outputs is None else self.outputs(arguments)
 
+    def takes(self, call: Call) -> bool:
+        """False for a call that was only guessed to be valid, and is not."""
+        return True
+
     def allows_dtype(self, call: Call, dtype: str) -> bool:
         """Whether the result may have this dtype in place of `result_dtype`."""
         return False

@@ -23,7 +23,7 @@ from opconform.reference.comparison import (
     symptom_of,
     worst_of,
 )
-from opconform.reference.dtypes import FORMATS, Array, carrier, represent
+from opconform.reference.dtypes import FLOAT8, FORMATS, Array, carrier, represent
 from opconform.reference.overflow import at_end_of_range, formula_overflows
 from opconform.reference.witnesses import OUTPUT, Allowance, Run, Witnesses
 
@@ -98,7 +98,7 @@ class Judge:
             return self._require_finite(
                 compare(OUTPUT, flat, expected, floor, self._precision, None), OUTPUT, flat, expected
             )
-        if self._result_dtype not in FORMATS:
+        if self._result_dtype not in (*FORMATS, *FLOAT8):
             if not np.isfinite(expected).all():
                 return UNJUDGED  # no integer is right
             floor = floor + (expected != np.rint(expected))  # a fraction may be cut off either way

@@ -22,6 +22,7 @@ CHECKS = (
     "timeout",
 )
 SEVERITIES = ("high", "medium", "low")
+DECLARATION_TOPIC = "declaration"  # of the notes on how a user's op is declared
 BASELINE_TOPIC = "baseline"  # of the notes that a gate adds
 REFUSED, UNDECIDED, LEFT_OUT = "refused", "undecided", "left out"
 
@@ -254,6 +255,7 @@ class Run(Struct, kw_only=True):
     fail_on: str = SEVERITIES[-1]
     higher_order: bool = False
     huge: bool = False
+    max_cases: int | None = None
     opconform: str = ""
     started: str = ""  # ISO 8601, UTC
     seconds: float = 0.0

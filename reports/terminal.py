@@ -10,7 +10,7 @@ from rich.text import Text
 from tabulate import tabulate
 
 from opconform.reports.accounts import gap_sentences
-from opconform.reports.record import BASELINE_TOPIC, Finding, Report
+from opconform.reports.record import BASELINE_TOPIC, DECLARATION_TOPIC, Finding, Report
 from opconform.reports.severity import grouped
 from opconform.reports.tally import (
     ROW_ALIGNMENT,
@@ -113,10 +113,16 @@ def print_summary(report: Report, console: Console, out: Path | None) -> None:
         *(_wrapped(lines, console) for lines in _finding_paragraphs(report, out)),
         _wrapped(_baseline_lines(report), console),
         _wrapped(_some("NOTE ", [note.text for note in report.notes if note.kind == "allowance"]), console),
+        [Text(_showable(line, console)) for line in declaration_lines(report)],  # unwrapped, to be pasted
         _wrapped(_closing_lines(report, out), console),
     ]
     paragraphs = (Text("\n").join(lines) for lines in sections if lines)
     console.print(Text("\n\n").join(paragraphs), soft_wrap=True)
+
+
+def declaration_lines(report: Report) -> list[str]:
+    texts = (f"NOTE  {note.text}" for note in report.notes if note.topic == DECLARATION_TOPIC)
+    return [log_line(line) for text in texts for line in text.split("\n")]
 
 
 def _finding_paragraphs(report: Report, out: Path | None) -> Iterator[list[str]]:

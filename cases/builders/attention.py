@@ -36,8 +36,8 @@ def _scores_shape(draft: Draft) -> Shape:
     if draft["batch axes"] == "batch and heads":
         batch = [math.prod(batch[:-1]), math.prod(batch[-1:])]
     if draft["queries"] == "as many as keys":
-        queries = keys = keys if keys <= _LONGEST_SQUARE else 32 + keys % 2
-    while math.prod(batch) * queries * keys > _MOST_SCORES and max(batch, default=1) > 1:
+        queries = keys = keys if keys <= _LONGEST_SQUARE or draft.real else 32 + keys % 2
+    while not draft.real and math.prod(batch) * queries * keys > _MOST_SCORES and max(batch, default=1) > 1:
         batch[batch.index(max(batch))] = (max(batch) + 1) // 2
     return (*batch, queries, keys)
 
@@ -69,7 +69,7 @@ def _build(draft: Draft) -> Case | None:
     if math.prod(batch) * queries * keys > _LONGEST_SQUARE**2 * draft.room:
         return None
     width = draft["features"]
-    while width > 2 and math.prod(batch) * max(queries, keys) * width > _MOST_ELEMENTS:
+    while width > 2 and not draft.real and math.prod(batch) * max(queries, keys) * width > _MOST_ELEMENTS:
         width //= 2
     shapes = {
         "query": (*batch, queries, width),

@@ -1,11 +1,12 @@
 """How a declared op's function is called, and whether it and its reference can be."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from opconform.cases.arithmetic import Mistake
-from opconform.cases.signature import FAMILY, Signature, parse
+from opconform.cases.parsing import check_keys, parse
+from opconform.cases.signature import FAMILY, Signature
 from opconform.harness.adapters.framework import Given
 from opconform.harness.errors import UsageError
 
@@ -16,20 +17,30 @@ Parameters = list[list[Any]]  # each one's name and kind, and whether it has a d
 class DeclaredRow:
     """An adapter's row, which also carries what the target's worker sent."""
 
-    signature: Signature
-    reference: Mapping[str, Any]
-    template: str
-    is_own_reference: bool
+    name: str
+    operator: Mapping[str, Any]
+    signature: Signature | None = None  # unless it follows from an example
+    options_by_position: Sequence[str] = ()  # for the function
+
+    @property
+    def entry(self) -> Mapping[str, Any]:
+        entry: Mapping[str, Any] = self.operator["declaration"]
+        return entry
+
+    @property
+    def entry_source(self) -> str:
+        return f"user['operators'][{self.name!r}]"
 
     def __call__(self, given: Given) -> str:
-        return self.template
+        return given.own_call
 
 
 def _options_by_position(signature: Signature, role: str, parameters: Parameters | None) -> list[str]:
     """Those that cannot go by keyword, in order. Raises Mistake if the call would not fit the parameters."""
     if parameters is None:
         return []
-    inputs, kinds = [each.name for each in signature.inputs], {name: kind for name, kind, _ in parameters}
+    inputs = [x.name for x in signature.inputs if role == "reference" or x.name not in signature.returned]
+    kinds = {name: kind for name, kind, _ in parameters}
     positional = [name for name, kind in kinds.items() if kind.startswith("POSITIONAL")]
     shown = f"the {role} takes ({', '.join(kinds)})"
     if len(positional) < len(inputs) and "VAR_POSITIONAL" not in kinds.values():
@@ -59,17 +70,18 @@ def declared_row(name: str, operator: Mapping[str, Any]) -> DeclaredRow:
     try:
         if name == FAMILY:
             raise Mistake("that is the name of all declared ops together; choose another")
-        signature = parse(name, operator["declaration"])
+        entry, has_example = operator["declaration"], operator["example"] is not None
+        check_keys(entry)
+        signature = None if has_example else parse(name, entry)
         for role in ("function", "reference"):
             if not operator[role]["callable"]:
                 raise Mistake(f"the {role} cannot be called")
-        _options_by_position(signature, "reference", operator["reference"]["parameters"])
-        positional = _options_by_position(signature, "function", operator["function"]["parameters"])
+        positional: list[str] = []
+        if signature is not None:
+            _options_by_position(signature, "reference", operator["reference"]["parameters"])
+            positional = _options_by_position(signature, "function", operator["function"]["parameters"])
         if "problem" in operator["sent"]:
             raise Mistake(f"the reference cannot be sent to opconform: {operator['sent']['problem']}")
     except Mistake as mistake:
         raise UsageError(f"operators[{name!r}]: {mistake}") from None
-    arguments = [f"{{{each}}}" for each in (*(each.name for each in signature.inputs), *positional)]
-    arguments += [f"{each}={{{each}}}" for each in signature.options if each not in positional]
-    template = f"user['operators'][{name!r}]['function']({', '.join(arguments)})"
-    return DeclaredRow(signature, operator["sent"], template, operator["is_own_reference"])
+    return DeclaredRow(name, operator, signature, positional)

@@ -37,7 +37,7 @@ class Given:
 
     def __init__(self, case: Case) -> None:
         self._arguments = case.arguments
-        self.input_dtype = case.dtype
+        self.input_dtype, self.own_call = case.dtype, case.op.call
         self.dtypes = {name: tensor.dtype for name, tensor in case.tensors.items()}
         self.read: set[str] = set()
 
@@ -62,6 +62,8 @@ class Mode:
     vjp: str = ""  # in place of the framework's
     watch: str = ""  # the class in harness/worker that proves that a call ran in this mode
     infer: str = ""  # an expression for the shape of `call(*tensors)` that runs no kernel; -1 if unknown
+    infer_dtype: str = ""  # likewise
+    infers_for: tuple[str, ...] | None = None  # the ops, if not all
     calls: Mapping[str, Row] = field(default_factory=dict)  # in place of a built-in target's rows
     structures: int | None = None  # if each new shape is compiled: how many to spend on one op
     sparing: bool = False  # too slow to try each choice alone, or every invalid call
@@ -128,6 +130,7 @@ class Framework:
     calls: Mapping[str, Row] = field(default_factory=dict)
     documents: tuple[Convention, ...] = ()  # those that are open only to a framework that documents them
     remarks: Mapping[str, str] = field(default_factory=dict)  # by op: where a row departs from a default
+    examples: Mapping[str, Any] = field(default_factory=dict)  # by catalogue op: a user's call of it
 
 
 class _Formatter(string.Formatter):

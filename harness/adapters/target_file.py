@@ -12,7 +12,7 @@ from opconform.harness import adapters
 from opconform.harness.adapters.declared import declared_row
 from opconform.harness.adapters.framework import EAGER, Forms, Framework, Given, Row
 from opconform.harness.adapters.manners import NEED_AUTOGRAD
-from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP
+from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP, WITH_FLOAT8
 from opconform.harness.errors import UsageError, unknown
 from opconform.reference.dtypes import ALL_DTYPES
 
@@ -23,6 +23,7 @@ _OTHER_NAMES = {
 }
 
 _HOOK_LAYOUTS = ("transposed", "sliced", "expanded")  # a view hook may rely on getting no other
+_ON_FAKES = "call(*map(torch._subclasses.FakeTensorMode(allow_non_fake_inputs=True).from_tensor, tensors))"
 
 # With hooks alone, the tensor's own attributes serve where it has them.
 SHAPE_IF_ANY = "getattr({t}, 'shape', None)"
@@ -36,8 +37,12 @@ _UNKNOWN_FRAMEWORK = Framework(
 )
 
 
-def _row(op: Op, parameters: list[list[Any]] | None) -> Row:
-    declared: list[str] = []
+def _callee(name: str, operator: Mapping[str, Any]) -> str:
+    return f"user['operators'][{name!r}]" + "['function']" * ("example" in operator)
+
+
+def _row(op: Op, operator: Mapping[str, Any]) -> Row:
+    parameters, declared = operator["parameters"], list[str]()
     if parameters is not None:
         declared = _declared_options(op, parameters)
     takes_any = parameters is None or any(kind == "VAR_KEYWORD" for _, kind, _ in parameters)
@@ -49,7 +54,7 @@ def _row(op: Op, parameters: list[list[Any]] | None) -> Row:
 
         options = [each for each in op.defaults if each in declared or (takes_any and differs(each))]
         arguments = [f"{{{each}}}" for each in op.required] + [f"{each}={{{each}}}" for each in options]
-        return f"user['operators'][{op.name!r}]({', '.join(arguments)})"
+        return f"{_callee(op.name, operator)}({', '.join(arguments)})"
 
     return choose
 
@@ -83,7 +88,7 @@ def _base(description: Mapping[str, Any]) -> Framework:
     if name is not None and adapters.is_builtin(name):
         base = adapters.adapter(name, description["versions"])
         base = replace(base, may_refuse=True, beneath=tuple(description["versions"])[:1])
-        return replace(base, vjp=WATCHFUL_VJP) if base.vjp == TORCH.vjp else base
+        return replace(base, vjp=WATCHFUL_VJP, to_numpy=WITH_FLOAT8) if base.vjp == TORCH.vjp else base
     if {"from_numpy", "to_numpy"} <= set(description["hooks"]):
         return _UNKNOWN_FRAMEWORK
     if name is not None:
@@ -105,20 +110,28 @@ def _forms(operators: Mapping[str, Any]) -> Forms:
     def taking(parameter: str) -> str:
         functions = []
         for name, operator in operators.items():
-            declaration = operator.get("declaration")
-            parameters = (operator["function"] if declaration else operator)["parameters"] or ()
-            is_declared = declaration and parameter in (
-                *declaration["inputs"],
+            declaration = operator.get("declaration", {})
+            parameters = operator.get("function", operator)["parameters"] or ()
+            passed = [each for each, _, _ in parameters][: len(operator.get("example") or ())]
+            passed += [each["key"] for each in operator.get("example") or ()]
+            is_declared = parameter in (
+                *declaration.get("inputs", ()),
                 *declaration.get("options", ()),
+                *passed,
             )
-            if (
-                any(each == parameter and has_default for each, _, has_default in parameters)
-                and not is_declared
+            if not is_declared and any(
+                each == parameter and has_default for each, _, has_default in parameters
             ):
-                functions.append(f"user['operators'][{name!r}]" + "['function']" * bool(declaration))
+                functions.append(_callee(name, operator))
         return "|".join(map(re.escape, functions))
 
     return Forms(out=taking("out"), flagged=taking("inplace"), numbers=".*", are_promised=True)
+
+
+def _unless_declared(name: str, operator: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A dict without a reference gives a catalogue op an example."""
+    is_plain = name in CATALOGUE and set(operator.get("declaration", ())) == {"function", "example"}
+    return {**operator["function"], "example": operator["example"]} if is_plain else operator
 
 
 def adapter(description: Mapping[str, Any]) -> Framework:
@@ -127,11 +140,12 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         close = difflib.get_close_matches("operators", set(description["names"]) - {"operators"}, n=1)
         hint = f" (it has {close[0]!r}; did you mean 'operators'?)" if close else ""
         raise UsageError(f'the target file needs a dict such as operators = {{"sum": my_sum}}{hint}')
+    operators = {name: _unless_declared(name, each) for name, each in operators.items()}
     declared = {name: declared_row(name, each) for name, each in operators.items() if "declaration" in each}
     operators = {name: each for name, each in operators.items() if name not in declared}
     for name, operator in operators.items():
         if name not in CATALOGUE:
-            advice = 'An op of your own is a dict with its "function", "reference" and "inputs".'
+            advice = 'An op of your own is a dict with its "function", "reference" and "example".'
             raise UsageError(f"{unknown('op', name, CATALOGUE)}\n{advice}")
         if not operator["callable"]:
             raise UsageError(f"operators[{name!r}] is not a function")
@@ -168,6 +182,8 @@ def adapter(description: Mapping[str, Any]) -> Framework:
     if any(name == "dtype" for parameters in searches for name, _, _ in parameters or ()):
         changes["index_dtype"] = "int64"
     eager = replace(base.modes[EAGER], watch="watch_torch.OwnCompile")
+    if faked := tuple(description["custom_ops"]):
+        eager = replace(eager, infer=f"{_ON_FAKES}.shape", infer_dtype=f"{_ON_FAKES}.dtype", infers_for=faked)
     return replace(
         base,
         **changes,
@@ -178,6 +194,6 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         forms=_forms(description["operators"]),
         documents=(),
         remarks={},
-        calls={name: _row(CATALOGUE[name], each["parameters"]) for name, each in operators.items()}
-        | declared,
+        examples={name: each for name, each in operators.items() if "example" in each},
+        calls={name: _row(CATALOGUE[name], each) for name, each in operators.items()} | declared,
     )

@@ -89,6 +89,9 @@ def run(
         bool | None,
         Option("--huge/--no-huge", help="Also inputs past 2^24 and 2^31 elements.", show_default=False),
     ] = None,
+    max_cases: Annotated[
+        int | None, Option(metavar="N", help="At most N cases an op, the most telling first.")
+    ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, from 1.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:

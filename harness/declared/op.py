@@ -1,15 +1,19 @@
 """A user's declaration as an op like those of the catalogue. Only its reference is in another process."""
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from opconform.cases.builders.filling import MOST_DISTINCT, Filler
 from opconform.cases.builders.named_lengths import named_lengths
 from opconform.cases.case import OUTPUT, Case
 from opconform.cases.op import Op
+from opconform.cases.signature import CONTIGUOUS, Signature
+from opconform.harness.declared.declaring import Declared
 from opconform.harness.declared.reference_process import Raised, ReferenceProcess
 from opconform.harness.declared.study import ReferenceStudy
 from opconform.reference.comparison import Grade
@@ -17,6 +21,9 @@ from opconform.reference.dtypes import FORMATS, Array
 from opconform.reference.interface import Grader, Reference
 from opconform.reference.record import REQUIRED, Arguments, Call, NoAnswer
 from opconform.reference.witnesses import Allowance
+
+_MOST_ELEMENTS, _LEAST_CASES = 30_000_000, 12  # over all the cases of an op with large inputs
+_CASES_OF_ONE_SHAPE = 400
 
 
 @dataclass
@@ -74,6 +81,11 @@ class UserReference(Reference):
                 return bool(dtype == self.process.run("native_dtype", call))
         return False
 
+    def takes(self, call: Call) -> bool:
+        with contextlib.suppress(NoAnswer):
+            return not self.process.signature.example or self.value(call) is not None
+        return False
+
     def refuses(self, case: Case) -> bool:
         try:
             self.value(case.call)
@@ -82,10 +94,26 @@ class UserReference(Reference):
         return False
 
 
-def declared_op(process: ReferenceProcess) -> Op:
+def _most_cases(signature: Signature) -> int | None:
+    """Fewer than usual, if even the smallest call is large or if all have the same shapes."""
+    least = {name: levels[0] for name, levels in (*signature.options.items(), *signature.lengths.items())}
+    size = sum(
+        math.prod(x.shape((), dict.fromkeys(signature.dimensions, 1) | least)) for x in signature.inputs
+    )
+    if size > 3 * MOST_DISTINCT:
+        return max(_LEAST_CASES, _MOST_ELEMENTS // size)
+    return _CASES_OF_ONE_SHAPE if signature.example and not signature.dimensions else None
+
+
+def declared_op(process: ReferenceProcess, declared: Declared) -> Op:
     """Tries the reference first. Raises UsageError."""
-    signature, study = process.signature, ReferenceStudy(process)
+    signature = declared.signature
+    process.declare(signature, declared.reference)
+    study = ReferenceStudy(process)
     study.check()
+    if study.is_random:  # a generator fills memory in order, so other strides would get other numbers
+        inputs = tuple(replace(each, words=each.words | {CONTIGUOUS}) for each in signature.inputs)
+        signature = replace(signature, inputs=inputs)
 
     def result_dtype(dtype: str, arguments: Arguments) -> str:
         facts = study.facts(arguments)
@@ -102,5 +130,14 @@ def declared_op(process: ReferenceProcess) -> Op:
         outputs=(lambda arguments: signature.labels) if signature.labels else None,
         plain_indices=not any(each.dtype == "int64" for each in signature.results),
     )
-    form = named_lengths(signature, study.costs(), reference.refuses)
-    return Op(signature.name, reference, form, signature.dtypes, signature=signature)
+    form = named_lengths(Filler(signature, process.make), study.costs(), reference.refuses)
+    return Op(
+        signature.name,
+        reference,
+        form,
+        signature.dtypes,
+        signature=signature,
+        call=declared.function,
+        example=signature.example,
+        most_cases=_most_cases(signature),
+    )

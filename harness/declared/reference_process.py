@@ -2,17 +2,20 @@
 
 import pickle
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from opconform.cases.case import OUTPUT
 from opconform.cases.signature import Signature
+from opconform.harness.declared.example import Example
+from opconform.harness.declared.inferred_shapes import Inferred
 from opconform.harness.errors import UsageError
-from opconform.harness.judging.observation import Died, error_text
+from opconform.harness.judging.observation import Died, Error, error_text
 from opconform.harness.trials.process import TargetProcess
-from opconform.reference.declared.call import UserCall
+from opconform.reference.declared.call import Survey, UserCall
+from opconform.reference.dtypes import Array
 from opconform.reference.record import Call, NoAnswer
 
 _SERVER = {
@@ -23,7 +26,8 @@ _SERVER = {
     "may_fork": True,
 }
 _LEAST_SECONDS = 5  # the first call of a torch function may import much
-_RUNS_PER_GRADE = 10  # as a multiple of the time for one; few of a grade's runs are slow
+# As multiples of the time for one run, for the methods that make many; few of those are slow.
+_RUNS = dict.fromkeys(("grade_value", "grade_gradients", "study_gradient", "survey", "infer"), 10)
 
 
 class Raised(UsageError):
@@ -35,41 +39,82 @@ def start_process(stopped: Callable[[], bool]) -> TargetProcess:
     return TargetProcess(sys.executable, _SERVER, 0, stopped)
 
 
+class _Failed(Exception):
+    """The user's code raised `error`."""
+
+    def __init__(self, error: Error) -> None:
+        self.error = error
+
+
 class ReferenceProcess:
     """Puts questions to one user's reference, and turns its failures into errors that name the call."""
 
-    def __init__(
-        self, process: TargetProcess, signature: Signature, reference: Mapping[str, Any], timeout: float
-    ) -> None:
-        """`reference` is what the target's worker made of it."""
-        self._process, self.signature = process, signature
-        self._seconds = max(timeout, _LEAST_SECONDS)
-        self.subject = f"the reference of {signature.name}"
-        masked = [each.name for each in signature.inputs if each.kind == "masked"]
+    signature: Signature  # once it is declared
+
+    def __init__(self, process: TargetProcess, name: str, sent: Mapping[str, Any], timeout: float) -> None:
+        """`sent` is what the target's worker made of the reference."""
+        self._process, self._seconds = process, max(timeout, _LEAST_SECONDS)
+        self.subject = f"the reference of {name}"
+        self.refusal = ""  # the last error that only left a call out
         try:
-            process.start_worker(
-                {"executor": "Server", "results": len(signature.results), "masked": masked, **reference}
-            )
+            process.start_worker({"executor": "Server", **sent})
         except UsageError as error:
             _, is_unusable, reason = str(error).rpartition("Unusable: ")
             raise UsageError(f"{self.subject}{' ' if is_unusable else ': '}{reason}") from None
 
-    def ask(self, call: Call, method: str, *arguments: Any) -> Any:
-        """Raises NoAnswer where the reference may leave `call` out, and else UsageError if it fails."""
-        seconds = self._seconds * (_RUNS_PER_GRADE if method in ("grade_value", "grade_gradients") else 1)
+    def _request(self, doing: Callable[[], str], method: str, *arguments: Any) -> Any:
+        """`doing` names the call, for an error. Raises _Failed and UsageError."""
+        seconds = self._seconds * _RUNS.get(method, 1)
         request = {"method": method, "arguments": np.frombuffer(pickle.dumps(arguments), np.uint8)}
         try:
             self._process.send([request], seconds)
             (reply,) = self._process.replies(seconds)
         except Died as death:
-            raise UsageError(
-                f"{self.subject} {death.how} on {self._text(call)}\n{death.output}".strip()
-            ) from None
+            raise UsageError(f"{self.subject} {death.how} on {doing()}\n{death.output}".strip()) from None
         if "unusable" in reply:
             raise UsageError(f"{self.subject} {reply['unusable']}")
-        if "error" not in reply:
-            return pickle.loads(reply["answer"].tobytes())
-        error, arrays = reply["error"], [call.arguments[name] for name in call.dtypes]
+        if "error" in reply:
+            raise _Failed(reply["error"])
+        return pickle.loads(reply["answer"].tobytes())
+
+    def survey(self, template: str, call: UserCall) -> Survey:
+        text = ", ".join(f"{call.dtypes[name]}{list(x.shape)}" for name, x in call.arrays.items() if x is not None)
+        try:
+            survey: Survey = self._request(lambda: text, "survey", template, call)
+        except _Failed as failure:
+            raise UsageError(f"{self.subject} raises on {text}\n{error_text(failure.error)}") from None
+        return survey
+
+    def infer(self, example: Example, scatters: bool, is_told: bool, taken: Collection[str]) -> Inferred:
+        found: Inferred = self._request(
+            lambda: "a call near the example", "infer", example, scatters, is_told, [*taken]
+        )
+        return found
+
+    def declare(self, signature: Signature, template: str) -> None:
+        self.signature, inputs = signature, signature.inputs
+        names = [*(each.name for each in inputs), *signature.options]
+        masked = [each.name for each in inputs if each.kind == "masked"]
+        self._request(str, "declare", template, names, len(signature.results), masked)
+
+    def make(self, name: str, seed: int, lengths: Mapping[str, Any]) -> Array | None:
+        """Lengths for which the user's function raises, such as no tokens at all, make no case."""
+        try:
+            made: Array = self._request(lambda: f"making {name}", "make", name, seed, lengths)
+        except _Failed as failure:
+            self.refusal = f"make[{name!r}] raises\n{error_text(failure.error)}"
+            return None
+        return made
+
+    def ask(self, call: Call, method: str, *arguments: Any) -> Any:
+        """Raises NoAnswer where the reference may leave `call` out, and else UsageError if it fails."""
+        try:
+            return self._request(lambda: self._text(call), method, *arguments)
+        except _Failed as failure:
+            error, arrays = failure.error, [call.arguments[name] for name in call.dtypes]
+        if self.signature.example:  # nobody has said that the call is valid
+            self.refusal = error_text(error)
+            raise NoAnswer("the reference does not take it")
         if error["not_implemented"]:
             raise NoAnswer("the reference raises NotImplementedError")
         if not all(each.size and np.isfinite(each).all() for each in arrays):

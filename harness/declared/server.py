@@ -13,15 +13,22 @@ from typing import Any
 import numpy as np
 import torch
 
+from opconform.harness.declared.example import Example
+from opconform.harness.declared.inferred_shapes import Inferred, ShapeReader
+from opconform.harness.declared.inferred_values import ValueReader
+from opconform.harness.declared.spelling import CONSTANTS, REFERENCE
 from opconform.harness.worker.execute import describe_error
 from opconform.reference.comparison import UNJUDGED, Grade
-from opconform.reference.declared.call import Facts, Unusable, UserCall
-from opconform.reference.declared.function import Untraceable, UserFunction, describe
+from opconform.reference.declared.call import Facts, Survey, Unusable, UserCall
+from opconform.reference.declared.function import Calling, Untraceable, UserFunction, as_array, describe
+from opconform.reference.declared.probe import Probe
 from opconform.reference.declared.steps import ExtremesDetached, StepLog
 from opconform.reference.declared.witnesses import DOUBTS, UserWitnesses, is_derivative
 from opconform.reference.dtypes import Array
 from opconform.reference.judge import Judge
 from opconform.reference.witnesses import OUTPUT
+
+_UNLIKELY_SEED = 20_250_613
 
 
 def _own_frames(error: Exception) -> str:
@@ -42,11 +49,11 @@ class Server:
         torch.set_num_threads(1)
         torch.backends.cuda.enable_flash_sdp(False)  # on the CPU too: attention then shows its steps
         sys.path.extend(folder for folder in setup["folders"] if folder not in sys.path)
+        self._pickled = {name: base64.b64decode(each) for name, each in setup["pickled"].items()}
         try:
-            self._function = UserFunction(base64.b64decode(setup["pickled"]), setup["results"])
+            self._parts = {name: pickle.loads(each) for name, each in self._pickled.items()}
         except Exception as error:
             raise Unusable(f"cannot be loaded in opconform's own interpreter: {describe(error)}") from None
-        self._masked: Sequence[str] = setup["masked"]
         self._is_detached = False
         self._judge: Judge | None = None
 
@@ -61,14 +68,52 @@ class Server:
         except Exception as error:
             yield {"error": describe_error(error) | {"traceback": _own_frames(error)}, "done": True}
 
+    def _calling(self, template: str, names: Sequence[str]) -> Calling:
+        source = f"lambda {REFERENCE}, /, {', '.join(names)}: {template.format_map({n: n for n in names})}"
+        calling: Calling = eval(source, {"torch": torch, CONSTANTS: self._parts["constants"]})
+        return calling
+
+    def survey(self, template: str, call: UserCall) -> Survey:
+        calling = self._calling(template, [*call.arrays, *call.options])
+        self._probe = Probe(self._pickled["reference"], calling, call)
+        return self._probe.survey()
+
+    def infer(self, example: Example, scatters: bool, is_told: bool, taken: Sequence[str]) -> Inferred:
+        """For the call of the last survey. If the user has told the shapes, no other is tried."""
+        attempt = (lambda arrays: None) if is_told else self._probe.attempt
+        reader = ValueReader(example, self._probe.attempt, scatters)
+        readings = {name: reader.read(name) for name in example.tensors}
+        shapes, bounds = ShapeReader(example, readings, attempt).shapes([*taken, *example.tensors])
+        indices = {n: f"index({', '.join([bounds[n], *map(str, readings[n].also)])})" for n in bounds}
+        return {name: (shapes[name], indices.get(name, each.word)) for name, each in readings.items()}
+
+    def declare(self, template: str, names: Sequence[str], results: int, masked: Sequence[str]) -> None:
+        """Comes before any of the following."""
+        self._function = UserFunction(self._pickled["reference"], results, self._calling(template, names))
+        self._masked = masked
+
+    def make(self, name: str, seed: int, lengths: Mapping[str, Any]) -> Array:
+        torch.manual_seed(seed)
+        made = self._parts["make"][name](np.random.default_rng(seed), dict(lengths))
+        array = as_array(made) if isinstance(made, torch.Tensor) else np.asarray(made)
+        if array.dtype.kind not in "biuf":
+            raise TypeError(f"it returns {type(made).__name__}, not an array")
+        return array
+
     def study(self, call: UserCall) -> Facts:
         """Tries the reference on an ordinary call."""
         function = self._function
         if not function.library:
             function.find_library(call)
+        torch.manual_seed(_UNLIKELY_SEED)
+        state = torch.get_rng_state()
         first, second = self.value(call), self.value(call)
+        is_random = not torch.equal(state, torch.get_rng_state())
         if not np.array_equal(first, second, equal_nan=True):
-            raise Unusable("gives another result each time; pass any random numbers in as an input")
+            raise Unusable(
+                "gives another result each time; pass any random numbers in as an input, "
+                "have the function return its mask, or call eval() on a module"
+            )
         try:
             with StepLog(np.inf) as watch:
                 exact = function.run(call)
@@ -82,7 +127,10 @@ class Server:
                 "write that part with other NumPy functions, or the reference in torch"
             ) from None
         dtype = None if first.dtype.kind == "f" else first.dtype.name
-        return Facts(dtype, tuple(name for name in exact if name != OUTPUT), watch.steps, watch.most_elements)
+        if dtype is None and not call.floats:
+            dtype = self.native_dtype(call)
+        reached = tuple(name for name in exact if name != OUTPUT)
+        return Facts(dtype, reached, watch.steps, watch.most_elements, is_random)
 
     def study_gradient(self, call: UserCall) -> None:
         function = self._function

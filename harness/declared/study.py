@@ -6,7 +6,8 @@ import math
 from dataclasses import replace
 from typing import Any
 
-from opconform.cases.builders.named_lengths import Costs, example
+from opconform.cases.builders.filling import Filler
+from opconform.cases.builders.named_lengths import Costs, plain_call
 from opconform.cases.case import OUTPUT
 from opconform.harness.declared.reference_process import ReferenceProcess
 from opconform.harness.errors import UsageError
@@ -21,6 +22,7 @@ class ReferenceStudy:
 
     def __init__(self, process: ReferenceProcess) -> None:
         self._signature, self._process = process.signature, process
+        self._fill = Filler(process.signature, process.make)
         self._facts: dict[str, Facts | None] = {}
         self._plainest = {name: levels[0] for name, levels in process.signature.options.items()}
 
@@ -34,9 +36,10 @@ class ReferenceStudy:
         key = repr((options, absent))
         if key not in self._facts:
             self._facts[key] = None
-            for start, step in ((3, 1), (4, 2), (16, 0), (1, 0)):
-                lengths = dict(zip(signature.dimensions, itertools.count(start, step), strict=False))
-                call = example(signature, lengths, options, absent)
+            counts = (itertools.count(*each) for each in ((3, 1), (4, 2), (16, 0), (1, 0)))
+            trials = [dict(zip(signature.dimensions, each, strict=False)) for each in counts]
+            for lengths in (*trials[: 2 if signature.example else None], *signature.cases):
+                call = plain_call(self._fill, lengths, options, absent)
                 if call and (facts := self._try(call)):
                     if signature.result(options.get(OUTPUT)).no_grad:
                         facts = replace(facts, depends_on=())
@@ -52,6 +55,8 @@ class ReferenceStudy:
         changes += [{name: each} for name, levels in signature.options.items() for each in levels[1:]]
         outputs = [{OUTPUT: label} for label in signature.labels] or [{}]
         found = [f for change in changes for o in outputs if (f := self.facts(self._plainest | change | o))]
+        if not found and self._process.refusal:
+            raise UsageError(f"{self._process.subject} could be tried on no call: {self._process.refusal}")
         if not found:
             raise UsageError(
                 f"{self._process.subject} raises NotImplementedError on every trial call that is allowed; "
@@ -66,12 +71,18 @@ class ReferenceStudy:
                     "if it has none, add no_grad to its shape"
                 )
 
+    @property
+    def is_random(self) -> bool:
+        return any(each and each.is_random for each in self._facts.values())
+
     def costs(self) -> Costs:
         signature, powers, longest = self._signature, {}, {}
         options = self._plainest | ({OUTPUT: signature.labels[0]} if signature.labels else {})
         for name in (each for each in signature.dimensions if each not in signature.lengths):
             others = dict.fromkeys(signature.dimensions, 2)
-            before, after = (self._try(example(signature, others | {name: n}, options, ())) for n in (16, 32))
+            before, after = (
+                self._try(plain_call(self._fill, others | {name: n}, options, ())) for n in (16, 32)
+            )
             if before and after:
                 growth = max(after.most_elements, 1) / max(before.most_elements, 1)
                 powers[name] = max(1, round(math.log2(growth)))

@@ -25,7 +25,7 @@ def run_fresh(runner: CaseRunner, trial: Trial, after: Sequence[Trial] = ()) -> 
 
 def repeats(runner: CaseRunner, trial: Trial, fails: Fails, after: Sequence[Trial] = ()) -> list[bool]:
     """A few tries where they are cheap, since one cannot tell a steady failure from a flaky one."""
-    cheap = runner.target.restarts_cheaply and runner.target.mode.structures is None
+    cheap = runner.target.restarts_cheaply and runner.target.mode.structures is None and not runner.most_cases
     slow = any(failure.death not in (None, Death.CRASH) for failure in trial.verdict.failures)
     return [fails(run_fresh(runner, trial, after)) for _ in range(4 if cheap and not slow else 1)]
 
@@ -33,17 +33,17 @@ def repeats(runner: CaseRunner, trial: Trial, fails: Fails, after: Sequence[Tria
 def needed_history(runner: CaseRunner, trial: Trial, fails: Fails, with_errors: bool) -> list[Trial] | None:
     """The fewest earlier calls after which the failure repeats; None if it does not even after all."""
     earlier = [each for each in trial.history[: trial.position] if with_errors or not each.raised]
-    limit = runner.spent + _BUDGET
+    lasts = runner.budget(_BUDGET)
 
     def enough(calls: list[Trial]) -> bool:
-        return runner.spent < limit and fails(run_fresh(runner, trial, calls))
+        return lasts() and fails(run_fresh(runner, trial, calls))
 
     lengths = sorted({min(length, len(earlier)) for length in (1, 8, 64, len(earlier))} - {0})
     needed = next((earlier[-length:] for length in lengths if enough(earlier[-length:])), None)
     if needed is None or with_errors:
         return needed
     chunk = len(needed) // 2
-    while chunk and runner.spent < limit:
+    while chunk and lasts():
         starts = range(0, len(needed), chunk)
         shorter = (needed[:start] + needed[start + chunk :] for start in starts)
         found = next((calls for calls in shorter if calls and enough(calls)), None)

@@ -25,6 +25,7 @@ _BY_ASPECT = {
     **dict.fromkeys(
         (Aspect.DTYPE, Aspect.DEVICE, Aspect.GRADIENT_DTYPE, Aspect.GRADIENT_DEVICE), Grounds.DTYPE
     ),
+    Aspect.INFERRED_DTYPE: Grounds.DTYPE,
     Aspect.ACCEPTS: Grounds.HARMLESS,
 }
 _IF_ORDINARY = {

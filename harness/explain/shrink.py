@@ -56,14 +56,14 @@ class Experiments:
         self._runner, self._factors, self._fails = runner, factors, fails
         self._tries = 2 if lucky else 1
         self._done: dict[str, Trial | None] = {}
-        self._limit = 0
+        self._lasts: Callable[[], bool] = bool
 
     @property
     def trials(self) -> list[Trial]:
         return [trial for trial in self._done.values() if trial is not None]
 
     def shrink(self, start: Trial) -> Trial:
-        self._limit = self._runner.spent + _BUDGET + _LARGE_TRIES * cost_of(start.case)
+        self._lasts = self._runner.budget(_BUDGET + _LARGE_TRIES * cost_of(start.case))
         best = start
         while isinstance(best.source, Recipe):
             simpler = next(filter(None, map(self._failing, self._simpler(best.source))), None)
@@ -77,7 +77,7 @@ class Experiments:
         recipe = smallest.source
         if not isinstance(recipe, Recipe):
             return
-        self._limit = self._runner.spent + _BUDGET
+        self._lasts = self._runner.budget(_BUDGET)
         cheap = [f for f in self._factors if f.name in ("dtype", *values.FACTOR_NAMES)]
         structural = [f for f in self._factors if f not in cheap and f.name in recipe.choices]
         changes = [
@@ -89,18 +89,18 @@ class Experiments:
         waiting += [each for turn in itertools.zip_longest(*changes) for each in turn if each is not None]
         unique = {each.key: each for each in waiting if each.key not in self._done}
         built = ((each, case) for each in unique.values() if (case := self._runner.op.build(each)))
-        for trial in self._runner.run_until(built, self._limit):
+        for trial in self._runner.run_until(built, self._lasts):
             assert isinstance(trial.source, Recipe)
             self._done[trial.source.key] = trial
 
     def simplify_values(self, smallest: Trial) -> Trial:
         """Round numbers, and as many equal ones as the failure allows."""
-        self._limit = self._runner.spent + _BUDGET // 2 + cost_of(smallest.case)
+        self._lasts = self._runner.budget(_BUDGET // 2 + cost_of(smallest.case))
         best = smallest
 
         def attempt(case: Case) -> bool:
             nonlocal best
-            trial = self._runner.run(case) if self._runner.spent < self._limit else None
+            trial = self._runner.run(case) if self._lasts() else None
             if trial is None or not self._fails(trial):
                 return False
             best = trial
@@ -188,6 +188,6 @@ class Experiments:
         return None
 
     def _run(self, recipe: Recipe) -> Trial | None:
-        if recipe.key not in self._done and self._runner.spent < self._limit:
+        if recipe.key not in self._done and self._lasts():
             self._done[recipe.key] = self._runner.run(recipe)
         return self._done.get(recipe.key)

@@ -56,7 +56,8 @@ class Triage:
         for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
             for _ in range(_MOST_ROUNDS):
                 unexplained = self._absorb(aspect)
-                if not unexplained:
+                is_first = not any(cause.aspect == aspect for cause in self.causes)
+                if not unexplained or not (is_first or self._runner.may_experiment):
                     break
                 self._investigate(aspect, unexplained)
             self._sweep_up(aspect)
@@ -76,20 +77,20 @@ class Triage:
     def _test_condition(self, cause: Cause) -> None:
         runner, aspect, tested = self._runner, cause.aspect, []
         random = np.random.default_rng(zlib.crc32(f"{runner.op.name} {aspect}".encode()))
-        limit = runner.spent + _TRIGGER_BUDGET
+        lasts = runner.budget(_TRIGGER_BUDGET)
         for guess in itertools.count():
             evidence = self._evidence(aspect)
             self._describe(cause, evidence)
             untested = [
                 region for region in cause.regions if region.terms not in tested and not region.is_stray
             ]
-            if not untested or guess == _MOST_GUESSES or runner.spent >= limit:
+            if not untested or guess == _MOST_GUESSES or not lasts():
                 return
             for region in untested:
                 tested.append(region.terms)
                 suspects = evidence.suspects(region.terms, region.failing, _MOST_SUSPECTS)
                 cases = trigger.both_sides(runner, self._factors, region, suspects, bool(self._group), random)
-                for trial in runner.run_until(cases, limit):
+                for trial in runner.run_until(cases, lasts):
                     self._experiments.append(trial)
                     if self._is_more_of(cause, trial):
                         region.failing.append(trial)
@@ -298,9 +299,9 @@ class Triage:
             and not flaky
             and confirm.needed_history(runner, start, recurs, with_errors=True) is not None
         )
-        limit, dependent = runner.spent + 1500, []
+        lasts, dependent = runner.budget(1500), []
         for trial in failing:  # the others may have a steady cause of their own
-            if (trial is start and not dropped) or (runner.spent > limit and not dropped):
+            if not dropped and (trial is start or not lasts()):
                 dependent.append(trial)
                 continue
             again = confirm.run_fresh(runner, trial)

@@ -3,11 +3,15 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
+from msgspec.structs import replace
+
 from opconform.harness.explain.contrast import when_of
 from opconform.harness.gate.baseline import Judged
 from opconform.harness.gate.recorded import RecordedCases
+from opconform.harness.judging.checks import NO_AUTODIFF
 from opconform.harness.judging.conventions import ConventionTracker
 from opconform.harness.search.account import is_refused
+from opconform.harness.search.op_search import OpSearch
 from opconform.harness.trials.case_runner import Trial
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reports.record import OpResult
@@ -32,6 +36,21 @@ def judged_in(
         sorted(options),
         {note.topic: note.choice for note in conventions.notes()},
         {gap.gap: reason_text(gap) for gap in reversed(result.gaps)},
+    )
+
+
+def as_far_as_tried(before: Judged, now: Judged, search: OpSearch) -> Judged:
+    """What a search that was cut short has not got to is not lost."""
+    refused = [trial for trial in search.trials if trial.verdict.unsupported]
+    dtypes = {trial.dtype for trial in refused if is_refused(trial, False)}
+    gradients = {trial.dtype for trial in refused if is_refused(trial, True)}
+    gradients |= {trial.dtype for trial in search.trials if trial.verdict.no_gradient is NO_AUTODIFF}
+    return replace(
+        before,
+        dtypes=[name for name in before.dtypes if name in (*now.dtypes, *dtypes)],
+        gradients=[name for name in before.gradients if name in gradients],
+        options=[name for name in before.options if name in search.refused_options],
+        conventions={topic: each for topic, each in before.conventions.items() if topic in now.conventions},
     )
 
 

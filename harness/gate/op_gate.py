@@ -122,7 +122,8 @@ class OpGate:
             gap.known = gap.gap in self._before.gaps
         gate = GateResult(fixed=list(self._fixed()))
         now = losses.judged_in(search.trials, search.options, conventions, result)
-        gate.lost = list(losses.since(result, self._before, now, search.dtypes, conventions.fitting))
+        before = losses.as_far_as_tried(self._before, now, search) if search.is_cut else self._before
+        gate.lost = list(losses.since(result, before, now, search.dtypes, conventions.fitting))
         if now.dtypes:
             gate.lost += losses.refused_cases(result.op, search.trials, self._recorded, self._before, now)
         if self._accepted.is_updating:

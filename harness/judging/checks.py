@@ -1,5 +1,6 @@
 """Judges one observation against the references, under one choice for each convention."""
 
+import contextlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from opconform.cases.case import Case, Manner
+from opconform.cases.case import OUTPUT, Case, Manner
 from opconform.harness.judging.observation import Observation, error_text
 from opconform.harness.judging.verdict import Aspect, Death, Excuse, Failure, LaterCheck, Verdict, Why
 from opconform.harness.judging.words import array_text, shape_text, told_apart, without_particulars
 from opconform.reference.backward import TANGENT
 from opconform.reference.comparison import Grade
 from opconform.reference.conventions.record import Outcome
-from opconform.reference.dtypes import FORMATS, Array, dtype_name
+from opconform.reference.dtypes import FORMATS, Array, dtype_name, represent
 from opconform.reference.interface import Grader
 from opconform.reference.record import NoAnswer
 
@@ -26,6 +27,7 @@ _HOW_WRONG = {
 }
 OVERRUN = "writes outside a view"
 NUMERIC_SYMPTOMS = tuple(_HOW_WRONG)
+NO_BACKWARD = "it has no backward pass"
 NO_AUTODIFF = Excuse(Why.NO_AUTODIFF, "the target has no gradients")
 _UNDEFINED = Excuse(Why.UNDEFINED, "an input or the result is NaN, infinite or beyond the dtype")
 _UNDECIDED = Excuse(Why.UNDECIDED, "the references disagree, or rounding could explain any answer")
@@ -67,13 +69,18 @@ def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdic
         given = [tensor.dtype for tensor in case.tensors.values()]
         floats = [name for name in (*given, dtype, returned) if name in FORMATS]
         precision = min(floats, key=lambda name: FORMATS[name].bits, default=case.dtype)
+        allowances = [*(each for outcome in outcomes for each in outcome.allow), *op.allow]
+
+        def open_grader(returned: Sequence[Mapping[str, Any]]) -> Grader:
+            given = arguments | _as_inputs(case, returned) if seen.output else arguments
+            call = replace(case.call, arguments=given)
+            return op.reference.judge(call, precision if dtype in FORMATS else case.dtype, dtype, allowances)
+
         try:
-            call = replace(case.call, arguments=arguments)
-            allowances = [*(each for outcome in outcomes for each in outcome.allow), *op.allow]
-            grader = op.reference.judge(
-                call, precision if dtype in FORMATS else case.dtype, dtype, allowances
-            )
+            grader = open_grader(seen.returned)
         except NoAnswer as why:
+            if op.example:
+                return excused(case, Excuse(Why.UNDEFINED, str(why)))
             verdict.outcomes |= dict.fromkeys(("shape", "dtype", "value"), "unjudged")
             verdict.no_value = Excuse(
                 Why.UNDEFINED if _has_no_plain_answer(case) else Why.NO_REFERENCE, str(why)
@@ -95,6 +102,9 @@ def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdic
             _check_numbers(verdict, case, Aspect.VALUE, grader.grade_value(values), {"": values}, dtype)
         elif not verdict.failures:
             verdict.no_value = Excuse(Why.UNMADE, "the result's values cannot be read")
+        if seen.returned_again:  # the backward pass follows a forward pass of its own, with its own mask
+            with contextlib.suppress(NoAnswer):
+                grader = open_grader(seen.returned_again)
         if case.cotangent is not None:
             _check_backward(verdict, case, seen, grader if values is not None else None)
         if verdict.outcomes.get("value") == "unjudged":
@@ -102,6 +112,7 @@ def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdic
         if verdict.outcomes.get("gradient") == "unjudged" and values is not None:
             verdict.no_gradient = _why_undecided(case, grader, precision)
     _check_inferred(verdict, seen)
+    _check_inferred_dtype(verdict, seen)
     if seen.fallback:
         verdict.withdraw([check for check in verdict.outcomes if check != "gradient"])
         verdict.no_value = Excuse(Why.FALLBACK, seen.fallback)
@@ -109,6 +120,17 @@ def _judge(case: Case, seen: Observation, outcomes: Sequence[Outcome]) -> Verdic
         verdict.withdraw(["gradient"])
         verdict.no_gradient, verdict.gradient_error = Excuse(Why.FALLBACK, seen.backward_fallback), None
     return verdict
+
+
+def _as_inputs(case: Case, returned: Sequence[Mapping[str, Any]]) -> dict[str, Array]:
+    """The results that the reference takes, such as a dropout mask. Raises NoAnswer."""
+    names, found = case.op.signature.returned if case.op.signature else (), {}
+    for name, described in zip(names, [*returned, *[{}] * len(names)], strict=False):
+        tensor, values = case.tensors[name], described.get("values")
+        if values is None or values.shape != tensor.values.shape:
+            raise NoAnswer(f"the function does not return {name} last, in its declared shape")
+        found[name] = represent(values, tensor.dtype)
+    return found
 
 
 def _has_no_plain_answer(case: Case) -> bool:
@@ -137,6 +159,15 @@ def _check_inferred(verdict: Verdict, seen: Observation) -> None:
         summary = f"the inferred shape is {got}, not {wanted}" + " (0-D)" * (not shape)
         failure = Failure(Aspect.INFERRED_SHAPE, symptom, summary, wanted, got, shape=shape)
     verdict.record(Aspect.INFERRED_SHAPE, failure)
+
+
+def _check_inferred_dtype(verdict: Verdict, seen: Observation) -> None:
+    got, wanted, aspect = dtype_name(seen.inferred_dtype), verdict.observed_dtype, Aspect.INFERRED_DTYPE
+    if got and wanted and not verdict.failure(Aspect.DTYPE):
+        failure = Failure(
+            aspect, "wrong inferred dtype", f"the inferred dtype is {got}, not {wanted}", wanted, got
+        )
+        verdict.record(aspect, failure if got != wanted else None)
 
 
 def excused(case: Case, excuse: Excuse) -> Verdict:
@@ -296,11 +327,7 @@ def _check_numbers(
     if grade.miss is not None:
         subject = grade.miss.elements[0][0]
         noun = _noun(case, subject) if subject else "the value"
-        shown = (
-            dtype
-            if observed[subject].dtype.kind != "f" or dtype.startswith(("float", "bfloat"))
-            else "float64"
-        )
+        shown = dtype if observed[subject].dtype.kind != "f" or dtype in FORMATS else "float64"
         expected = grade.expected[subject]
         later_check = LaterCheck.FURTHER_GRADIENT if aspect is Aspect.FURTHER_GRADIENT else None
         later_check = LaterCheck.NOT_FINITE if grade.miss.beyond_bound else later_check
@@ -354,8 +381,11 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
     elif seen.gradients is not None:
         verdict.record(Aspect.BACKWARD_RAISES)
         _check_mutation(verdict, seen.changed_by_backward, seen.overrun_by_backward, backward=True)
-        gradients = {}
+        gradients, label = {}, case.options.get(OUTPUT)
+        withheld = [n for n, x in seen.gradients.items() if (label, n) in case.op.withheld and "foreign" in x]
         for name, described in seen.gradients.items():
+            if name in withheld:
+                continue
             if name == TANGENT:
                 like = verdict.expected_shape or (), verdict.observed_dtype, (seen.output or {}).get("device")
             else:
@@ -385,6 +415,10 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
         elif len(gradients) > 1 and Aspect.GRADIENT_VALUE in verdict.cleared:
             verdict.cleared.add(Aspect.FURTHER_GRADIENT)
         verdict.cleared -= {failure.aspect for failure in verdict.failures}
+        if withheld and verdict.outcomes["gradient"] != "fail":
+            text = f"it gives {withheld[0]} no gradient; if it should not, declare no_grad"
+            verdict.outcomes["gradient"] = "unsupported"
+            verdict.no_gradient = Excuse(Why.REFUSED, text if gradients or label else NO_BACKWARD)
     if seen.changed:
         later = LaterCheck.GRADIENT_AFTER_MUTATION
         verdict.failures = [replace(f, later_check=later) if f.backward else f for f in verdict.failures]

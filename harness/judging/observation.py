@@ -46,6 +46,10 @@ class Observation:
     gradients: dict[str, dict[str, Any]] | None = None
     changed_by_backward: list[str] = field(default_factory=list)
     inferred: list[int] | None = None  # the result's shape, as the framework predicts it
+    inferred_dtype: str = ""
+    returned: list[dict[str, Any]] = field(default_factory=list)  # the results that the reference takes
+    returned_again: list[dict[str, Any]] = field(default_factory=list)  # ahead of the backward pass
+    was_interpreted: bool = False  # by Triton
     fallback: str = ""  # why the result does not count for the mode
     backward_fallback: str = ""
     compiles_slowly: bool = False

@@ -169,7 +169,8 @@ def call_text(case: Case, with_values: bool = False) -> str:
         return f"{described} of {shown}"
 
     shown = [name for name in op.defaults if name == "axis" or name in op.changed_options(case)]
-    arguments = [*map(text, op.required), *(f"{name}={text(name)}" for name in shown)]
+    given = [name for name in op.required if not (op.signature and name in op.signature.returned)]
+    arguments = [*map(text, given), *(f"{name}={text(name)}" for name in shown)]
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
     handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"

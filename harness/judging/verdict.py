@@ -53,6 +53,7 @@ class Aspect(StrEnum):
     SHAPE = "shape"
     INFERRED_SHAPE = "inferred shape"
     DTYPE = "dtype"
+    INFERRED_DTYPE = "inferred dtype"
     DEVICE = "device"
     VALUE = "value"
     BACKWARD_RAISES = "backward raises"
@@ -97,6 +98,7 @@ _CHECKS = {
     Aspect.BACKWARD_MUTATION: "mutation",
     Aspect.TYPE: "dtype",
     Aspect.INFERRED_SHAPE: "shape",
+    Aspect.INFERRED_DTYPE: "dtype",
     Aspect.GRADIENT_DEVICE: "device",
 }
 
@@ -153,12 +155,12 @@ class Why(Enum):
     CONVENTION = auto()  # refusing is one of the accepted outcomes
     FALLBACK = auto()  # something else ran than the compiler or mode under test
     NOT_OFFERED = auto()  # a manner of calling that a target need not have
-    NO_ROOM = auto()  # for a huge input
+    NO_ROOM = auto()  # for a huge input, or for many programs in an interpreter
     TOO_SLOW = auto()  # on a large one
     NO_AUTODIFF = auto()
     UNMADE = auto()  # its inputs could not be made
     NO_REFERENCE = auto()  # the user's reference refuses the call
-    UNDEFINED = auto()  # at a NaN, an infinity or an overflow
+    UNDEFINED = auto()  # at a NaN, an infinity or an overflow, or outside the reference's domain
     UNDECIDED = auto()  # the references disagree, or the bound is as large as the answer
     NO_SUBSTANCE = auto()  # right, but no valid call with elements was
     AFTER_FAILURE = auto()  # the call left nothing to judge

@@ -63,6 +63,10 @@ def _of_the_tensor(steps: Steps, failure: Failure) -> list[str]:
         fits = f"len(observed) == {len(shape)} and all(a in (b, -1) for a, b in zip(observed, {shape}))"
         tensors = f"tensors = [{', '.join(case.tensors)}]"
         return [tensors, *_asserting(f"list({steps.target.mode.infer})", fits, str(shape))]
+    if aspect is Aspect.INFERRED_DTYPE:
+        fits = f"observed == {steps.read('dtype_of', 'result')}"
+        tensors = f"tensors = [{', '.join(case.tensors)}]"
+        return [tensors, *_asserting(steps.target.mode.infer_dtype, fits, failure.expected)]
     if failure.symptom == "missing":
         return [f'assert {subject} is not None, "expected: a gradient{OBSERVED}None"']
     if aspect in (Aspect.TYPE, Aspect.GRADIENT_TYPE):

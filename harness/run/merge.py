@@ -24,6 +24,7 @@ _SHARED = (
     "fail_on",
     "higher_order",
     "huge",
+    "max_cases",
     "opconform",
 )
 _SHARED_IF_RUN = ("versions", "mode")  # an empty shard never loads the target

@@ -107,6 +107,7 @@ def assemble(
         fail_on=settings.fail_on,
         higher_order=settings.higher_order,
         huge=settings.huge,
+        max_cases=settings.max_cases,
         problems=problems + _first_few([problem for unit in ordered for problem in unit.problems]),
     )
     findings = [finding for unit in ordered for finding in unit.findings]

@@ -1,14 +1,13 @@
 """The unit of work: one op, from its first case to its findings. It depends on no other unit."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.cases.signature import FAMILY
 from opconform.harness.adapters.declared import DeclaredRow
-from opconform.harness.declared.op import declared_op
-from opconform.harness.declared.reference_process import ReferenceProcess, start_process
+from opconform.harness.declared.users_ops import UsersOps
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.explain import findings
 from opconform.harness.explain.by_manner import TriageByManner
@@ -19,13 +18,12 @@ from opconform.harness.gate.baseline import Accepted, Entry, Judged
 from opconform.harness.gate.op_gate import GateResult, OpGate
 from opconform.harness.judging import conventions, stored
 from opconform.harness.judging.verdict import Why
-from opconform.harness.search import op_result
+from opconform.harness.search import op_result, remarks
 from opconform.harness.search.account import Ledger
 from opconform.harness.search.inconclusive import why_inconclusive
 from opconform.harness.search.op_search import OpSearch
 from opconform.harness.settings import Settings
 from opconform.harness.trials.case_runner import CaseRunner
-from opconform.harness.trials.process import TargetProcess
 from opconform.harness.trials.target import Target
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reports.record import Finding, Note, OpResult
@@ -70,9 +68,9 @@ class OpChecker:
     """Checks one op after another, and keeps the target loaded in between."""
 
     def __init__(self, settings: Settings, stopped: Callable[[], bool] = lambda: False) -> None:
-        self._settings, self._stopped = settings, stopped
-        self._references: TargetProcess | None = None  # runs those of the target's own ops
+        self._settings = settings
         self.target = Target(settings, stopped)
+        self._users_ops = UsersOps(self.target, stopped)
         self._opinions = SecondOpinions(settings, stopped)
         self.examiner = Examiner(self.target, self._opinions)
         self._followed: Target | None = None
@@ -84,7 +82,7 @@ class OpChecker:
 
     def close(self) -> None:
         self.target.close()
-        for each in (self._followed, self._references, self._opinions):
+        for each in (self._followed, self._users_ops, self._opinions):
             if each is not None:
                 each.close()
 
@@ -94,13 +92,7 @@ class OpChecker:
 
     def op(self, name: str) -> Op:
         """One of the offered ops. A declared one can be judged until the next is asked for."""
-        row = self.target.framework.calls[name]
-        if not isinstance(row, DeclaredRow):
-            return CATALOGUE[name]
-        self._references = self._references or start_process(self._stopped)
-        return declared_op(
-            ReferenceProcess(self._references, row.signature, row.reference, self._settings.timeout)
-        )
+        return self._users_ops.op(name)
 
     def prepare(self) -> None:
         """Raises UsageError if the target cannot be used as asked."""
@@ -179,7 +171,8 @@ class OpChecker:
         unit.notes = [
             *target.notes,
             *runner.conventions.notes(),
-            *self._notes_on_the_row(op),
+            *self._users_ops.notes,
+            *remarks.on(runner, search.trials),
             *op_result.allowance_notes(search.trials),
         ]
         if accepted and unit.complete:
@@ -189,14 +182,6 @@ class OpChecker:
             except Interrupted:
                 unit.complete = False
         return replace(unit, never_answered=search.never_answered)
-
-    def _notes_on_the_row(self, op: Op) -> Iterator[Note]:
-        row = self.target.framework.calls[op.name]
-        if isinstance(row, DeclaredRow) and row.is_own_reference:
-            text = f"{op.name} is its own reference, so a wrong formula or gradient cannot be seen."
-            yield Note(op=op.name, kind="warning", topic="reference", text=text)
-        if remark := self.target.framework.remarks.get(op.name):
-            yield Note(op=op.name, kind="info", topic="call", text=f"{op.name} is called with {remark}.")
 
     def _followed_choices(self, op: Op, dtypes: tuple[str, ...]) -> dict[str, str]:
         """Asks the installed library itself, since a table of its choices would go stale."""

@@ -6,23 +6,28 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from opconform.cases import cotangents, fixed, values
+from opconform.cases import cotangents, fixed, values, whole_blocks
 from opconform.cases.case import Case
 from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.manners import HIGHER_ORDER, HUGE, RULES
 from opconform.cases.recipe import Factor, Recipe
+from opconform.cases.telling import most_telling_first
 from opconform.harness.explain.conditions import Evidence
 from opconform.harness.judging.features import features_of
 from opconform.harness.judging.verdict import Aspect, Death, Why
+from opconform.harness.search.account import has_substance
 from opconform.harness.search.plan import Plan, Planned
 from opconform.harness.trials.case_runner import CaseRunner, Trial, structure_of
 from opconform.reports.condition import Condition, Term, holds
+from opconform.reports.text import counted
 
 # A hang costs the whole timeout, and a crash a restart. After this much, similar cases are left out;
 # after three times as much, all the rest.
 _DEATH_BUDGET = 60
 _COST_OF = {"hang": 30, "reload": 15, "fork": 1}
 _COMPILED = "each new shape is compiled"
+_WHOLE_BLOCKS = "whole blocks"  # a baseline stores these cases as it does those of a setting
+_MOSTLY = 0.7
 
 
 class OpSearch:
@@ -34,6 +39,7 @@ class OpSearch:
         self.named: list[tuple[str, Trial]] = []
         self.left_out: Counter[str] = Counter()
         self.options: set[str] = set()
+        self.refused_options: set[str] = set()
         self.fixed_options: set[str] = set()  # those of them that every seed reaches
         self.factors = [replace(self._op.factors[0], levels=dtypes), *self._op.factors[1:]]
         if runner.target.framework.vjp is None:
@@ -43,6 +49,9 @@ class OpSearch:
         self.by_setting: dict[str, list[Recipe]] = {}  # the fixed cases that a setting has added
         self.random: list[Recipe] = []
         self.by_recipe: dict[str, Trial | None] = {}  # by key; None if it makes no case, or was left out
+        self.is_cut = False  # by a limit on the cases
+        self._answered = 0
+        self._waiting: deque[Recipe] = deque()
         self._fingerprints: dict[str, bytes] = {}
         self._compiled: dict[str, str] = {}
         self._is_random = False
@@ -80,13 +89,18 @@ class OpSearch:
         return self._fingerprints[recipe.key]
 
     def run_fixed(self, wanted: Callable[[Case], bool] = lambda case: True) -> None:
+        self._runner.progress = self._progress
         self._probe()
         self._wanted = wanted
         self.plan = self.plan_for(self.factors)
-        self.fixed = self._run_all(self.plan.fixed())
-        for setting in (HIGHER_ORDER, HUGE):
-            if getattr(self._runner.target.settings, setting):
-                self.by_setting[setting] = self._run_all(self.plan.under(setting))
+        settings = self._runner.target.settings
+        plans = {"": self.plan.fixed()}
+        plans |= {each: self.plan.under(each) for each in (HIGHER_ORDER, HUGE) if getattr(settings, each)}
+        self._run_all(*plans.values())
+        self.fixed = plans.pop("").recipes
+        self.by_setting = {name: each.recipes for name, each in plans.items()}
+        if self._takes_few_calls():
+            self.by_setting[_WHOLE_BLOCKS] = self._run_whole_blocks()
         self._runner.conventions.settle()
         self._judge_again()
 
@@ -99,14 +113,58 @@ class OpSearch:
     def run_random(self, examples: int, seed: int) -> None:
         if self.plan is not None and examples:
             self._is_random = True
-            self.random = self._run_all(self.plan.random(examples, seed))
+            planned = self.plan.random(examples, seed) if self._cases_left else Planned([])
+            self._run_all(planned)
+            self.random = planned.recipes
         for trial in self.trials:
             if self.plan and trial.verdict.judged and isinstance(trial.source, Recipe):
                 self.plan.steering.mark_judged(trial.source)
 
+    @property
+    def _cases_left(self) -> float:
+        """A case that the target refuses is over at once, and does not count."""
+        most = self._runner.most_cases
+        return math.inf if most is None else max(most - self._answered, 0)
+
+    def _progress(self) -> str:
+        failing = sum(bool(trial.verdict.failures) for trial in self.trials)
+        if not self._waiting:
+            return (
+                f"explaining {counted(failing, 'failing case')}"
+                if failing
+                else counted(len(self.trials), "case")
+            )
+        total = len(self.trials) + min(len(self._waiting), self._cases_left)
+        return f"{len(self.trials):,} of about {total:,.0f} cases, {failing:,} failing"
+
+    def _takes_few_calls(self) -> bool:
+        usual = [
+            t for t in self.trials if has_substance(t) and not t.outline.group and not t.outline.has_0d_input
+        ]
+        refused = sum(
+            trial.raised and trial.verdict.outcomes.get("value") not in ("pass", "fail", "unjudged")
+            for trial in usual
+        )
+        return not self._runner.target.is_builtin and refused > _MOSTLY * len(usual) and self._cases_left > 0
+
+    def _run_whole_blocks(self) -> list[Recipe]:
+        tries = Planned(list(whole_blocks.round_calls(self._op, self.factors)))
+        self._run_all(tries)
+        trials = (self.by_recipe[each.key] for each in tries.recipes)
+        taken = [
+            r
+            for r, t in zip(tries.recipes, trials, strict=True)
+            if t and "value" in t.verdict.outcomes and not t.verdict.unsupported
+        ]
+        further = Planned(list(whole_blocks.around(self._op, self.factors, taken)))
+        self._run_all(further)
+        return tries.recipes + further.recipes
+
     def _probe(self) -> None:
         """Tries each choice alone, and drops from the plan those that the target lacks."""
         dtype = self.factors[0].levels[0]
+        for _, recipe in fixed.named(self._op, dtype)[: bool(self._op.example)]:
+            self._run(recipe)
         self.factors[0] = self._supported(self.factors[0], dtype)
         dtype = self.factors[0].levels[0]
         for name, recipe in fixed.named(self._op, dtype):
@@ -118,6 +176,8 @@ class OpSearch:
 
     def _supported(self, factor: Factor, dtype: str) -> Factor:
         def lacking(level: object) -> bool:
+            if self._runner.most_cases is not None:  # there are none to spare
+                return False
             recipe = fixed.ordinary(self._op, dtype, factor, level)
             if self._runner.target.mode.sparing:
                 case = self._op.build(recipe)
@@ -138,26 +198,35 @@ class OpSearch:
         levels = tuple(level for level in factor.levels if not lacking(level))
         return replace(factor, levels=levels or factor.levels)
 
-    def _run_all(self, planned: Planned) -> list[Recipe]:
-        if planned.left_out:
-            self.left_out[_COMPILED] += planned.left_out
-        waiting = deque(recipe for recipe in planned.recipes if recipe.key not in self.by_recipe)
-        while waiting:
+    def _run_all(self, *plans: Planned) -> None:
+        if spared := sum(each.left_out for each in plans):
+            self.left_out[_COMPILED] += spared
+        recipes = list(
+            {r.key: r for each in plans for r in each.recipes if r.key not in self.by_recipe}.values()
+        )
+        is_limited = self._cases_left < len(recipes)
+        waiting = self._waiting = deque(most_telling_first(self._op, recipes) if is_limited else recipes)
+        while waiting and self._cases_left:
             batch: list[tuple[Recipe, Case]] = []
-            while waiting and len(batch) < self._runner.batch_size and not (batch and batch[-1][1].is_huge):
+            size = min(self._runner.batch_size, self._cases_left)
+            while waiting and len(batch) < size and not (batch and batch[-1][1].is_huge):
                 recipe = waiting.popleft()
                 if case := self._admit(recipe):
                     batch.append((recipe, case))
             done = len(self._run_batch(batch))
             waiting.extendleft(recipe for recipe, _ in reversed(batch[done:]))
-        return planned.recipes
+        if waiting:
+            self.is_cut = True
+            self.left_out[f"beyond the {self._runner.most_cases:,} most telling cases"] += len(waiting)
+            self.by_recipe |= dict.fromkeys(each.key for each in waiting)
+            waiting.clear()
 
     def _run(self, recipe: Recipe) -> Trial | None:
         """One case of the probe."""
-        if recipe.key not in self.by_recipe and (case := self._admit(recipe)):
+        if recipe.key not in self.by_recipe and self._cases_left and (case := self._admit(recipe)):
             self._run_batch([(recipe, case)])
             self._runner.target.is_rationed = self._runner.met_slow_compiler
-        return self.by_recipe[recipe.key]
+        return self.by_recipe.get(recipe.key)
 
     def _build(self, recipe: Recipe) -> Case | None:
         case = self._op.build(recipe)
@@ -190,13 +259,17 @@ class OpSearch:
         return case
 
     def _run_batch(self, batch: list[tuple[Recipe, Case]]) -> list[Trial]:
+        before = self._runner.answered
         trials = self._runner.run_batch(batch) if batch else []
+        self._answered += self._runner.answered - before
         for (recipe, case), trial in zip(batch, trials, strict=False):
             trial.planned, trial.random = True, self._is_random
             self.by_recipe[recipe.key] = trial
             self.trials.append(trial)
-            if trial.verdict.judged and not case.invalid:
-                options = {*self._op.changed_options(case), *_option_values(case)}
+            options = {*self._op.changed_options(case), *_option_values(case)} if not case.invalid else set()
+            if trial.verdict.unsupported:
+                self.refused_options |= options
+            if trial.verdict.judged:
                 self.options |= options
                 self.fixed_options |= set() if trial.random else options
             self._account_for_death(trial)

@@ -12,6 +12,7 @@ from opconform.cases.case import Manner
 from opconform.cases.further import FurtherCases
 from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.op import MANNER, Op
+from opconform.cases.real_sizes import real_recipes
 from opconform.cases.recipe import Factor, Recipe
 from opconform.cases.steering import Steering
 from opconform.harness.adapters.manners import OF_PURE_FUNCTIONS
@@ -62,6 +63,7 @@ class Plan:
         random = np.random.default_rng(zlib.crc32(self._op.name.encode()))
         dtype = self._factors[0].levels[0]
         named = Planned([recipe for _, recipe in fixed.named(self._op, dtype)])
+        named = _joined([named, Planned(list(real_recipes(self._op, self._factors)))], 0)
         if self._sparing:
             return _joined([named, self._few(random)], 0)
         count = self._share(0.4) or self._steered

@@ -4,13 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from opconform.cases.case import Case, Manner
+from opconform.cases.case import OUTPUT, Case, Manner
 from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.manners import RULES
 from opconform.harness.adapters import collectives
 from opconform.harness.adapters.framework import Framework
+from opconform.harness.judging.checks import NO_BACKWARD
 from opconform.harness.judging.observation import Error, Observation, Stage
 from opconform.harness.judging.verdict import Death, Excuse, Why
+from opconform.harness.worker.interpreting import Spared, TooSlow
 from opconform.reference.dtypes import ALL_DTYPES, dtype_name
 
 # After these a CUDA or ROCm context is of no more use, whichever call reports them.
@@ -34,6 +36,12 @@ _CHANGES_A_LEAF = re.compile(r"leaf Var.*in-?place", re.IGNORECASE)
 _ABOUT_A_DTYPE = re.compile("|".join(("dtype", *ALL_DTYPES)), re.IGNORECASE)
 _NO_ATTRIBUTE = re.compile(r"^(module )?.*?has no attribute '(\w+)'")
 _LONGEST_REASON = 2000
+_NEEDS_A_GPU = re.compile(r"cuda|nvidia|\bgpu\b|SimpleNamespace", re.IGNORECASE)  # the last is our driver
+_NO_BACKWARD = re.compile(
+    r"no autograd formula|derivative for .* is not implemented|on Tensor that requires grad"
+    r"|must implement (either )?the backward|don't support automatic differentiation"
+)
+_GUARDS = ("AssertionError", "ValueError", "TypeError")
 
 
 def ruins_the_device(error: Error) -> bool:
@@ -109,6 +117,45 @@ def excuse_for_manner(framework: Framework, case: Case, error: Error, stage: str
         or _CHANGES_A_LEAF.search(error["message"])
     ):
         return Excuse(Why.NOT_OFFERED, f"refuses when {rules.group}")
+    return None
+
+
+def excuse_for_interpreting(error: Error) -> Excuse | None:
+    """For what keeps a Triton kernel from running on the CPU."""
+    if not error["is_interpreted"]:
+        return None
+    why = {Spared.__name__: Why.NO_ROOM, TooSlow.__name__: Why.TOO_SLOW}.get(error["type"])
+    if why and error["fell_back"]:
+        return Excuse(why, error["message"])
+    last_line = error["traceback"].rpartition(" line ")[2]
+    if not error["fell_back"] and _NEEDS_A_GPU.search(f"{error['message']} {last_line}"):
+        return Excuse(Why.FALLBACK, f"it needs a GPU ({error['gist']})")
+    return None
+
+
+def lacks_backward(seen: Observation) -> bool:
+    return bool(seen.error and seen.is_past_forward and _NO_BACKWARD.search(seen.error["message"]))
+
+
+def excuse_beyond_the_example(framework: Framework, case: Case, seen: Observation) -> Excuse | None:
+    """A function that is known by one call has promised no others, as long as it refuses them loudly."""
+    error, op = seen.error, case.op
+    if not (error and op.example):
+        return None
+    withheld = {name for label, name in op.withheld if label == case.options.get(OUTPUT)}
+    if withheld and _NO_BACKWARD.search(error["message"]):
+        return (
+            Excuse(Why.REFUSED, NO_BACKWARD) if seen.is_past_forward else Excuse(Why.NOT_OFFERED, NO_BACKWARD)
+        )
+    if any(x.dtype != op.example.get(name, x).dtype for name, x in case.tensors.items()):
+        return Excuse(Why.NOT_OFFERED, "refuses another dtype than the example's")
+    if not all(each.values.size for each in case.tensors.values()):
+        return Excuse(Why.NOT_OFFERED, "refuses an empty input")
+    is_own = error["raised_by"] not in ("", "numpy", *framework.beneath)
+    if is_own and case.may_be_spared and case.first.values.size > MOST_ORDINARY:
+        return Excuse(Why.NOT_OFFERED, "refuses an input far larger than the example's")
+    if is_own and error["type"] in _GUARDS:
+        return Excuse(Why.REFUSED, error["whole_gist"][:_LONGEST_REASON])
     return None
 
 

@@ -1,7 +1,9 @@
 """Runs one op's cases on a target, and remembers what each worker has been through."""
 
 import itertools
-from collections.abc import Iterator, Mapping, Sequence
+import math
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +15,7 @@ from opconform.harness.judging.conventions import ConventionTracker
 from opconform.harness.judging.features import features_of
 from opconform.harness.judging.observation import Observation
 from opconform.harness.judging.verdict import Death, Verdict, Why
+from opconform.harness.trials.pace import Pace
 from opconform.harness.trials.target import Target
 from opconform.reports.condition import Features
 
@@ -20,6 +23,8 @@ from opconform.reports.condition import Features
 _FORK, _RELOAD, _TIMEOUT = 4, 50, 250
 _ELEMENTS_PER_CALL = 3000
 _MOST_BLIND_RESTARTS = 20
+_CASES_IF_INTERPRETED = 150
+_TIMES_THE_CASES, _FEW_CALLS = 3, 15
 
 
 def structure_of(case: Case) -> str:
@@ -126,7 +131,12 @@ class CaseRunner:
         self.target, self.op = target, op
         self.conventions = ConventionTracker(op, followed, target.settings.follow, target.framework.documents)
         self.spent = 0
-        self.batch_size = 64  # taking turns with the worker for every case would double the time
+        self.most_cases = target.settings.max_cases or op.most_cases
+        self.answered = 0  # the calls that the target has not refused
+        self.progress: Callable[[], str] = lambda: f"{self.answered:,} calls"
+        self.was_interpreted = False
+        self._batch_size = 64  # taking turns with the worker for every case would double the time
+        self._pace = Pace(op.name)
         self._history: list[Trial] = []
         self._compiled: set[object] = set()
         self._canary: Case | None = None
@@ -134,6 +144,24 @@ class CaseRunner:
         self.met_slow_compiler = False
         target.is_rationed = False
         target.restart()
+
+    @property
+    def batch_size(self) -> int:
+        """A user's kernel may be slow."""
+        return int(
+            min(self._batch_size, self._batch_size if self.target.is_builtin else self._pace.calls_per_batch)
+        )
+
+    @property
+    def may_experiment(self) -> bool:
+        """Under a limit on the planned cases, explaining their failures has one too."""
+        return self.most_cases is None or self.answered < _TIMES_THE_CASES * self.most_cases + _FEW_CALLS
+
+    def budget(self, cost: int) -> Callable[[], bool]:
+        """Whether anything is left of what one step of an explanation may spend from now on."""
+        limit = self.spent + cost
+        calls = self.answered + max(self.most_cases // 3, _FEW_CALLS) if self.most_cases else math.inf
+        return lambda: self.spent < limit and self.answered < calls and self.may_experiment
 
     def fresh(self) -> None:
         if self._history:
@@ -146,22 +174,24 @@ class CaseRunner:
         case = source if isinstance(source, Case) else self.op.build(source)
         return None if case is None else self.run_batch([(source, case)], heal=heal)[0]
 
-    def run_until(self, cases: Iterator[tuple[Recipe, Case]], limit: int) -> Iterator[Trial]:
-        """In batches, until `spent` reaches the limit."""
+    def run_until(self, cases: Iterator[tuple[Recipe, Case]], lasts: Callable[[], bool]) -> Iterator[Trial]:
+        """In batches, while the budget `lasts`."""
         batch: list[tuple[Recipe, Case]] = []
         size = 1  # until it is known what a case costs
-        while self.spent < limit:
+        while lasts():
             batch += itertools.islice(cases, max(size - len(batch), 0))
             if not batch:
                 return
             before = self.spent
             trials = self.run_batch(batch[:size])
             del batch[: len(trials)]
-            size = min(self.batch_size, max(1, 32 * len(trials) // (self.spent - before)))
+            most = 4 if self.most_cases else self._batch_size
+            size = min(most, max(1, 32 * len(trials) // (self.spent - before)))
             yield from trials
 
     def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
         """The trials of the first cases, at least one: a dead or broken worker ends the batch."""
+        start = time.monotonic()
         observations = self.target.observe_all([case for _, case in batch])
         spoiled = observations[-1].died is not None or len(observations) < len(batch)
         errors = [index for index, seen in enumerate(observations) if seen.error]
@@ -171,7 +201,7 @@ class CaseRunner:
                 self._canary = case
         if errors and heal and not spoiled and self._is_broken([observations[index] for index in errors]):
             spoiled, observations = True, observations[: errors[0] + 1]
-            self.batch_size = max(1, self.batch_size // 2)
+            self._batch_size = max(1, self._batch_size // 2)
         trials = []
         for (source, case), seen in zip(batch, observations, strict=False):
             verdict, provisional = self.conventions.judge(case, seen)
@@ -192,6 +222,12 @@ class CaseRunner:
             self._history.append(trials[-1])
             self._charge(case, seen)
             self.met_slow_compiler |= seen.compiles_slowly
+            self.answered += not (seen.excuse and not seen.is_past_forward)
+            self.was_interpreted |= seen.was_interpreted
+        if self.was_interpreted and self.most_cases is None:
+            self.most_cases = _CASES_IF_INTERPRETED
+        self._pace.record(len(trials), time.monotonic() - start)
+        self._pace.tell(self.progress())
         if spoiled:
             self.fresh()
         return trials

@@ -41,6 +41,13 @@ class _NoViews(Unsupported):
     """The framework has no strides to vary, or no hook that sets them."""
 
 
+class _NoValidCall(Unsupported):
+    """It was guessed from an example, and the reference refuses it."""
+
+
+_WHY = {_NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED, _NoValidCall: Why.UNDEFINED}
+
+
 class Target:
     """The implementation under test, loaded in a process of its own and spoken to through its adapter."""
 
@@ -231,6 +238,8 @@ class Target:
             body = collectives.body(self._row(case), op, case)
         if case.manner is Manner.TWICE:
             body = "{1} = {0}\n    ".format(*case.operands) + body
+        if op.signature and op.signature.returned:  # the worker looks there for all that was returned
+            body = "global _r\n    " + body
         return f"def {name}({', '.join(case.tensors)}):\n    {body}"
 
     def view(self, tensor: Tensor, name: str, rank: int | None = None) -> str | None:
@@ -272,7 +281,7 @@ class Target:
         for case, request in zip(cases, requests, strict=True):
             if isinstance(request, Unsupported):
                 why = Why.NO_OPTION if request.option else Why.REFUSED
-                why = {_NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED}.get(type(request), why)
+                why = _WHY.get(type(request), why)
                 observations.append(Observation(Excuse(why, str(request), request.option)))
                 continue
             seen = next(answers)
@@ -286,7 +295,7 @@ class Target:
         """Only its error or its death is observed."""
         if self._stopped():
             raise Interrupted
-        return next(self._exchange([{"script": source}], seconds))
+        return next(self._exchange([{"script": source, "seconds": seconds}], seconds))
 
     def can_make(self, case: Case) -> bool:
         """As far as the adapter knows, without a call."""
@@ -305,14 +314,22 @@ class Target:
 
     def _case_request(self, case: Case) -> dict[str, Any]:
         op = case.op
-        request = self._request(dict(case.tensors), self.call_source(case))
-        request["plain_allowed"] = case.op.is_metadata
+        if op.example and not case.invalid and not op.reference.takes(case.call):
+            raise _NoValidCall("the reference does not take it")
+        signature, infers_for = op.signature, self.mode.infers_for
+        request = self._request(dict(case.tensors), self.call_source(case)) | {
+            "plain_allowed": op.is_metadata,
+            "overwritten": case.overwritten,
+            "returned": len(signature.returned) if signature else 0,
+            "infers": infers_for is None or (op.name in infers_for and not case.manner),
+            "seconds": self.seconds_for([case]),
+            "may_be_spared": case.may_be_spared,
+        }
         if case.op.on_ranks:
             request |= {"rank": place(case.options[OUTPUT])[0], "in_place": case.op.in_place}
         if case.manner:
             request["manner"] = {
                 "extras": self._given(manners.extras(case)),
-                "overwritten": case.overwritten,
                 "other": case.other and self._other_request(case.other, RULES[case.manner].has_backward),
                 "takes_numbers": case.manner is Manner.NUMBERS and not self.is_builtin,
             }
@@ -328,6 +345,7 @@ class Target:
                 "ranks": (len(shape),) * 2 if shape and layout not in LAYOUTS else ranks_of(layout),
                 "dtype": case.dtype,
                 "shape": shape,
+                "may_overwrite": bool(signature and signature.overwrites_cotangent),
             }
         return request
 
@@ -371,7 +389,7 @@ class Target:
                     "on_accelerator": self.settings.device != "cpu",
                     "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
                     "watch": self.mode.watch,
-                    "infer": "" if on_ranks else self.mode.infer,
+                    "infer": {} if on_ranks else {"shape": self.mode.infer, "dtype": self.mode.infer_dtype},
                     # bfloat16 comes before float16, whose name it contains.
                     "makers": {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)},
                 }
@@ -407,8 +425,11 @@ class Target:
         seen.excuse = blame.excuse_for_inputs(self.framework, case, seen.inputs)
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
+        elif error and (excuse := blame.excuse_for_interpreting(error)):
+            seen.excuse = excuse
         elif error:
             seen.excuse = blame.excuse_for_manner(self.framework, case, error, seen.stage)
             seen.excuse = seen.excuse or blame.excuse_for_error(
                 self.framework, error, seen.stage, call, case.op.on_ranks
             )
+            seen.excuse = seen.excuse or blame.excuse_beyond_the_example(self.framework, case, seen)

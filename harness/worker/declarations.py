@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import base64
 import importlib
 import importlib.util
 import os
@@ -11,6 +10,8 @@ import sysconfig
 from typing import Any
 
 import numpy as np
+
+from opconform.harness.worker import pickling
 
 TARGET_MODULE = "opconform_target"
 _LIBRARIES = ("numpy", "scipy", "torch", "opconform", "cloudpickle", "__main__")
@@ -60,7 +61,7 @@ def _own_modules() -> list[Any]:
     ]
 
 
-def pickled(reference: Any, harness: dict[str, Any]) -> dict[str, Any]:
+def pickled(parts: dict[str, Any], harness: dict[str, Any]) -> dict[str, Any]:
     """The user's code travels by value, so that the harness need not import what the kernel does."""
     ours, theirs = ".".join(map(str, sys.version_info[:2])), harness["python"]
     if ours != theirs:
@@ -68,14 +69,9 @@ def pickled(reference: Any, harness: dict[str, Any]) -> dict[str, Any]:
     cloudpickle, problem = _cloudpickle(harness["cloudpickle"]), None
     target = [sys.modules[TARGET_MODULE]] if TARGET_MODULE in sys.modules else []
     for modules in (_own_modules(), target):  # a module that holds a compiled kernel may only travel by name
-        for module in modules:
-            cloudpickle.register_pickle_by_value(module)
         try:
-            data = base64.b64encode(cloudpickle.dumps(reference)).decode()
-            return {"pickled": data, "folders": [os.path.abspath(each) for each in sys.path]}
+            sent = {name: pickling.dumps(cloudpickle, part, modules, True) for name, part in parts.items()}
+            return {"pickled": sent, "folders": [os.path.abspath(each) for each in sys.path]}
         except Exception as error:
             problem = f"{type(error).__name__}: {error}"
-        finally:
-            for module in modules:
-                cloudpickle.unregister_pickle_by_value(module)
     return {"problem": problem}

@@ -11,6 +11,7 @@ import dis
 import functools
 import itertools
 import linecache
+import math
 import operator
 import os
 import traceback
@@ -18,7 +19,8 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from opconform.harness.worker import watch
+from opconform.harness.worker import interpreting, watch
+from opconform.harness.worker.interpreting import Allotment
 
 _MOST_ELEMENTS = 2_000_000  # of a result that is sent back, or 8 times the input; no right answer is larger
 POISON = (-6, 256)  # M_PERTURB, and a value whose lowest byte is the complement of the fill
@@ -47,6 +49,7 @@ def describe_error(error: BaseException) -> dict[str, Any]:
         "message": str(error)[-6000:].encode(errors="backslashreplace").decode(),
         "not_implemented": isinstance(error, NotImplementedError),
         "fell_back": isinstance(error, watch.FellBack),
+        "is_interpreted": interpreting.is_on(),
         "raised_by": _raised_by(error),
         "traceback": "".join(traceback.format_list(theirs[-6:])),
     }
@@ -90,7 +93,11 @@ class Executor:
         _poison_fresh_memory()
         self._hooks = {name: self._function(source) for name, source in setup["hooks"].items() if source}
         self._watch = watch.named(setup["watch"], self._names)
-        self._infer = setup["infer"] and eval("lambda call, tensors: " + setup["infer"], self._names)
+        self._infer = {
+            name: eval("lambda call, tensors: " + source, self._names)
+            for name, source in setup["infer"].items()
+            if source
+        }
 
     def _function(self, expression: str) -> Callable[[Any], Any]:
         if expression not in self._defined:
@@ -155,11 +162,23 @@ class Executor:
         shape = self._read("shape_of", tensor)
         return shape is not None and tuple(shape) != array.shape
 
-    def _inferred(self, call: Any, tensors: dict[str, Any]) -> list[int] | None:
+    def _inferred(self, call: Any, tensors: dict[str, Any]) -> dict[str, Any]:
         try:
-            return [int(each) for each in self._infer(call, list(tensors.values()))] if self._infer else None
-        except Exception:  # the shape depends on the data, or the result is no tensor
-            return None
+            found = {name: infer(call, list(tensors.values())) for name, infer in self._infer.items()}
+            return {
+                "inferred": [int(n) for n in found["shape"]],
+                "inferred_dtype": str(found.get("dtype", "")),
+            }
+        except Exception:  # there is no way to, the shape depends on the data, or the result is no tensor
+            return {}
+
+    def _returned(self, scope: dict[str, Any], request: dict[str, Any]) -> list[dict[str, Any]]:
+        """The last results of the latest call, which the reference takes as inputs."""
+        count = request.get("returned", 0)
+        results = (scope if request.get("manner") else self._names).get("_r") if count else ()
+        return (
+            [self._describe(each) for each in results[-count:]] if isinstance(results, (tuple, list)) else []
+        )
 
     def _ruin(self, inputs: dict[str, Any]) -> dict[str, Any] | None:
         """The error with which a device that has just made this input now refuses to."""
@@ -172,6 +191,7 @@ class Executor:
 
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
+        Allotment.renew(request.get("seconds", math.inf), request.get("may_be_spared", False))
         if "script" in request:
             yield self._run_script(request["script"])
             return
@@ -187,6 +207,7 @@ class Executor:
             ruin = self._ruin(request["inputs"])
             if ruin is not None:
                 last["error"] = {**last.get("error", ruin), "ruined": True}
+        last["was_interpreted"] = Allotment.was_used
         yield last
 
     def _run_script(self, source: str) -> dict[str, Any]:
@@ -217,7 +238,7 @@ class Executor:
             last["inputs"][name] = made
         scope = self._scope(request["call"], not manner)
         scope.update(extras)
-        call, overwritten = scope["call"], list(manner.get("overwritten", ()))
+        call, overwritten = scope["call"], list(request.get("overwritten", ()))
         surroundings = self._surroundings({**tensors, **extras}, {**inputs, **manner.get("extras", {})})
         last["stage"] = "forward"
         result = self._watch.forward(
@@ -232,7 +253,8 @@ class Executor:
         output = forward["output"] = self._describe(result, request["plain_allowed"])
         changed = forward["changed"] = [n for n in self._changed(tensors, arrays) if n not in overwritten]
         forward["overrun"] = self._overrun(surroundings)
-        forward["inferred"] = self._inferred(call, tensors)
+        forward["returned"] = self._returned(scope, request)
+        forward.update(self._inferred(call, tensors) if self._infer and request.get("infers") else {})
         plan = request["backward"]
         if not (plan and "values" in output and output["values"].dtype.kind == "f"):
             last.update(forward)
@@ -248,10 +270,12 @@ class Executor:
         last["stage"] = "backward"
         vjp = scope.get("_backward", self._names["vjp"])
         gradients = self._gradients(vjp, plan["inputs"], call, tensors, cotangent, overwritten)
+        last["returned_again"] = self._returned(scope, request)
         last["backward_fallback"] = self._watch.fallback(backward=True)
         # The forward pass has run again, and what it changes is known.
         spoiled = [name for name in self._changed(tensors, arrays) if name not in overwritten]
-        last["changed_by_backward"] = spoiled + ["cotangent"] * (not _same(self._values(cotangent), before))
+        is_kept = plan["may_overwrite"] or _same(self._values(cotangent), before)
+        last["changed_by_backward"] = spoiled + ["cotangent"] * (not is_kept)
         last["overrun_by_backward"] = [n for n in self._overrun(surroundings) if n not in forward["overrun"]]
         described = itertools.zip_longest(plan["derivatives"], gradients[: len(plan["derivatives"])])
         last["gradients"] = {name: self._describe(each) for name, each in described}

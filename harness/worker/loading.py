@@ -14,7 +14,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from opconform.harness.worker import declarations
+from opconform.harness.worker import declarations, examples, interpreting, pickling
 
 HOOKS = ("from_numpy", "to_numpy", "shape_of", "dtype_of", "device_of", "view", "vjp")
 
@@ -39,6 +39,14 @@ def _parameters(function: Any) -> list[list[Any]] | None:
 
 
 def _function(function: Any) -> dict[str, Any]:
+    if examples.is_module(function):
+        return {
+            "callable": True,
+            "parameters": _parameters(function.forward),
+            "state": examples.state_of(function),
+        }
+    if pickling.is_custom_op(function):
+        return {"callable": True, "parameters": _parameters(getattr(function, "_init_fn", function))}
     forward = getattr(getattr(function, "__self__", None), "forward", None)
     if getattr(function, "__name__", "") != "apply" or forward is None:
         return {"callable": callable(function), "parameters": _parameters(function)}
@@ -57,13 +65,29 @@ def _function(function: Any) -> dict[str, Any]:
 def _operator(given: Any, request: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(given, dict):
         return {"callable": callable(given), "parameters": _parameters(given)}
+    example = examples.arguments_of(given.get("example"))
+    constants = {key: value for key, value in example.items() if not examples.tensors_of([value])}
+    parts = {"reference": given.get("reference"), "constants": constants, "make": given.get("make", {})}
     return {
-        "declaration": declarations.plain(given),
+        "declaration": declarations.plain({key: None if key == "example" else given[key] for key in given}),
         "function": _function(given.get("function")),
         "reference": _function(given.get("reference")),
+        "example": examples.described(given["example"]) if "example" in given else None,
         "is_own_reference": (given.get("function") == given.get("reference")) is True,
-        "sent": declarations.pickled(given.get("reference"), request["harness"]),
+        "sent": declarations.pickled(parts, request["harness"]),
     }
+
+
+def _with_custom_ops(operators: dict[str, Any]) -> list[str]:
+    functions = {
+        op: each.get("function") if isinstance(each, dict) else each for op, each in operators.items()
+    }
+    found = [
+        op for op, each in functions.items() if "torch" in sys.modules and pickling.calls_a_custom_op(each)
+    ]
+    if found:
+        importlib.import_module("torch._dynamo")  # or each fresh worker would, at its first call
+    return found
 
 
 def _version(name: str) -> str:
@@ -88,6 +112,8 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """The user's names, if there is a target file, and a description for the harness."""
     sys.path.extend(request["path"])
     names: dict[str, Any] = {}
+    if request.get("interprets"):
+        interpreting.switch_on()
     if request["kind"] == "file":
         names = vars(_import_file(request["source"]))
     elif request["kind"] == "module":
@@ -95,6 +121,10 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     elif request["kind"] == "pickle":
         names = pickle.loads(base64.b64decode(request["source"]))
     framework = request["source"] if request["kind"] == "builtin" else names.get("framework")
+    operators = names["operators"] if isinstance(names.get("operators"), dict) else {}
+    if framework is None and "from_numpy" not in names:
+        calls = (each.get("example") for each in operators.values() if isinstance(each, dict))
+        framework = next(filter(None, map(examples.framework_of, calls)), None)
     modules: list[str] = []
     if isinstance(framework, str):
         family, _, module = framework.partition(":")
@@ -103,7 +133,6 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     for name in modules[1:]:
         with contextlib.suppress(ImportError):  # only a head start, and not every release has them
             importlib.import_module(name)
-    operators = names.get("operators")
     return names, {
         "framework": framework if framework is None else str(framework),
         "versions": {**versions, "python": platform.python_version()},
@@ -111,7 +140,6 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "gradients": names.get("gradients") is not False,
         "gradients_off": _has_gradients_off(),
         "names": sorted(name for name in names if not name.startswith("_")),
-        "operators": None
-        if not isinstance(operators, dict)
-        else {str(op): _operator(each, request) for op, each in operators.items()},
+        "operators": {str(op): _operator(each, request) for op, each in operators.items()},
+        "custom_ops": _with_custom_ops(operators),
     }

@@ -45,3 +45,16 @@ class Facts:
     depends_on: tuple[str, ...]  # the inputs that its gradient reaches
     steps: int
     most_elements: int
+    is_random: bool  # it draws numbers, from a seed of its own
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What one whole call of a reference shows, before anything has been declared of its results."""
+
+    results: Mapping[str, str]  # each tensor's dtype by its path in what is returned, such as "[1][0]"
+    is_plain: bool  # that is one tensor or a flat sequence of them
+    inputs_returned: Mapping[str, str]  # by path, where a result is an input itself
+    changed: frozenset[str]  # the inputs that it writes to
+    reached: frozenset[str]  # those that get a gradient
+    scatters: bool  # it writes by index, so that a repeated index has no one right result

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import operator
 import pickle
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -18,6 +19,9 @@ from opconform.reference.dtypes import FORMATS, Array, carrier, repeated
 from opconform.reference.record import joined
 from opconform.reference.witnesses import OUTPUT, Run
 
+# Calls the function that it gets first, with the inputs by position and the options by keyword.
+Calling = Callable[..., Any]
+
 
 class Untraceable(Exception):
     """NumPy runs the reference on this call, and torch does not."""
@@ -27,15 +31,15 @@ def describe(error: BaseException) -> str:
     return f"{type(error).__name__}: {' '.join(str(error).split())[:300]}".removesuffix(": ")
 
 
-def _as_array(tensor: torch.Tensor) -> Array:
+def as_array(tensor: torch.Tensor) -> Array:
     return (tensor.double() if tensor.is_floating_point() else tensor).numpy(force=True)
 
 
 class UserFunction:
     """Runs a user's reference in float64, in its own dtypes, or step by step through torch."""
 
-    def __init__(self, pickled: bytes, results: int) -> None:
-        self._pickled, self._results = pickled, results
+    def __init__(self, pickled: bytes, results: int, calling: Calling = operator.call) -> None:
+        self._pickled, self._results, self._calling = pickled, results, calling
         self._function: Callable[..., Any] = pickle.loads(pickled)
         self.library = ""
         self.only_shifts: bool | None = None  # its maxima and minima add nothing to the gradient
@@ -86,7 +90,7 @@ class UserFunction:
             None if x is None else x.astype(carrier(call.dtypes[name]) if natively else x.dtype)
             for name, x in call.tying(call.arrays).items()
         ]
-        result = self._pick(self._function(*arrays, **call.options), call)
+        result = self._pick(self._calling(self._function, *arrays, **call.options), call)
         if not isinstance(result, np.ndarray | np.generic | int | float):
             raise TypeError(f"it returns {type(result).__name__}, not an array")
         if np.asarray(result).dtype.kind not in "biuf":
@@ -130,15 +134,15 @@ class UserFunction:
         )
         if output.is_complex():
             raise Unusable("returns complex values, which cannot be checked")
-        results = {OUTPUT: _as_array(output)}
+        results = {OUTPUT: as_array(output)}
         if call.cotangent is None or not leaves or not output.requires_grad:
             return results
         cotangent = torch.from_numpy(repeated(call.cotangent, tuple(output.shape)).copy()).to(output.dtype)
         found = derivatives(output, leaves, cotangent, call.tangents)
-        return results | {name: _as_array(each) for name, each in found.items()}
+        return results | {name: as_array(each) for name, each in found.items()}
 
     def _in_torch(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
-        result = self._pick(self._function(*inputs, **call.options), call)
+        result = self._pick(self._calling(self._function, *inputs, **call.options), call)
         if not isinstance(result, torch.Tensor):
             raise TypeError(f"it returns {type(result).__name__}, not a tensor")
         return result
@@ -150,7 +154,8 @@ class UserFunction:
     def _trace(self, inputs: list[Any], call: UserCall) -> torch.Tensor:
         tracing.named.clear()
         try:
-            result = self._traced(*(None if x is None else tracing.Traced(x) for x in inputs), **call.options)
+            traced = (None if x is None else tracing.Traced(x) for x in inputs)
+            result = self._calling(self._traced, *traced, **call.options)
             tensor = tracing.tensor_of(self._pick(result, call))
         except Exception as error:
             raise Untraceable(describe(error)) from error

@@ -202,6 +202,7 @@ class StepLog(_Stepwise):  # type: ignore[no-untyped-call]
         self.choices: list[bytes] = []
         self.overflowed = False
         self.steps, self.most_elements = 0, 0
+        self.names: set[str] = set()
 
     def _step(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
         given = _tensors([args, list(kwargs.values())])
@@ -209,6 +210,7 @@ class StepLog(_Stepwise):  # type: ignore[no-untyped-call]
         result = func(*args, **kwargs)
         outputs = _tensors(result)
         self.steps += 1
+        self.names.add(func.overloadpacket.__name__)
         self.most_elements = max([self.most_elements, *(e.numel() for e in outputs if isinstance(e, Tensor))])
         self.choices += _choices(func, args, result)
         if was_in_range and "empty" not in func.__name__:

@@ -7,8 +7,18 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from opconform.reference.dtypes import FLOAT8, FloatFormat
+
 _NARROW = {torch.float32: "float32", torch.float16: "float16", torch.bfloat16: "bfloat16"}
 _CASTS = {torch.Tensor.float: "float32", torch.Tensor.half: "float16", torch.Tensor.bfloat16: "bfloat16"}
+_FLOAT8 = {getattr(torch, name): each for name, each in FLOAT8.items()}
+
+
+def _quantised(x: torch.Tensor, to: FloatFormat) -> torch.Tensor:
+    """Still in float64, and by steps whose choices can be watched. Casts differ on what is too large."""
+    unit = torch.exp2(torch.frexp(x.detach()).exponent.double() - to.bits).clamp(min=to.underflow)
+    nearest = (x / unit).round() * unit
+    return nearest.masked_fill(x.abs() > to.largest * (1 + to.eps / 4), torch.nan)
 
 
 class Widening(TorchFunctionMode):
@@ -22,6 +32,9 @@ class Widening(TorchFunctionMode):
         if func in _CASTS:
             self._named.add(_CASTS[func])
             return args[0].double()
+        dtypes = (each for each in (*args, *(kwargs or {}).values()) if isinstance(each, torch.dtype))
+        if func in (torch.Tensor.to, torch.Tensor.type) and (to := _FLOAT8.get(next(dtypes, None))):
+            return _quantised(args[0].double(), to)
         return func(*map(self._wide, args), **{key: self._wide(each) for key, each in (kwargs or {}).items()})
 
     def _wide(self, value: Any) -> Any:

@@ -56,7 +56,7 @@ class UserWitnesses(Witnesses):
         self._named = function.named
         floats = (FORMATS[name] for name in (dtype, *call.dtypes.values(), *self._named) if name in FORMATS)
         value = self._exact[OUTPUT] if self._exact else np.asarray(self._numpy)
-        precision = min(floats, key=lambda each: each.bits)
+        precision = min(floats, key=lambda each: each.bits, default=FORMATS["float32"])
         super().__init__(
             Knowledge(), call.arrays, call.differentiable, value, call.cotangent, precision, call.tangents
         )
@@ -144,7 +144,7 @@ class UserWitnesses(Witnesses):
         widest = max(self._bound(name, sample).max() for sample in range(3))
         # Where terms cancel, its roundings may all lean one way, while the sampled ones average out.
         cancelled = max(widest - (16 if self.precision.is_half else 64) * eps * largest, 0)
-        terms = max(max(x.shape, default=1) for x in self._call.floats.values())
+        terms = max((max(x.shape, default=1) for x in self._call.floats.values()), default=1)
         return float(max(eps, 32 * summing) * largest + 8 * summing + cancelled * math.sqrt(terms) / 2)
 
     def across_kinks(self, name: str) -> float:

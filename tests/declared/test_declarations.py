@@ -6,7 +6,7 @@ import torch
 
 from opconform.cases.builders.named_lengths import Costs, named_lengths
 from opconform.cases.op import Op
-from opconform.cases.signature import parse
+from opconform.cases.parsing import parse
 from opconform.harness.adapters import target_file
 from opconform.harness.errors import UsageError
 from opconform.harness.search.plan import Plan

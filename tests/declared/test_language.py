@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from opconform.cases.arithmetic import Mistake
-from opconform.cases.signature import parse
+from opconform.cases.parsing import parse
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 NAMES = ("n", "d", "heads", "in")

@@ -56,6 +56,10 @@ def vjp(function, inputs, cotangents):
     calls=CALLS,
 )
 
+WITH_FLOAT8 = (
+    "({t}.float() if str({t}.dtype).startswith(('torch.bf', 'torch.float8')) else {t}).numpy(force=True)"
+)
+
 # torch's engine sums a [1] gradient down to a 0-D input without a word, so a custom backward is watched.
 WATCHFUL_VJP = """\
 def vjp(function, inputs, cotangents):
