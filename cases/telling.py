@@ -15,17 +15,19 @@ Trait = tuple[str, object]
 
 # What the first case with one level of a choice is worth. Any other choice is an option of the op.
 _WORTH = {
-
-        OUTPUT: 12,
-        REAL.name: 6,
-        "layout": 4,
-        MANNER.name: 4,
-        "dtype": 3,
-        "length": 3,
-        "rows": 2,
-        "values": 2
-    ,
-    "rank": 1.5, "special": 1, "invalid": 0.5, "cotangent layout": 1, "cotangent": 0.5,
+    OUTPUT: 12,
+    REAL.name: 6,
+    "layout": 4,
+    MANNER.name: 4,
+    "dtype": 3,
+    "length": 3,
+    "rows": 2,
+    "values": 2,
+    "rank": 1.5,
+    "special": 1,
+    "invalid": 0.5,
+    "cotangent layout": 1,
+    "cotangent": 0.5,
     **dict.fromkeys(("along", "other lengths", "unusual", "viewed"), 0.3),
 }
 _OF_AN_OPTION, _OF_STRIDES = 3, 1

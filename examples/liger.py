@@ -34,7 +34,7 @@ def rope(q, k, cos, sin):
 
 torch.manual_seed(0)
 x, target, angles = torch.randn(4, 32), torch.tensor([3, 0, 7, 3]), torch.randn(1, 6, 8).repeat(1, 1, 2)
-q, k = torch.randn(2, 4, 6, 16), torch.randn(2, 2, 6, 16)
+q, k, labels = torch.randn(2, 4, 6, 16), torch.randn(2, 2, 6, 16), torch.randint(10, (4, 3))
 
 # fmt: off
 operators = {
@@ -43,7 +43,7 @@ operators = {
     "linear_cross_entropy": {"function": liger.liger_fused_linear_cross_entropy,
                              "reference": linear_cross_entropy, "example": (x, torch.randn(10, 32), target)},
     "orpo": {"function": lambda *given: LigerFusedLinearORPOLoss(compiled=False)(*given)[0],
-             "reference": orpo, "example": (torch.randn(10, 8), torch.randn(4, 3, 8), torch.randint(10, (4, 3)))},
+             "reference": orpo, "example": (torch.randn(10, 8), torch.randn(4, 3, 8), labels)},
     "rms_norm": {"function": liger.liger_rms_norm, "reference": rms_norm,
                  "example": (x, torch.randn(32), 1e-6), "overwrites_cotangent": True},
     "rope": {"function": liger.liger_rope, "reference": rope, "example": (q, k, angles.cos(), angles.sin()),

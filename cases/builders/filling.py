@@ -88,7 +88,10 @@ class Filler:
         """`kind` is EXAMPLE for the example's own values."""
         if math.prod(shape) > MOST_DISTINCT:
             random = RepeatingGenerator(random.bit_generator)
-        example, bound = self.signature.example.get(each.name), each.bound.value(lengths) if each.bound else None
+        example, bound = (
+            self.signature.example.get(each.name),
+            each.bound.value(lengths) if each.bound else None,
+        )
         if RETURNED in each.words:  # the judge puts the function's own in its place
             return np.ones(shape), ()
         if MADE in each.words and not (kind == EXAMPLE and example and example.values.shape == shape):

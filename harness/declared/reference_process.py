@@ -78,7 +78,9 @@ class ReferenceProcess:
         return pickle.loads(reply["answer"].tobytes())
 
     def survey(self, template: str, call: UserCall) -> Survey:
-        text = ", ".join(f"{call.dtypes[name]}{list(x.shape)}" for name, x in call.arrays.items() if x is not None)
+        text = ", ".join(
+            f"{call.dtypes[name]}{list(x.shape)}" for name, x in call.arrays.items() if x is not None
+        )
         try:
             survey: Survey = self._request(lambda: text, "survey", template, call)
         except _Failed as failure:

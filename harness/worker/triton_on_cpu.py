@@ -24,8 +24,8 @@ interpreter: Any = importlib.import_module("triton.runtime.interpreter")
 _NARROW = {"bf16": torch.bfloat16, "fp8e4nv": torch.float8_e4m3fn, "fp8e5": torch.float8_e5m2}
 _ARITHMETIC = ("binary_op", "unary_op", "ternary_op", "create_fma")
 _ALIKE_IN_TORCH = (
-    "abs floor ceil trunc rsqrt sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan "
-    "atan2 sinh cosh tanh asinh acosh atanh erf erfc erfinv lgamma pow hypot fmod copysign isnan isinf signbit"
+    "abs floor ceil trunc rsqrt sqrt exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 "
+    "sinh cosh tanh asinh acosh atanh erf erfc erfinv lgamma pow hypot fmod copysign isnan isinf signbit"
 )
 # In the interpreter, libdevice's functions return None. Any that is not here is unsupported.
 _LIBDEVICE: dict[str, Callable[..., Any]] = {

@@ -24,6 +24,7 @@ from opconform.reference.witnesses import OUTPUT, Allowance, Run, Witnesses
 
 _PAIRS = 3  # of runs that err in opposite directions, to find a kink
 _JUMPS = 8  # how many times the largest jump seen another side of a kink may be off
+_MOST_LEANING = 4097  # terms
 _COARSER = 12  # bits fewer than float64's, to see whether a movement shrinks with the rounding
 
 
@@ -145,6 +146,8 @@ class UserWitnesses(Witnesses):
         # Where terms cancel, its roundings may all lean one way, while the sampled ones average out.
         cancelled = max(widest - (16 if self.precision.is_half else 64) * eps * largest, 0)
         terms = max((max(x.shape, default=1) for x in self._call.floats.values()), default=1)
+        # In a longer sum, the bound's own share for the summing is more than that leaning.
+        terms = terms if self.precision.is_half else min(terms, _MOST_LEANING)
         return float(max(eps, 32 * summing) * largest + 8 * summing + cancelled * math.sqrt(terms) / 2)
 
     def across_kinks(self, name: str) -> float:

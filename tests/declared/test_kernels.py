@@ -1,0 +1,176 @@
+"""What kernel authors declare: examples, modules, changed inputs, real sizes, masks and limits on cases."""
+
+import json
+import signal
+import time
+
+import pytest
+
+# Each op that ends in _sound must pass, and its twin have a finding.
+KERNELS = """
+    import copy
+    import torch.nn.functional as F
+    torch.manual_seed(0)
+    x, w = torch.randn(3, 10), torch.randn(10)
+
+    def norm(x, weight, eps):
+        return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + eps) * weight
+
+    def picked(x, target):
+        return -x.log_softmax(-1).gather(1, target[:, None]).sum()
+
+    def clobbering(x, weight):
+        return x.mul_(weight)
+
+    def step(p, grad, lr):
+        p.sub_(lr * grad)
+
+    def by_segment(x, cu_seqlens):
+        return torch.cat([each.cumsum(0) for each in x.tensor_split(cu_seqlens[1:-1].tolist())])
+
+    def boundaries(rng, lengths):
+        return [0, *sorted(rng.integers(lengths["n"] + 1, size=2)), lengths["n"]]
+
+    def dropout(scale):
+        def function(x):
+            mask = torch.rand(x.shape) < 0.5
+            return x * mask * scale, mask
+        return function
+
+    def quantised(x, most=448):
+        scale = x.abs().amax(-1, keepdim=True).clamp(min=1e-4) / most
+        return (x / scale).to(torch.float8_e4m3fn), scale
+
+    def custom(name, fake):
+        @torch.library.custom_op(f"tests::{name}", mutates_args=())
+        def total(x: torch.Tensor) -> torch.Tensor:
+            return x.sum(-1)
+        total.register_fake(fake)
+        return total
+
+    def in_blocks(factor):
+        def function(x):
+            assert x.shape[-1] % 128 == 0
+            return x.tanh() * factor
+        return function
+
+    class Frozen(torch.nn.Linear):
+        def forward(self, x):
+            return F.linear(x, self.weight, self.bias.detach() + (self.bias - self.bias.detach()) / 2)
+
+    def pair(name, sound, faulty, reference, **keys):
+        both = {f"{name}_sound": sound, name: faulty}
+        return {key: {"function": each, "reference": reference, **keys} for key, each in both.items()}
+
+    operators = {
+        **pair("norm", lambda x, w, eps: F.rms_norm(x, w.shape, w, eps),
+               lambda x, w, eps: norm(x, w, eps * (1 + 1e5 * (x.shape[-1] > 16))), norm, example=(x, w, 1e-6)),
+        **pair("picked", lambda x, t: F.cross_entropy(x, t, reduction="sum"),
+               lambda x, t: picked(x, t.clamp(max=9)), picked, example=(x, torch.tensor([1, 9, 4]))),
+        **pair("clobbering", clobbering, lambda x, w: clobbering(x, w.mul_(2)) / 2, lambda x, weight: x * weight,
+               inputs={"x": "(n, d) overwritten no_grad", "weight": "(d,) no_grad"}),
+        **pair("step", lambda p, g, lr: p.add_(g, alpha=-lr), lambda p, g, lr: p.add_(g.sort()[0], alpha=-lr),
+               step, example=(x, x + 1, 0.1), inputs={"p": "updated"}),
+        **pair("segments", lambda *given: by_segment(*given), lambda x, cu_seqlens: x.cumsum(0), by_segment,
+               inputs={"x": "(n,)", "cu_seqlens": "(4,) int32"}, make={"cu_seqlens": boundaries}),
+        **pair("dropout", dropout(2), dropout(1), lambda x, mask: x * mask * 2,
+               inputs={"x": "(n, d)", "mask": "(n, d) bool returned"}),
+        **pair("float8", lambda x: quantised(x), lambda x: (quantised(x, 300)[0], quantised(x)[1]), quantised,
+               example=(x,)),
+        **pair("integers", lambda x: x >> 2, lambda x: (x / 4).long(), lambda x: x // 4,
+               example=(torch.tensor([[5, -7, 30], [2, 0, 9]]),)),
+        **pair("real_size", lambda x, w: F.linear(x, w), lambda x, w: x[:, :70_000] @ w[:, :70_000].T,
+               lambda x, w: x @ w.T, inputs={"x": "(n, d)", "w": "(h, d)"}, cases=[{"d": 128_256}]),
+        **pair("fake", custom("right", lambda x: x.new_empty(x.shape[:-1])),
+               custom("wrong", lambda x: x.new_empty(x.shape[:-1], dtype=torch.float16)),
+               lambda x: x.sum(-1), example=(x,)),
+        **pair("blocks", in_blocks(1), in_blocks(1.002), torch.tanh, example=(torch.randn(2, 128),)),
+        **pair("linear", torch.nn.Linear(10, 4), Frozen(10, 4), torch.nn.Linear(10, 4), example=(x,)),
+        **pair("buffers", torch.nn.BatchNorm1d(10), torch.nn.BatchNorm1d(10, momentum=0.11),
+               torch.nn.BatchNorm1d(10), example=(x,)),
+    }
+"""
+# The check that fails, and words from its finding.
+FAULTS = {
+    "norm": ("value", ">= 17"),
+    "picked": ("value", "target"),
+    "clobbering": ("mutation", "weight"),
+    "step": ("value", "wrong"),
+    "segments": ("value", "wrong"),
+    "dropout": ("value", "wrong"),
+    "float8": ("value", "result0"),
+    "integers": ("value", "wrong"),
+    "real_size": ("value", "128256"),
+    "fake": ("dtype", "float16"),
+    "blocks": ("value", "128"),
+    "linear": ("gradient", "bias"),
+    "buffers": ("value", "running_"),
+}
+
+
+@pytest.fixture(scope="module")
+def kernels(shared_project):
+    target = shared_project.target(KERNELS, torch=True)
+    return shared_project.run(target, "--dtype", "float32", "--max-cases", 40)
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_the_fault_is_found_and_its_twin_passes(kernels, name):
+    check, words = FAULTS[name]
+    twin = kernels.op(f"{name}_sound")
+    assert twin["status"] in ("pass", "partial") and 0 < twin["cases"] <= 40
+    found = [each for each in kernels.findings if each["op"] == name and each["check"] == check]
+    assert any(words in " ".join([each["summary"], each["when"], each["call"]]) for each in found)
+
+
+@pytest.mark.parametrize("name", ["step", "dropout", "linear", "fake"])
+def test_the_repro_shows_it(kernels, name):
+    shown = kernels.repro(next(each for each in kernels.findings if each["op"] == name))
+    assert shown.returncode == 1 and "observed" in shown.stderr, shown.stderr
+
+
+def declaration_of(result, name):
+    (text,) = (each["text"] for each in result.report["notes"] if each["text"].startswith(f"{name} was declared"))
+    return eval(text[text.index("{") :])
+
+
+def test_lengths_and_indices_are_worked_out(kernels):
+    assert declaration_of(kernels, "norm")["inputs"] == {"x": "(n, m)", "weight": "(m,)"}
+    assert declaration_of(kernels, "picked")["inputs"] == {"x": "(n, m)", "target": "(n,) index(m)"}
+
+
+def test_the_printed_declaration_can_stand_in_for_the_example(kernels, project):
+    pasted = json.dumps(declaration_of(kernels, "picked"))
+    entry = f"{{'function': operators['picked']['function'], 'reference': picked, **{pasted}}}"
+    target = project.target(f"{KERNELS}\n    operators = {{'picked': {entry}}}", torch=True)
+    result = project.run(target, "--dtype", "float32", "--max-cases", 40)
+    assert "value" in [each["check"] for each in result.findings]
+
+
+SLOW = """
+    def slow(x):
+        time.sleep(0.2)
+        with open("calls", "a") as file:
+            file.write(".")
+        return x * 3
+
+    operators = {"slow": {"function": slow, "reference": lambda x: x * 2, "example": (np.ones((2, 3)),)}}
+"""
+
+
+def test_a_limit_bounds_the_calls_that_explain_a_failure_too(project):
+    result = project.run(project.target(SLOW), "--max-cases", 5)
+    assert (result.status, result.op("slow")["cases"]) == (1, 5)
+    assert len((project.folder / "calls").read_text()) <= 30
+
+
+def test_ctrl_c_keeps_what_was_judged(project):
+    calls = project.folder / "calls"
+    with project.start("run", project.target(SLOW)) as process:
+        while process.poll() is None and (not calls.exists() or len(calls.read_text()) < 8):
+            time.sleep(0.1)
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=60)
+    report = json.loads((project.folder / "opconform-report" / "report.json").read_text())
+    assert report["ops"][0]["cases"] >= 3 and report["findings"][0]["check"] == "value"
+    assert not report["run"]["complete"]
