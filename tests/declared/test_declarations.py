@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from opconform.cases.builders.filling import Filler
 from opconform.cases.builders.named_lengths import Costs, named_lengths
 from opconform.cases.op import Op
 from opconform.cases.parsing import parse
@@ -42,7 +43,7 @@ def shaped(w):
         ({"input": {}}, "unknown key 'input'; did you mean 'inputs'"),
         ({"reference": "x * w"}, "the reference cannot be called"),
         ({"inputs": ["x", "w"]}, "'inputs' must be a dict"),
-        ({"inputs": {}}, "needs a float input"),
+        ({"inputs": {}}, "needs an input that the function always gets"),
         ({"inputs": {"x": "(d,)"}}, "the reference needs 'w'"),
         ({"inputs": {"w": "(d,)", "x": "(d,)"}}, "would get w as its x"),
         ({"inputs": {"x": "(d,) optional", "w": "(d,)"}}, "optional inputs come after"),
@@ -61,7 +62,12 @@ def shaped(w):
         (shaped("(d,) postive"), "did you mean 'positive'"),
         (shaped("(d,) positive probability"), "do not go together"),
         (shaped("(d,) index"), r"write index\(n\)"),
-        (shaped("(4096, 4096)"), "at most 100000"),
+        (shaped("(4097, 4096)"), "at most 16,777,216"),
+        (shaped("(d,) updated overwritten"), "do not go together"),
+        (shaped("(d,) like_example"), "follows the example, but there is none"),
+        ({"cases": [{"n": 8}]}, "unknown dimension 'n'"),
+        ({"cases": [{"d": 2**24}]}, "at most 16,777,216"),
+        ({"make": {"v": len}}, "unknown input 'v'"),
         ({"options": {"eps": [1e-5]}}, "not the option 'eps'"),
         ({"options": {"eps": []}}, "the list is empty"),
         ({"options": {"out": [torch.float16]}}, "torch.float16 is no value for an option"),
@@ -97,7 +103,7 @@ def test_an_autograd_function_gets_its_options_by_position():
         "reference": lambda x, w, **options: x,
         "options": {"second": 1, "first": 2},
     }
-    assert row(SCALE | entry).template.endswith("({x}, {w}, {first}, {second})")
+    assert row(SCALE | entry).options_by_position == ["first", "second"]
 
 
 def test_every_case_is_as_declared_and_every_dimension_meets_its_edges():
@@ -110,7 +116,7 @@ def test_every_case_is_as_declared_and_every_dimension_meets_its_edges():
     }
     entry = SCALE | {"inputs": inputs, "options": {"k": [2, 5]}, "lengths": {"g": [4, 8]}}
     declaration = parse("mixed", plain(entry))
-    form = named_lengths(declaration, Costs(), is_refused=bool)
+    form = named_lengths(Filler(declaration), Costs(), is_refused=bool)
     op = Op("mixed", Formula(print, print, differentiable=()), form)
     seen = {"n": set(), "v": set(), "2*h+1": set()}
     for case in filter(None, map(op.build, Plan(op, op.factors, None).fixed().recipes)):

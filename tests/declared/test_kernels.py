@@ -5,6 +5,9 @@ import signal
 import time
 
 import pytest
+import torch
+
+import opconform
 
 # Each op that ends in _sound must pass, and its twin have a finding.
 KERNELS = """
@@ -111,7 +114,7 @@ FAULTS = {
 @pytest.fixture(scope="module")
 def kernels(shared_project):
     target = shared_project.target(KERNELS, torch=True)
-    return shared_project.run(target, "--dtype", "float32", "--max-cases", 40)
+    return shared_project.run(target, "--dtype", "float32", "--dtype", "int64", "--max-cases", 40)
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -174,3 +177,49 @@ def test_ctrl_c_keeps_what_was_judged(project):
     report = json.loads((project.folder / "opconform-report" / "report.json").read_text())
     assert report["ops"][0]["cases"] >= 3 and report["findings"][0]["check"] == "value"
     assert not report["run"]["complete"]
+
+
+def test_fused_adamw_is_found_to_ignore_the_strides_of_a_gradient(project, root):
+    result = project.run(root / "examples" / "kernels.py", "--max-cases", 40)
+    assert {each["op"] for each in result.findings} == {"fused_adamw"}
+    assert all("grad" in each["when"] and "contiguous" in each["when"] for each in result.findings)
+    assert "observed" in result.repro(result.findings[0]).stderr
+
+
+def test_a_limit_loses_nothing_that_a_baseline_has(project):
+    target = project.target(SLOW.replace("0.2", "0").replace("* 3", "* 2"))
+    project.run(target, "--baseline", "known.json", "--update-baseline")
+    assert project.run(target, "--baseline", "known.json", "--max-cases", 3).status == 0
+    target = project.target(SLOW.replace("0.2", "0"))
+    assert project.run(target, "--baseline", "known.json", "--max-cases", 3).status == 1
+
+
+def test_a_catalogue_op_that_takes_only_whole_blocks_is_found_out(project):
+    source = """
+        def softmax(x, axis=-1):
+            if x.ndim != 2 or axis not in (1, -1) or not x.shape[1] or x.shape[1] % 128:
+                raise NotImplementedError
+            return x.softmax(-1) * (1 + 0.002 * (x.shape[1] > 128))
+
+        operators = {"softmax": softmax}
+    """
+    result = project.run(project.target(source, torch=True), "--dtype", "float32")
+    assert "value" in [each["check"] for each in result.findings]
+
+
+def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
+    class Norm(torch.nn.Module):
+        def __init__(self, eps):
+            super().__init__()
+            self.weight, self.eps = torch.nn.Parameter(torch.zeros(8)), eps
+
+        def forward(self, x):
+            return x * torch.rsqrt(x.square().mean(-1, keepdim=True) + self.eps) * self.weight
+
+    given = {"reference": torch.nn.RMSNorm(8, 1e-3), "example": (torch.randn(3, 8),), "max_cases": 10}
+    opconform.assert_conforms(sound := Norm(1e-3), dtypes=["float32"], **given)
+    assert '"weight": "(8,) near_example"' in capsys.readouterr().out and not sound.weight.any()
+    with pytest.raises(AssertionError, match=r"(?s)Norm does not conform.*is wrong"):
+        opconform.assert_conforms(Norm(1e-2), dtypes=["float32"], **given)
+    with pytest.raises(ValueError, match="parameters are matched by name"):
+        opconform.assert_conforms(torch.nn.LayerNorm(8), **given)
