@@ -60,6 +60,7 @@ def traits(layout: str, shape: Shape) -> dict[str, bool]:
         "irregular": order != long or (is_spread and bool(long)) or has_gaps.get(layout, False),
         "permuted": order != long,
         "strided": rank - 1 in long and (is_spread or is_last_repeated or order[-1] != rank - 1),
+        "gapped": layout in ("padded", "spaced") and has_gaps[layout] and rank > 1,
         "channels": order != long and order[-1] == 1,
         "offset": layout in ("sliced", "padded", "offset", "column", "spaced", "reversed"),
     }

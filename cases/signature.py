@@ -93,6 +93,12 @@ class Signature:
     overwrites_cotangent: bool = False
     example: Mapping[str, Tensor] = field(default_factory=dict)  # its options are the first of each
 
+    @property
+    def largest_given(self) -> int:
+        """The most elements of an input, at the sizes that a user has asked for."""
+        shapes = (x.shape(each[BATCH], each) for each in self.cases for x in self.inputs)
+        return max(map(math.prod, shapes), default=0)
+
     def having(self, *words: str) -> tuple[str, ...]:
         """The inputs with any of these words."""
         return tuple(each.name for each in self.inputs if each.words.intersection(words))

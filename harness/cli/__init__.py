@@ -1,5 +1,6 @@
 """How every command starts and ends. It stays light, so that Ctrl-C is caught before any slow import."""
 
+import gc
 import os
 import sys
 import traceback
@@ -29,10 +30,12 @@ def main() -> None:
     # Before NumPy or torch loads: the arrays are small, and the cores go to --jobs.
     for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
         os.environ.setdefault(name, "1")
+    gc.set_threshold(50_000)  # imports and verdicts make many objects that last
     try:
         status = _command_status()
     except Exception:
         print(f"{traceback.format_exc()}opconform: internal error", file=sys.stderr)
         status = 2  # 1 would mean findings
     status = streams.final_status(status)
+    gc.freeze()  # or leaving would take a third of a second
     sys.exit(signals.announce() if signals.received else status)

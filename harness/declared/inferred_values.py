@@ -88,6 +88,10 @@ class ValueReader:
             "negative": x.max() < 0,
         }
         signs = [word for word, is_so in fits.items() if is_so]
+        if self._usual < 1:  # the example leaves the domain, and such a case cannot be judged
+            for word in ("positive", "negative", "probability"):
+                if self._takes(name, word, share=1):
+                    return Reading(word)
         if not (is_first or varies) and x.any():
             words = [NEAR_EXAMPLE]
         elif signs and varies and x.size >= _TELLING_SIZE:
@@ -96,9 +100,9 @@ class ValueReader:
             words = ["", *signs[::-1], NEAR_EXAMPLE]
         return Reading(next((each for each in words if self._takes(name, each)), LIKE_EXAMPLE))
 
-    def _takes(self, name: str, word: str) -> bool:
+    def _takes(self, name: str, word: str, share: float = 0) -> bool:
         outcomes = (self._attempt(self._arrays | {name: np.asarray(x)}) for x in self._samples(name, word))
-        return all(each is not None and each >= self._usual for each in outcomes)
+        return all(each is not None and each >= max(self._usual, share) for each in outcomes)
 
     def _samples(self, name: str, word: str) -> Iterator[Array]:
         x, random = self._arrays[name], np.random.default_rng(0)

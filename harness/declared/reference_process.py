@@ -1,5 +1,6 @@
 """The harness's end of the process in which a user's reference runs."""
 
+import math
 import pickle
 import sys
 from collections.abc import Callable, Collection, Mapping
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import OUTPUT
+from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.signature import Signature
 from opconform.harness.declared.example import Example
 from opconform.harness.declared.inferred_shapes import Inferred
 from opconform.harness.errors import UsageError
 from opconform.harness.judging.observation import Died, Error, error_text
+from opconform.harness.judging.verdict import Death
 from opconform.harness.trials.process import TargetProcess
 from opconform.reference.declared.call import Survey, UserCall
 from opconform.reference.dtypes import Array
@@ -25,6 +28,8 @@ _SERVER = {
     "modules": {},
     "may_fork": True,
 }
+_LESSONS = ("declare", "study", "study_gradient")
+_TOO_SLOW = "the reference takes too long on an input this large"
 _LEAST_SECONDS = 5  # the first call of a torch function may import much
 # As multiples of the time for one run, for the methods that make many; few of those are slow.
 _RUNS = dict.fromkeys(("grade_value", "grade_gradients", "study_gradient", "survey", "infer"), 10)
@@ -37,6 +42,10 @@ class Raised(UsageError):
 def start_process(stopped: Callable[[], bool]) -> TargetProcess:
     """In our own interpreter. It loads torch once, and each reference gets a fresh fork of it."""
     return TargetProcess(sys.executable, _SERVER, 0, stopped)
+
+
+class _Hung(UsageError):
+    """The user's code ran out of time or memory."""
 
 
 class _Failed(Exception):
@@ -56,8 +65,14 @@ class ReferenceProcess:
         self._process, self._seconds = process, max(timeout, _LEAST_SECONDS)
         self.subject = f"the reference of {name}"
         self.refusal = ""  # the last error that only left a call out
+        self._setup = {"executor": "Server", **sent}
+        self._lessons: list[tuple[Any, ...]] = []  # the requests that a new worker would need again
+        self._too_slow = math.inf  # the size from which calls are left out
+        self._start()
+
+    def _start(self) -> None:
         try:
-            process.start_worker({"executor": "Server", **sent})
+            self._process.start_worker(self._setup)
         except UsageError as error:
             _, is_unusable, reason = str(error).rpartition("Unusable: ")
             raise UsageError(f"{self.subject}{' ' if is_unusable else ': '}{reason}") from None
@@ -70,11 +85,14 @@ class ReferenceProcess:
             self._process.send([request], seconds)
             (reply,) = self._process.replies(seconds)
         except Died as death:
-            raise UsageError(f"{self.subject} {death.how} on {doing()}\n{death.output}".strip()) from None
+            kind = _Hung if death.death is not Death.CRASH else UsageError
+            raise kind(f"{self.subject} {death.how} on {doing()}\n{death.output}".strip()) from None
         if "unusable" in reply:
             raise UsageError(f"{self.subject} {reply['unusable']}")
         if "error" in reply:
             raise _Failed(reply["error"])
+        if method in _LESSONS:
+            self._lessons.append((doing, method, *arguments))
         return pickle.loads(reply["answer"].tobytes())
 
     def survey(self, template: str, call: UserCall) -> Survey:
@@ -110,10 +128,23 @@ class ReferenceProcess:
 
     def ask(self, call: Call, method: str, *arguments: Any) -> Any:
         """Raises NoAnswer where the reference may leave `call` out, and else UsageError if it fails."""
+        arrays = [call.arguments[name] for name in call.dtypes]
+        size = max(each.size for each in arrays)
+        if size >= self._too_slow:
+            raise NoAnswer(_TOO_SLOW)
         try:
             return self._request(lambda: self._text(call), method, *arguments)
+        except _Hung:
+            if size <= max(MOST_ORDINARY, self.signature.largest_given):
+                raise
+            self._too_slow = max(MOST_ORDINARY, self.signature.largest_given) + 1
+            lessons, self._lessons = self._lessons, []
+            self._start()
+            for each in lessons:
+                self._request(*each)
+            raise NoAnswer(_TOO_SLOW) from None
         except _Failed as failure:
-            error, arrays = failure.error, [call.arguments[name] for name in call.dtypes]
+            error = failure.error
         if self.signature.example:  # nobody has said that the call is valid
             self.refusal = error_text(error)
             raise NoAnswer("the reference does not take it")

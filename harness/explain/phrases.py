@@ -50,6 +50,7 @@ _LAYOUT_PHRASES = {
     "irregular": ("{} is not contiguous", "{} is contiguous"),
     "permuted": ("the axes of {} are permuted in memory", "the axes of {} are not permuted in memory"),
     "strided": ("the last axis of {} is strided", "the last axis of {} is dense"),
+    "gapped": ("{} has gaps between dense rows", "{} has no gaps between dense rows"),
     "channels": ("axis 1 of {} is innermost in memory", "axis 1 of {} is not innermost in memory"),
     "offset": ("{} has a storage offset", "{} has no storage offset"),
 }

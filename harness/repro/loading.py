@@ -18,7 +18,7 @@ def with_short_names(code: str, case: Case) -> str:
     return code.replace(_OPERATORS, "operators") if is_alone else code
 
 
-def _search_path(folder: str, out: str | None) -> str:
+def search_path(folder: str, out: str | None) -> str:
     """From where opconform ran, for a script that is pasted; and from the script's own place."""
     folder = os.path.realpath(folder)
     from_here = os.path.relpath(folder)
@@ -41,10 +41,10 @@ def lines(target: Target, code: str) -> list[str]:
     if kind == "pickle":  # its findings are printed, and their scripts never written
         return []
     if kind == "builtin":
-        return [_search_path(folder, out) for folder in target.source["path"]]
+        return [search_path(folder, out) for folder in target.source["path"]]
     needs_all = re.search(r"(?<![\w.])user\[", code) is not None
     path = Path(source)
-    found = [_search_path(str(path.parent) if kind == "file" else os.getcwd(), out)]
+    found = [search_path(str(path.parent) if kind == "file" else os.getcwd(), out)]
     if kind == "module" or (path.suffix == ".py" and _is_free(path.stem)):
         module = source if kind == "module" else path.stem
         return [

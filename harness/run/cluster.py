@@ -14,6 +14,7 @@ from typing import Any
 import opconform
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.gate.baseline import Accepted
+from opconform.harness.repro.loading import search_path
 from opconform.harness.run.jobs import Results, StopFlag, Work
 from opconform.harness.run.unit import OpChecker, UnitResult
 from opconform.harness.settings import Settings
@@ -23,7 +24,8 @@ _IDLE_SECONDS = 60  # without any worker, before the run gives up
 _FETCH_SECONDS = 10  # for one result, before it is asked for again
 _POLL_SECONDS = 0.1
 
-File = tuple[str, bytes] | None  # the target file's path at home, and its contents
+# The target file's path at home, its contents, and the line by which a repro finds it there.
+File = tuple[str, bytes, str] | None
 
 
 @contextlib.contextmanager
@@ -73,11 +75,12 @@ def _run_unit(
 ) -> UnitResult:
     with _checker(settings, version, file) as (checker, folder):
         unit = checker.check(name, accepted)
-    for finding in unit.findings if file else ():
-        home = str(Path(file[0]).parent) if file else folder
-        finding.script, finding.detail = (
-            text.replace(folder, home) for text in (finding.script, finding.detail)
-        )
+    if file is not None:
+        home, here = str(Path(file[0]).parent), search_path(folder, settings.out)
+        for finding in unit.findings:
+            finding.script, finding.detail = (
+                text.replace(here, file[2]).replace(folder, home) for text in (finding.script, finding.detail)
+            )
     return unit
 
 
@@ -112,7 +115,10 @@ def _submit(
     stop: StopFlag,
 ) -> Generator[Any, None, None]:
     source = settings.load_request()
-    file = (source["source"], Path(source["source"]).read_bytes()) if source["kind"] == "file" else None
+    file: File = None
+    if source["kind"] == "file":
+        path = Path(source["source"])
+        file = str(path), path.read_bytes(), search_path(str(path.parent), settings.out)
     with _connect(address) as client:
         # Closing the client cancels what is left.
         with _needing_scheduler(address):

@@ -145,7 +145,9 @@ class Ledger:
         if self._offered is None:
             fixed = (trial for trial in self._trials if has_substance(trial) and not trial.random)
             answered = (
-                t for t in fixed if t.verdict.judged or not (t.verdict.unsupported or t.outline.group)
+                t
+                for t in fixed
+                if t.verdict.judged or not (t.verdict.unsupported or t.outline.group or t.raised)
             )
             distinct = {trial.outline.choices for trial in answered}
             self._offered = {each for choices in distinct for each in _singles_and_pairs(choices)}

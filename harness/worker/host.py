@@ -75,6 +75,7 @@ def main(control_descriptor: int) -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)  # an ignored signal is inherited
     control = socket.socket(fileno=control_descriptor)
     control.set_inheritable(False)
+    gc.disable()  # it would take a quarter of the time that importing a framework does
     try:
         request = wire.receive(control)
         user_names, description = load(request)
@@ -83,6 +84,7 @@ def main(control_descriptor: int) -> None:
         os._exit(1)
     forks = request["may_fork"] and _can_fork()
     gc.freeze()  # or each worker's first collection would copy the whole heap
+    gc.enable()
     wire.send(control, {**description, "forks": forks, "pid": os.getpid()})
     while True:
         channel = _receive_channel(control)

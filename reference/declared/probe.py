@@ -44,13 +44,16 @@ class Probe:
         finder.find_library(UserCall(call.arrays, call.dtypes, call.options))
         self._function, self._calling, self._call = pickle.loads(pickled), calling, call
         self._is_torch = finder.library == "torch"
+        self._count = 0  # of the tensors that the surveyed call gives
 
     def survey(self) -> Survey:
         call, inputs = self._call, self._inputs(self._call.arrays)
-        leaves = {name: inputs[name].requires_grad_() for name in call.differentiable if self._is_torch}
+        wanted = filter(self._may_want_a_gradient, call.differentiable if self._is_torch else ())
+        leaves = {name: inputs[name].requires_grad_() for name in wanted}
         with StepLog(np.inf) as log:
             returned, after = self._run(inputs | {name: each.clone() for name, each in leaves.items()})
         results = dict(_tensors_in(returned))
+        self._count = len(results) + len(after)
         places = (
             [f"[{place}]" for place in range(len(returned))] if isinstance(returned, list | tuple) else []
         )
@@ -74,7 +77,18 @@ class Probe:
             found = [_array(each) for _, each in _tensors_in(self._run(self._inputs(arrays)))]
         except Exception:
             return None
+        if len(found) != self._count:  # as a split gives for another length
+            return None
         return min((float(np.isfinite(each).mean()) for each in found if each.size), default=1)
+
+    def _may_want_a_gradient(self, name: str) -> bool:
+        """Batch norm refuses running statistics that do."""
+        inputs = self._inputs(self._call.arrays)
+        try:
+            self._run(inputs | {name: inputs[name].requires_grad_().clone()})
+        except RuntimeError as error:
+            return "not differentiable" not in str(error)
+        return True
 
     def _inputs(self, arrays: Mapping[str, Array | None]) -> dict[str, Any]:
         make: Any = torch.from_numpy if self._is_torch else np.asarray

@@ -117,7 +117,7 @@ def test_every_case_is_as_declared_and_every_dimension_meets_its_edges():
     entry = SCALE | {"inputs": inputs, "options": {"k": [2, 5]}, "lengths": {"g": [4, 8]}}
     declaration = parse("mixed", plain(entry))
     form = named_lengths(Filler(declaration), Costs(), is_refused=bool)
-    op = Op("mixed", Formula(print, print, differentiable=()), form)
+    op = Op("mixed", Formula(lambda **given: 0, print, differentiable=()), form)
     seen = {"n": set(), "v": set(), "2*h+1": set()}
     for case in filter(None, map(op.build, Plan(op, op.factors, None).fixed().recipes)):
         arrays = case.arguments

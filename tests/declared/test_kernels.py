@@ -133,7 +133,9 @@ def test_the_repro_shows_it(kernels, name):
 
 
 def declaration_of(result, name):
-    (text,) = (each["text"] for each in result.report["notes"] if each["text"].startswith(f"{name} was declared"))
+    (text,) = (
+        each["text"] for each in result.report["notes"] if each["text"].startswith(f"{name} was declared")
+    )
     return eval(text[text.index("{") :])
 
 
@@ -223,3 +225,28 @@ def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
         opconform.assert_conforms(Norm(1e-2), dtypes=["float32"], **given)
     with pytest.raises(ValueError, match="parameters are matched by name"):
         opconform.assert_conforms(torch.nn.LayerNorm(8), **given)
+
+
+def test_an_example_is_enough_where_the_reference_is_choosy(project):
+    source = """
+        import torch.nn.functional as F
+
+        def stalls(x):
+            time.sleep(60 * (x.numel() > 60_000))
+            return x * 2
+
+        def entry(reference, *example):
+            return {"function": lambda *given: reference(*given), "reference": reference, "example": example}
+
+        x = torch.linspace(-2, 3, 24).view(4, 6)
+        operators = {
+            "statistics": entry(F.batch_norm, x, torch.zeros(6), torch.ones(6)),
+            "parts": entry(lambda x: x.split(2), x),
+            "domain": entry(torch.log, x),
+            "slow": entry(stalls, x) | {"function": lambda x: x + x},
+        }
+    """
+    result = project.run(project.target(source, torch=True), "--max-cases", 60, "--timeout", 5)
+    assert [each["status"] for each in result.report["ops"]] == ["pass"] * 4
+    assert declaration_of(result, "domain")["inputs"] == {"arg0": "(n, m) positive"}
+    assert "takes too long" in json.dumps(result.op("slow")["values"])

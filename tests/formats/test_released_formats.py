@@ -55,5 +55,5 @@ def test_a_format_2_baseline_still_gates(project):
 
 def test_a_finding_without_a_severity_fails_whatever_the_threshold():
     report = read_report(HERE / "report-1.json")
-    report.run.fail_on = "high"
+    report.run.fail_on, report.gate = "high", None
     assert report.exit_status == 1 and "FAIL" in render_html(report)

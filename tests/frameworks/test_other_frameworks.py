@@ -64,7 +64,9 @@ def test_mlx_overflows_in_a_float16_mean(tmp_path: Path) -> None:
         "observed: inf" in result.repro(each).replace("-inf", "inf")
         for each in result.findings("mean", "value")
     )
-    assert result.op("max")["status"] == "pass"
+    # It counts the ties in float16, which has no 65,536.
+    assert [each["features"]["length"] for each in result.findings("max", "gradient")] == [65536]
+    assert not result.findings("max", "value")
     assert result.judged("max", "float16", "gradient") > 100
 
 

@@ -62,7 +62,7 @@ def assert_adds_up(result):
 def test_refused_ranks_and_layouts_are_gaps_with_a_condition(refused):
     assert refused.status == 0 and refused.stdout.startswith("PARTIAL ")
     assert set(gaps(refused, "negative")[0]["when"].split("; or ")) == {"rank >= 4", "the input is 0-D"}
-    assert "view" in gaps(refused, "square")[0]["when"]
+    assert gaps(refused, "square")[0]["when"] == "the input is not contiguous"
     assert [refused.op(name)["status"] for name in ("negative", "square")] == ["partial", "partial"]
     assert_adds_up(refused)
 

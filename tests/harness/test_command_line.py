@@ -192,7 +192,7 @@ def test_a_finding_is_shown_as_soon_as_its_op_is_done(project):
     source = "operators = {'sum': lambda x: np.atleast_1d(x.sum()), 'numel': np.size}"
     lines = project.run(project.target(source), "--dtype", "float64").stderr.splitlines()
     assert "sum: fail" in lines[0] and "numel: pass" in lines[2]
-    assert lines[1] == "  found: sum(float64[], axis=None): the result has shape [1], not [] (0-D)"
+    assert lines[1] == "  found (high): sum(float64[], axis=None): the result has shape [1], not [] (0-D)"
 
 
 def test_cuda_is_used_or_refused_but_never_swapped_for_the_cpu(project):

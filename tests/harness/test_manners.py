@@ -108,10 +108,10 @@ EXPECTED = [
     ("forms", "mutation", "column"),
     ("forms", "value", ">= 65537"),
     ("reused", "value", "another call follows"),
-    ("reused", "value", "layout of x"),
+    ("reused", "value", "x has a storage offset"),
     ("stale", "value", "changed in place"),
     ("stale", "value", "a multiple of"),
-    ("permuted", "value", "layout of w"),
+    ("permuted", "value", "axis 1 of w is innermost"),
     ("joint", "gradient", "several results"),
     ("kl_div", "gradient", "target or mask wants a gradient"),
 ]
@@ -121,12 +121,14 @@ import json, os, runpy, sys, torch
 statuses = []
 for script in sys.argv[1:]:
     if not os.fork():
-        sys.stdout = sys.stderr
+        sys.stdout, sys.path[0] = sys.stderr, os.path.dirname(script)
         try:
             runpy.run_path(script, run_name="__main__")
         except SystemExit as end:
             os._exit(end.code)
-        os._exit(2)
+        except AssertionError:
+            os._exit(1)
+        os._exit(0)
     statuses.append(os.waitstatus_to_exitcode(os.wait()[1]))
 print(json.dumps(statuses))
 """

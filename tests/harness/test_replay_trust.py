@@ -114,7 +114,7 @@ def test_an_option_that_would_be_code_is_refused(project, report):
         'framework = "numpy"\noperators = {"getitem": lambda x, index: x}'
     )
     for result in (replay(project, report), project.run("target.py", "--baseline", "known.json")):
-        assert result.status == 2 and "is no value for the option" in result.stderr
+        assert result.status == 2 and "is no value for the option" in result.stdout + result.stderr
     assert not (project.folder / "ran").exists()
 
 

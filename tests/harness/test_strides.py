@@ -57,7 +57,7 @@ def planted(shared_project):
 @pytest.mark.parametrize(
     ("op", "check", "when"),
     [
-        ("square", "value", "layout is padded"),
+        ("square", "value", "has gaps between dense rows"),
         ("negative", "gradient", "cotangent"),
         ("sort", "value", "a NaN with its sign bit set"),
         ("add_bias", "gradient", "bfloat16"),
