@@ -1,6 +1,7 @@
 """Which calls of an op are valid: its inputs, options and results. `parsing.py` reads their language."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property

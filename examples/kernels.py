@@ -7,6 +7,8 @@ import functools
 
 import torch
 
+framework = "torch"
+
 
 def adamw(parameter, grad, mean, variance, fused=False):
     optimizer = torch.optim.AdamW([parameter], lr=0.1, fused=fused)

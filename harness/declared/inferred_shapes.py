@@ -95,12 +95,12 @@ class ShapeReader:
         )
 
     def _tied(self) -> list[Tied]:
-        """A kernel may count on inputs of one shape having one shape. That of square matrices says little."""
+        """A kernel may count on equal lengths in like places being equal. A square matrix says little."""
         tied: dict[object, set[Axis]] = defaultdict(set)
         for name, shape in self._shapes.items():
             stands_alone = name in self._example.state or (len(shape) == 2 and shape[0] == shape[1])
-            for place in range(len(shape)):
-                tied[name if stands_alone else shape, place].add((name, place))
+            for place, length in enumerate(shape):
+                tied[name if stands_alone else len(shape), place, length].add((name, place))
         return [frozenset(each) for each in tied.values() if not any(map(self._is_held, each))]
 
     def _find(self) -> Iterator[_Family]:

@@ -77,6 +77,9 @@ class UserReference(Reference):
         declared = self.process.signature.result(call.arguments.get(OUTPUT)).dtype
         usual = self.result_dtype(next(iter(call.dtypes.values())), call.arguments)
         if not declared and usual in FORMATS and dtype in FORMATS:
+            example = self.process.signature.example.get(self.process.signature.lead.name)
+            if example and dtype == example.dtype == "float32" and FORMATS[usual].is_half:
+                return True  # the example does not say whether a loss, say, follows its inputs into halves
             with contextlib.suppress(NoAnswer, Raised):
                 return bool(dtype == self.process.run("native_dtype", call))
         return False
@@ -111,7 +114,7 @@ def declared_op(process: ReferenceProcess, declared: Declared) -> Op:
     process.declare(signature, declared.reference)
     study = ReferenceStudy(process)
     study.check()
-    if study.is_random:  # a generator fills memory in order, so other strides would get other numbers
+    if study.sees_strides:
         inputs = tuple(replace(each, words=each.words | {CONTIGUOUS}) for each in signature.inputs)
         signature = replace(signature, inputs=inputs)
 

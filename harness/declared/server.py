@@ -54,7 +54,8 @@ class Server:
             self._parts = {name: pickle.loads(each) for name, each in self._pickled.items()}
         except Exception as error:
             raise Unusable(f"cannot be loaded in opconform's own interpreter: {describe(error)}") from None
-        self._is_detached = False
+        self._library: str | None = setup["library"]
+        self._detached: set[int] = set()  # the results whose gradient is not their derivative
         self._judge: Judge | None = None
 
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
@@ -75,7 +76,7 @@ class Server:
 
     def survey(self, template: str, call: UserCall) -> Survey:
         calling = self._calling(template, [*call.arrays, *call.options])
-        self._probe = Probe(self._pickled["reference"], calling, call)
+        self._probe = Probe(self._pickled["reference"], calling, call, self._library)
         return self._probe.survey()
 
     def infer(self, example: Example, scatters: bool, is_told: bool, taken: Sequence[str]) -> Inferred:
@@ -104,7 +105,7 @@ class Server:
         """Tries the reference on an ordinary call."""
         function = self._function
         if not function.library:
-            function.find_library(call)
+            function.find_library(call, self._library)
         torch.manual_seed(_UNLIKELY_SEED)
         state = torch.get_rng_state()
         first, second = self.value(call), self.value(call)
@@ -130,12 +131,14 @@ class Server:
         if dtype is None and not call.floats:
             dtype = self.native_dtype(call)
         reached = tuple(name for name in exact if name != OUTPUT)
-        return Facts(dtype, reached, watch.steps, watch.most_elements, is_random)
+        sees_strides = is_random or any(name.startswith("as_strided") for name in watch.names)
+        return Facts(dtype, reached, watch.steps, watch.most_elements, sees_strides)
 
     def study_gradient(self, call: UserCall) -> None:
         function = self._function
         exact = function.run(call)
-        self._is_detached |= not is_derivative(function, call, exact)
+        if np.isfinite(exact[OUTPUT]).all() and not is_derivative(function, call, exact):
+            self._detached.add(call.result)
         detaching = ExtremesDetached()
         with detaching:
             without = function.run(call)
@@ -152,7 +155,8 @@ class Server:
 
     def open(self, call: UserCall, precision: str, result_dtype: str) -> Array:
         """The expected result. The next grades are of this call."""
-        witnesses = UserWitnesses(self._function, call, precision, self._masked, self._is_detached)
+        is_detached = not self._detached.isdisjoint((call.result, *call.joined))
+        witnesses = UserWitnesses(self._function, call, precision, self._masked, is_detached)
         self._judge = Judge(witnesses, result_dtype, DOUBTS)
         return witnesses.value
 

@@ -72,8 +72,8 @@ class ReferenceStudy:
                 )
 
     @property
-    def is_random(self) -> bool:
-        return any(each and each.is_random for each in self._facts.values())
+    def sees_strides(self) -> bool:
+        return any(each and each.sees_strides for each in self._facts.values())
 
     def costs(self) -> Costs:
         signature, powers, longest = self._signature, {}, {}

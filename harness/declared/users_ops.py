@@ -69,7 +69,7 @@ class UsersOps:
             text = f"{op.name} is its own reference, so a wrong formula or gradient cannot be seen."
             self._note(op, "warning", "reference", text)
         if op.signature and op.signature.having(CONTIGUOUS) != declared.signature.having(CONTIGUOUS):
-            text = f"{op.name} gets only contiguous inputs, since its reference draws random numbers."
+            text = f"{op.name} gets only contiguous inputs, since its reference is random or uses as_strided."
             self._note(op, "info", DECLARATION_TOPIC, text)
         return replace(op, withheld=self._withheld(op, declared.asked)) if op.example else op
 

@@ -383,8 +383,10 @@ def _check_backward(verdict: Verdict, case: Case, seen: Observation, grader: Gra
         _check_mutation(verdict, seen.changed_by_backward, seen.overrun_by_backward, backward=True)
         gradients, label = {}, case.options.get(OUTPUT)
         withheld = [n for n, x in seen.gradients.items() if (label, n) in case.op.withheld and "foreign" in x]
+        # torch itself often records nothing for an empty input.
+        is_unpromised = bool(case.op.example) and not all(x.values.size for x in case.tensors.values())
         for name, described in seen.gradients.items():
-            if name in withheld:
+            if name in withheld or (is_unpromised and described.get("foreign") == "None"):
                 continue
             if name == TANGENT:
                 like = verdict.expected_shape or (), verdict.observed_dtype, (seen.output or {}).get("device")

@@ -74,7 +74,10 @@ def _operator(given: Any, request: dict[str, Any]) -> dict[str, Any]:
         "reference": _function(given.get("reference")),
         "example": examples.described(given["example"]) if "example" in given else None,
         "is_own_reference": (given.get("function") == given.get("reference")) is True,
-        "sent": declarations.pickled(parts, request["harness"]),
+        "sent": {
+            **declarations.pickled(parts, request["harness"]),
+            "library": examples.framework_of(given.get("example")),
+        },
     }
 
 

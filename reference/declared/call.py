@@ -45,7 +45,7 @@ class Facts:
     depends_on: tuple[str, ...]  # the inputs that its gradient reaches
     steps: int
     most_elements: int
-    is_random: bool  # it draws numbers, from a seed of its own
+    sees_strides: bool  # through as_strided, or since a generator fills memory in order
 
 
 @dataclass(frozen=True)

@@ -49,8 +49,8 @@ class UserFunction:
     def _traced(self) -> Callable[..., Any]:
         return tracing.load_traced(self._pickled)
 
-    def find_library(self, call: UserCall) -> None:
-        """By trying both. Raises the reference's own error if it runs in neither."""
+    def find_library(self, call: UserCall, likely: str | None) -> None:
+        """By trying both, of which `likely` wins. Raises the reference's own error if it runs in neither."""
         outcomes: dict[str, Any] = {}
         for library in self._candidates():
             self.library = library
@@ -59,6 +59,7 @@ class UserFunction:
             except Exception as error:
                 outcomes[library] = error
         working = {name: each for name, each in outcomes.items() if not isinstance(each, Exception)}
+        working = {likely: working[likely]} if likely in working else working
         self.library = next(iter(working), "")
         if not working:
             errors = sorted(

@@ -34,14 +34,14 @@ def _array(value: Any) -> Array:
 class Probe:
     """`calling` gives what the reference returns, and a dict of the inputs as they are afterwards."""
 
-    def __init__(self, pickled: bytes, calling: Calling, call: UserCall) -> None:
-        """Raises what the reference raises on `call`."""
+    def __init__(self, pickled: bytes, calling: Calling, call: UserCall, library: str | None) -> None:
+        """`library` is the example's. Raises what the reference raises on `call`."""
 
         def first(*given: Any, **options: Any) -> Any:
             return next(_tensors_in(calling(*given, **options)))[1]
 
         finder = UserFunction(pickled, 1, first)
-        finder.find_library(UserCall(call.arrays, call.dtypes, call.options))
+        finder.find_library(UserCall(call.arrays, call.dtypes, call.options), library)
         self._function, self._calling, self._call = pickle.loads(pickled), calling, call
         self._is_torch = finder.library == "torch"
         self._count = 0  # of the tensors that the surveyed call gives

@@ -170,7 +170,7 @@ class UserWitnesses(Witnesses):
         return math.inf if grade.miss else 0
 
     def is_finite_by_luck(self, name: str) -> Array:
-        """Where the reference is only float64's rounding error, as in 0 / 0 for a constant row.
+        """Where the reference is only float64's rounding error, as for a constant row or a singular matrix.
 
         Such an element moves by its own size, and no less for the rounding being finer.
         """
@@ -182,10 +182,18 @@ class UserWitnesses(Witnesses):
                 with Rounding(precision, seed, keep_ties=False):
                     run = self._function.run(self._call)
                 moved = np.maximum(moved, distance(np.asarray(run.get(name, 0.0)), exact, finest))
+                run = self._function.run(self._call, self._moved(seed, 4 * precision.eps))
+                moved = np.maximum(moved, distance(np.asarray(run.get(name, 0.0)), exact, finest))
             return moved
 
         fine, coarse = movement(finest), movement(replace(finest, bits=finest.bits - _COARSER))
         return np.asarray((16 * fine > np.abs(exact)) & (64 * fine >= coarse))
+
+    def overflows_within_a_step(self, name: str) -> Array:
+        """Where the reference has no number either, in the dtype under test, among numbers this large."""
+        sizes = (np.abs(x).max(initial=0) for x in (*self._call.floats.values(), self.expected(name)))
+        is_large = max(sizes) > math.sqrt(self.precision.largest) and name in self._native
+        return ~np.isfinite(self._native[name]) if is_large else np.array(False)
 
     def _graded(self, name: str) -> Array:
         return np.ravel(np.isfinite(self.expected(name)) | (name == OUTPUT))
@@ -280,6 +288,12 @@ DOUBTS = (
     ),
     Allowance("a kink or tie within a rounding", UserWitnesses.across_kinks, decides=False),
     _NO_BETTER,
+    Allowance(
+        "an overflow that the reference has too, in the dtype under test",
+        non_finite=UserWitnesses.overflows_within_a_step,
+        excuses_nan=True,
+        decides=False,
+    ),
     Allowance(
         "a reference that is only float64's rounding error",
         non_finite=UserWitnesses.is_finite_by_luck,

@@ -27,7 +27,7 @@ def row(entry, name="scale", python=None):
     request = Settings().load_request()
     request["harness"]["python"] = python or request["harness"]["python"]
     description = {"framework": "numpy", "versions": {}, "hooks": [], "names": []}
-    description |= {"gradients": True, "gradients_off": False}
+    description |= {"gradients": True, "gradients_off": False, "custom_ops": []}
     return target_file.adapter(description | {"operators": {name: loading._operator(entry, request)}}).calls[
         name
     ]

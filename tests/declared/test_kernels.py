@@ -67,12 +67,15 @@ KERNELS = """
 
     operators = {
         **pair("norm", lambda x, w, eps: F.rms_norm(x, w.shape, w, eps),
-               lambda x, w, eps: norm(x, w, eps * (1 + 1e5 * (x.shape[-1] > 16))), norm, example=(x, w, 1e-6)),
+               lambda x, w, eps: norm(x, w, eps * (1 + 1e5 * (x.shape[-1] > 16))),
+               norm, example=(x, w, 1e-6)),
         **pair("picked", lambda x, t: F.cross_entropy(x, t, reduction="sum"),
                lambda x, t: picked(x, t.clamp(max=9)), picked, example=(x, torch.tensor([1, 9, 4]))),
-        **pair("clobbering", clobbering, lambda x, w: clobbering(x, w.mul_(2)) / 2, lambda x, weight: x * weight,
+        **pair("clobbering", clobbering, lambda x, w: clobbering(x, w.mul_(2)) / 2,
+               lambda x, weight: x * weight,
                inputs={"x": "(n, d) overwritten no_grad", "weight": "(d,) no_grad"}),
-        **pair("step", lambda p, g, lr: p.add_(g, alpha=-lr), lambda p, g, lr: p.add_(g.sort()[0], alpha=-lr),
+        **pair("step", lambda p, g, lr: p.add_(g, alpha=-lr),
+               lambda p, g, lr: p.add_(g.sort()[0], alpha=-lr),
                step, example=(x, x + 1, 0.1), inputs={"p": "updated"}),
         **pair("segments", lambda *given: by_segment(*given), lambda x, cu_seqlens: x.cumsum(0), by_segment,
                inputs={"x": "(n,)", "cu_seqlens": "(4,) int32"}, make={"cu_seqlens": boundaries}),
@@ -166,7 +169,7 @@ SLOW = """
 def test_a_limit_bounds_the_calls_that_explain_a_failure_too(project):
     result = project.run(project.target(SLOW), "--max-cases", 5)
     assert (result.status, result.op("slow")["cases"]) == (1, 5)
-    assert len((project.folder / "calls").read_text()) <= 30
+    assert len((project.folder / "calls").read_text()) <= 3 * 5 + 15 + 10  # the last ones confirm a finding
 
 
 def test_ctrl_c_keeps_what_was_judged(project):
@@ -177,7 +180,7 @@ def test_ctrl_c_keeps_what_was_judged(project):
         process.send_signal(signal.SIGINT)
         process.communicate(timeout=60)
     report = json.loads((project.folder / "opconform-report" / "report.json").read_text())
-    assert report["ops"][0]["cases"] >= 3 and report["findings"][0]["check"] == "value"
+    assert sum(each["cases"] for each in report["ops"]) >= 3 and report["findings"][0]["check"] == "value"
     assert not report["run"]["complete"]
 
 
@@ -243,10 +246,16 @@ def test_an_example_is_enough_where_the_reference_is_choosy(project):
             "statistics": entry(F.batch_norm, x, torch.zeros(6), torch.ones(6)),
             "parts": entry(lambda x: x.split(2), x),
             "domain": entry(torch.log, x),
+            "ambiguous": entry(lambda x: x.std(), x),
+            "strides": entry(lambda x: x.as_strided((2, 2), (1, 2)), x),
+            "empty": entry(torch.trapezoid, x),
+            "batches": entry(lambda q, k: (q * 2, k * 2), x, x[:, :5]),
             "slow": entry(stalls, x) | {"function": lambda x: x + x},
         }
     """
     result = project.run(project.target(source, torch=True), "--max-cases", 60, "--timeout", 5)
-    assert [each["status"] for each in result.report["ops"]] == ["pass"] * 4
+    statuses = [each["status"] for each in result.report["ops"] if each["family"] == "declared"]
+    assert statuses == ["pass"] * 8, result.stdout
     assert declaration_of(result, "domain")["inputs"] == {"arg0": "(n, m) positive"}
+    assert declaration_of(result, "batches")["inputs"] == {"q": "(n, m)", "k": "(n, p)"}
     assert "takes too long" in json.dumps(result.op("slow")["values"])

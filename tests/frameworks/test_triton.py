@@ -62,7 +62,8 @@ def kernel(x, y, n, scale, KIND: tl.constexpr, BLOCK: tl.constexpr):
 def check(kind):
     def function(x, scale):
         y = torch.zeros(x.shape, dtype=x.dtype)
-        kernel[lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)](x.contiguous(), y, x.numel(), scale, kind)
+        grid = lambda meta: (triton.cdiv(x.numel(), meta["BLOCK"]),)
+        kernel[grid](x.contiguous(), y, x.numel(), scale, kind)
         return y
 
     opconform.assert_conforms(
