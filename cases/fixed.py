@@ -76,6 +76,11 @@ def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
             yield op.recipe(shape, {"dtype": dtype, **switched(options, place), **growing})
 
 
+def confident(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    for each in op.form.confident:
+        yield op.recipe(each.shape, {"dtype": factors[0].levels[0], **each.choices})
+
+
 def switched(options: Sequence[Factor], place: int) -> dict[str, object]:
     """Every option switched on at once, for the paths that need several."""
     return {factor.name: factor.levels[: place + 1][-1] for factor in options}

@@ -125,6 +125,7 @@ class Form:
     specials: tuple[str, ...] = tuple(values.SPECIALS)
     kinds: tuple[str, ...] = values.KINDS
     real: tuple[Named, ...] = ()  # the user's own sizes
+    confident: tuple[Named, ...] = ()  # scores that are sure of the right label
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated

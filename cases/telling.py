@@ -17,6 +17,7 @@ Trait = tuple[str, object]
 _WORTH = {
     OUTPUT: 12,
     REAL.name: 6,
+    "confident": 6,
     "layout": 4,
     MANNER.name: 4,
     "dtype": 3,
@@ -55,6 +56,8 @@ def _traits(op: Op, recipe: Recipe) -> tuple[list[Trait], float]:
     dominant += [("length", "empty")] * (not recipe.size) + [("rank", 0)] * (not shape)
     dominant += [("special", "not finite")] * (choices["special"] in values.NON_FINITE)
     dominant += [("dtype", "whole")] * (choices["dtype"] not in FORMATS and op.dtypes[0] in FORMATS)
+    is_confident = any((each.shape, each.name) == (shape, choices["values"]) for each in op.form.confident)
+    dominant += [("confident", choices["values"])] * is_confident
     dominant += [("values", choices["values"])] * (choices["values"] in _BLURRING)
     if dominant:
         return dominant[:1], cost

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from numpy.random import Generator
@@ -29,7 +30,11 @@ _FLOAT_KINDS: dict[str, Callable[[Array, str], Array]] = {
     "tiny": lambda z, dtype: z * (1e-2 if dtype == "float16" else 1e-7),
 }
 KINDS = tuple(_FLOAT_KINDS)
-FLOAT_KINDS = frozenset({"negative offset", "huge offset", "tiny"})
+# A probability is 1 in float32 from a margin of 17, and in float64 from 37. Steps of 2 cannot jump over that.
+_WIDE = {f"times {n}": partial(lambda n, z, _: n * z, n) for n in (4, 8, 16, 32)}
+_FLOAT_KINDS |= _WIDE
+WIDE_KINDS = tuple(_WIDE)
+FLOAT_KINDS = frozenset({"negative offset", "huge offset", "tiny", *WIDE_KINDS})
 
 
 def _put(**by_place: float) -> Callable[[Array], None]:

@@ -83,6 +83,17 @@ class _Builder:
         shape = (*lengths[BATCH], *(lengths[name] for name in reversed(self.dimensions)))
         return Named(THE_EXAMPLE, shape, choices | {REAL.name: EXAMPLE if is_example else OWN_SIZE})
 
+    def confident(self) -> tuple[Named, ...]:
+        """Drawn labels are right only by chance: so there are two classes, and rows of one label each."""
+        indices = [each for each in self._signature.inputs if each.bound and each.axes and each.is_drawn]
+        if not indices:
+            return ()
+        rows = indices[0].axes[0]
+        lengths = dict.fromkeys(rows.names if rows else (), 16)
+        lengths |= {name: 2 for each in indices if each.bound for name in each.bound.names}
+        shape = (*[16] * (rows is None), *(lengths.get(name, 1) for name in reversed(self.dimensions)))
+        return tuple(Named(kind, shape, {"values": kind}) for kind in values.WIDE_KINDS)
+
     def __call__(self, draft: Draft) -> Case | None:
         signature = self._signature
         options = {name: draft[f"option {name}"] for name in signature.options}
@@ -235,7 +246,8 @@ def named_lengths(fill: Filler, costs: Costs, is_refused: Callable[[Case], bool]
         invalid={each.name: functools.partial(_longer, each, signature, is_refused) for each in misfits},
         min_rank=min(count, 1),
         specials=_specials(inputs)[: None if drawn else 1],
-        kinds=values.KINDS[: None if drawn else 1],
+        kinds=(*values.KINDS[: None if drawn else 1], *(each.name for each in builder.confident())),
+        confident=builder.confident(),
         lead=signature.lead.name,
         features=functools.partial(_features, signature),
     )

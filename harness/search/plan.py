@@ -74,7 +74,7 @@ class Plan:
             self._edges(self._share(0.3)),
         ]
         if self._structures is None:
-            crossings = (fixed.small_crossings, fixed.long_sums)
+            crossings = (fixed.small_crossings, fixed.long_sums, fixed.confident)
             parts += [Planned(list(each(self._op, self._factors))) for each in crossings]
         parts.append(_spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None))
         parts.append(self._rationed(self._further.by_default(), 0.2))

@@ -27,16 +27,17 @@ def liger(project, root):
 
 
 @pytest.mark.parametrize(
-    ("op", "words"),
+    ("op", "check", "words"),
     [
-        ("cross_entropy", "contiguous"),
-        ("linear_cross_entropy", "no gradient"),
-        ("orpo", "NaN"),
+        ("cross_entropy", "gradient", "permuted"),
+        ("linear_cross_entropy", "gradient", "x is frozen"),
+        ("orpo", "value", "gradient: nan"),
     ],
 )
-def test_a_fault_of_liger_is_found(liger, op, words):
-    found = [each for each in liger.findings if (each["op"], each["check"]) == (op, "gradient")]
-    finding = next(each for each in found if words in f"{each['summary']} {each['when']}")
+def test_a_fault_of_liger_is_found(liger, op, check, words):
+    found = [each for each in liger.findings if (each["op"], each["check"]) == (op, check)]
+    finding = next(each for each in found if words in f"{each['summary']} {each['when']} {each['also']}")
+    assert "memory" not in finding["grounds"]  # torch's own NaN in bfloat16 looks like the worker's poison
     shown = liger.repro(finding)
     assert shown.returncode == 1 and "observed" in shown.stderr, shown.stderr
 
