@@ -29,6 +29,7 @@ from opconform.reference.judge import Judge
 from opconform.reference.witnesses import OUTPUT
 
 _UNLIKELY_SEED = 20_250_613
+_CALLING = "<opconform reference call>"
 
 
 def _own_frames(error: Exception) -> str:
@@ -37,7 +38,9 @@ def _own_frames(error: Exception) -> str:
         str(Path(each).parent) for each in (__file__, inspect.getfile(UserCall), torch.__file__, np.__file__)
     )
     frames = [
-        each for each in traceback.extract_tb(error.__traceback__) if not each.filename.startswith(ours)
+        each
+        for each in traceback.extract_tb(error.__traceback__)
+        if not each.filename.startswith((*ours, _CALLING))
     ]
     return "".join(f"  line {each.lineno}, in {each.name}\n" for each in frames[-4:])
 
@@ -71,7 +74,9 @@ class Server:
 
     def _calling(self, template: str, names: Sequence[str]) -> Calling:
         source = f"lambda {REFERENCE}, /, {', '.join(names)}: {template.format_map({n: n for n in names})}"
-        calling: Calling = eval(source, {"torch": torch, CONSTANTS: self._parts["constants"]})
+        calling: Calling = eval(
+            compile(source, _CALLING, "eval"), {"torch": torch, CONSTANTS: self._parts["constants"]}
+        )
         return calling
 
     def survey(self, template: str, call: UserCall) -> Survey:

@@ -45,7 +45,7 @@ class TriageByManner:
     ) -> None:
         self._runner, self._factors, self._is_known = runner, factors, is_known
         self._triages: dict[str, Triage] = {}
-        self._plain_verdicts: dict[Trial, list[Verdict]] = {}
+        self._plain_trials: dict[Trial, list[Trial]] = {}
         self._groups: dict[tuple[Trial, Aspect], str] = {}
         self._searched: Sequence[Trial] = ()
 
@@ -66,7 +66,7 @@ class TriageByManner:
     def conclude(self) -> list[Cause]:
         causes = []
         for group, triage in self._triages.items():
-            for cause in triage.conclude():
+            for cause in self._without_echoes(triage.conclude()):
                 for region in (r for each in (cause, *cause.consequences) for r in each.regions if group):
                     region.terms = [Term(MANNER_FEATURE, "==", group), *region.terms]
                 cause.group = group
@@ -97,7 +97,9 @@ class TriageByManner:
         if group and key not in self._groups:
             manner = trial.case.manner
             is_plain = (manner in _ONLY_BACKWARD and not failure.backward) or self._comes_and_goes(failure)
-            is_plain = is_plain or any(_accounts_for(each, failure, manner) for each in self._plainly(trial))
+            is_plain = is_plain or any(
+                _accounts_for(each.verdict, failure, manner) for each in self._plainly(trial)
+            )
             self._groups[key] = "" if is_plain else group
         return self._groups.get(key, "")
 
@@ -108,13 +110,26 @@ class TriageByManner:
         causes = (cause for cause in self._triage("").causes if cause.aspect.check == failure.check)
         return any(each.intermittent or each.after for each in causes)
 
-    def _plainly(self, trial: Trial) -> list[Verdict]:
-        if trial not in self._plain_verdicts:
-            self._plain_verdicts[trial] = []
+    def _plainly(self, trial: Trial) -> list[Trial]:
+        if trial not in self._plain_trials:
+            self._plain_trials[trial] = []
             with contextlib.suppress(Interrupted):  # whatever is running notices that itself
-                again = filter(None, map(self._runner.run, manners.plain_calls(trial.case)))
-                self._plain_verdicts[trial] = [each.verdict for each in again]
-        return self._plain_verdicts[trial]
+                again = map(self._runner.run, manners.plain_calls(trial.case))
+                self._plain_trials[trial] = list(filter(None, again))
+        return self._plain_trials[trial]
+
+    def _without_echoes(self, causes: list[Cause]) -> list[Cause]:
+        """One result's wrong gradient also shows in a call that joins all results and is named after another."""
+        separate = list(causes)
+        for echo in causes:
+            if all(trial.outline.manner is Manner.JOINT for trial in echo.failing):
+                parts = self._plain_trials.get(echo.smallest, [])
+                failing = [each for each in parts if each.verdict.failure(echo.aspect)]
+                roots = (c for c in separate if c is not echo and c.aspect is echo.aspect)
+                if root := next((each for each in roots if any(map(each.covers, failing))), None):
+                    root.consequences += [echo, *echo.consequences]
+                    separate.remove(echo)
+        return separate
 
     def _passes_while_recorded(self, cause: Cause) -> bool:
         """A plain forward call is one in which no input wants a gradient."""

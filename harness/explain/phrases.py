@@ -84,7 +84,7 @@ def _phrase(term: Term) -> str:
         return f"{feature} is {'not ' * (relation == '!=')}{value}"
     if (feature, relation) == ("block", "<="):
         return f"length not a multiple of {2 * int(value)}"
-    if feature.startswith("block"):
+    if feature.startswith("block") and relation == ">=":
         return f"length {'1 more than ' * (feature != 'block')}a multiple of {value:g}"
     if (feature, value) == ("result rank", 0) and relation != ">=":
         return "the result should be 0-D"

@@ -19,6 +19,9 @@ from opconform.reports.record import Finding
 from opconform.reports.text import when_text
 
 _STANDARD = "ctypes math os re resource signal socket subprocess sys tempfile time"
+_INTERPRETER = (
+    "from opconform.harness.worker import interpreting; interpreting.switch_on()  # Triton on the CPU"
+)
 
 
 @dataclass(frozen=True)
@@ -99,4 +102,5 @@ def script(target: Target, finding: Finding, code: str) -> str:
     # As ASCII on one line, and after the first two, so that nothing can end the comment or name an encoding.
     comments = ["# Found by opconform.", "# Exits non-zero while the fault is there."]
     comments += ["# " + line.encode("unicode_escape").decode() for line in header]
-    return "\n".join([*comments, *loading.lines(target, code), code, ""])
+    interpreter = [_INTERPRETER] * (finding.op in target.interpreted_ops)
+    return "\n".join([*comments, *interpreter, *loading.lines(target, code), code, ""])

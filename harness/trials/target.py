@@ -68,6 +68,7 @@ class Target:
         self._used = False
         self._eagerly = False
         self.is_rationed = False  # the op at hand calls a slow compiler of its own accord
+        self.interpreted_ops: set[str] = set()  # those that ran a kernel in Triton's interpreter
 
     def __enter__(self) -> "Target":
         return self
@@ -287,6 +288,8 @@ class Target:
             seen = next(answers)
             self._assign_blame(case, seen, request["call"])
             observations.append(seen)
+            if seen.was_interpreted:
+                self.interpreted_ops.add(case.op.name)
             if seen.died or not self._used:
                 break
         return observations

@@ -62,7 +62,8 @@ class _AfterImport:
 def switch_on() -> None:
     """Before the target is imported. It costs nothing if that never imports Triton."""
     os.environ["TRITON_INTERPRET"] = "1"
-    sys.meta_path.insert(0, _AfterImport())
+    if not any(isinstance(each, _AfterImport) for each in sys.meta_path):
+        sys.meta_path.insert(0, _AfterImport())
 
 
 def is_on() -> bool:

@@ -99,7 +99,7 @@ KERNELS = """
 # The check that fails, and words from its finding.
 FAULTS = {
     "norm": ("value", ">= 17"),
-    "picked": ("value", "target"),
+    "picked": ("value", "10])"),  # a label beyond the example's classes
     "clobbering": ("mutation", "weight"),
     "step": ("value", "wrong"),
     "segments": ("value", "wrong"),
@@ -232,6 +232,7 @@ def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
 
 def test_an_example_is_enough_where_the_reference_is_choosy(project):
     source = """
+        import time
         import torch.nn.functional as F
 
         def stalls(x):
