@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pytest
+import warm
 
 HEADER = 'import os, sys, time\nimport numpy as np\nframework = "numpy"\n'
 TORCH_HEADER = 'import torch\nfrom opconform import ops\nframework = "torch"\n'
@@ -75,13 +76,9 @@ class Project:
         )
 
     def cli(self, *arguments, out="opconform-report"):
-        with self.start(*arguments) as process:
-            try:
-                stdout, stderr = process.communicate(timeout=500)
-            finally:
-                process.kill()
+        status, stdout, stderr = warm.run(list(map(str, arguments)), self.folder, self.environment)
         assert "opconform: internal error" not in stderr, stderr
-        return Result(process.returncode, stdout, stderr, self.folder / out, dict(self.environment))
+        return Result(status, stdout, stderr, self.folder / out, dict(self.environment))
 
     def run(self, *arguments, out="opconform-report", examples=0, jobs=1):
         return self.cli("run", *arguments, "--out", out, "--examples", examples, "--jobs", jobs, out=out)

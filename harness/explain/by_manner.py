@@ -119,7 +119,7 @@ class TriageByManner:
         return self._plain_trials[trial]
 
     def _without_echoes(self, causes: list[Cause]) -> list[Cause]:
-        """One result's wrong gradient also shows in a call that joins all results and is named after another."""
+        """One result's wrong gradient also shows where all are joined, in a call named after another."""
         separate = list(causes)
         for echo in causes:
             if all(trial.outline.manner is Manner.JOINT for trial in echo.failing):

@@ -14,15 +14,15 @@ SUM = "operators = {'sum': lambda x, axis=None, keepdims=False: np.sum(x, axis, 
 
 def test_list_is_the_catalogue_and_needs_no_torch(project):
     project.environment["PYTHONPROFILEIMPORTTIME"] = "1"
-    result = project.cli("list", "--json")
-    rows = {row["op"]: row for row in json.loads(result.stdout)}
+    stdout, stderr = project.start("list", "--json").communicate()
+    rows = {row["op"]: row for row in json.loads(stdout)}
     assert set(rows) == set(ops.__all__)
     assert rows["mean"] == {
         "op": "mean",
         "family": "reduction",
         "signature": "(x, axis=None, keepdims=False)",
     }
-    assert " numpy\n" in result.stderr and " torch\n" not in result.stderr
+    assert " numpy\n" in stderr and " torch\n" not in stderr
 
 
 def test_the_starter_file_passes_and_is_never_overwritten(project):
