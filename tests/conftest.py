@@ -76,7 +76,12 @@ class Project:
         )
 
     def cli(self, *arguments, out="opconform-report"):
-        status, stdout, stderr = warm.run(list(map(str, arguments)), self.folder, self.environment)
+        if self.environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+            status, stdout, stderr = warm.run(list(map(str, arguments)), self.folder, self.environment)
+        else:  # only a new interpreter reads it
+            process = self.start(*arguments)
+            stdout, stderr = process.communicate(timeout=500)
+            status = process.returncode
         assert "opconform: internal error" not in stderr, stderr
         return Result(status, stdout, stderr, self.folder / out, dict(self.environment))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import dis
 import functools
 import importlib
 import inspect
@@ -10,6 +11,7 @@ import io
 import sys
 from typing import Any, Iterable
 
+_TORCHS_OWN = ("aten", "prims")
 _OF_A_CUSTOM_OP = ("_abstract_fn", "_backward_fn", "_setup_context_fn")
 
 
@@ -20,7 +22,9 @@ def _is_from(value: Any, module: str, *kinds: str) -> bool:
 def is_custom_op(value: Any) -> bool:
     """One of torch.library's, as against torch's own."""
     if _is_from(value, "torch._ops", "OpOverload", "OpOverloadPacket"):
-        return not str(value).startswith(("aten.", "prims."))
+        return str(value).partition(".")[0] not in _TORCHS_OWN
+    if _is_from(value, "torch._ops", "_OpNamespace"):
+        return value.name not in _TORCHS_OWN
     return _is_from(value, "torch._library.custom_ops", "CustomOpDef")
 
 
@@ -32,7 +36,11 @@ def calls_a_custom_op(function: Any) -> bool:
         return is_custom_op(function)
     found = inspect.getclosurevars(function)
     named = (*found.nonlocals.values(), *found.globals.values())
-    return any(map(is_custom_op, named)) or {"torch", "ops"} <= set(function.__code__.co_names)
+    words = [each.argval for each in dis.get_instructions(function) if each.opcode in dis.hasname]
+    return any(map(is_custom_op, named)) or any(
+        words[place : place + 2] == ["torch", "ops"] and library not in _TORCHS_OWN
+        for place, library in enumerate(words[2:])
+    )
 
 
 def custom_ops_of(modules: Iterable[Any]) -> list[Any]:

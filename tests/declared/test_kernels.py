@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import opconform
+from opconform.harness.worker.pickling import calls_a_custom_op
 
 # Each op that ends in _sound must pass, and its twin have a finding.
 KERNELS = """
@@ -244,7 +245,9 @@ def test_an_example_is_enough_where_the_reference_is_choosy(project):
 
         x = torch.linspace(-2, 3, 24).view(4, 6)
         operators = {
-            "statistics": entry(F.batch_norm, x, torch.zeros(6), torch.ones(6)),
+            "statistics": entry(F.batch_norm, x, torch.zeros(6), torch.ones(6))
+            # torch's backward pass ignores the strides of the running statistics.
+            | {"function": lambda x, mean, var: F.batch_norm(x, mean.contiguous(), var.contiguous())},
             "parts": entry(lambda x: x.split(2), x),
             "domain": entry(torch.log, x),
             "ambiguous": entry(lambda x: x.std(), x),
@@ -260,3 +263,11 @@ def test_an_example_is_enough_where_the_reference_is_choosy(project):
     assert declaration_of(result, "domain")["inputs"] == {"arg0": "(n, m) positive"}
     assert declaration_of(result, "batches")["inputs"] == {"q": "(n, m)", "k": "(n, p)"}
     assert "takes too long" in json.dumps(result.op("slow")["values"])
+
+
+def test_only_a_function_that_calls_a_custom_op_has_a_fake_kernel():
+    library = torch.ops.mine
+    assert calls_a_custom_op(lambda x: torch.ops.mine.total(x))
+    assert calls_a_custom_op(lambda x: library.total(x))
+    assert not calls_a_custom_op(lambda x: torch.ops.aten.sum(x))
+    assert not calls_a_custom_op(lambda x: torch.relu(opconform.ops.sum(x)))
