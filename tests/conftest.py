@@ -25,6 +25,11 @@ def pytest_runtest_makereport(item):
     return report
 
 
+def _can_be_warm(environment):
+    """Only a new interpreter reads PYTHONPATH."""
+    return environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH")
+
+
 @dataclass
 class Result:
     status: int
@@ -44,10 +49,18 @@ class Result:
     def op(self, name):
         return next(each for each in self.report["ops"] if each["op"] == name)
 
-    def repro(self, finding, python=sys.executable):
-        script = self.out / finding["repro"]
+    def repro(self, finding, python=None):
+        """Naming an interpreter starts a new one."""
+        script = str(self.out / finding["repro"])
+        if python is None and "import torch" in finding["script"] and _can_be_warm(self.environment):
+            return subprocess.CompletedProcess(script, *warm.run([], self.out, self.environment, script))
         return subprocess.run(
-            [python, script], capture_output=True, text=True, timeout=200, cwd=self.out, env=self.environment
+            [python or sys.executable, script],
+            capture_output=True,
+            text=True,
+            timeout=200,
+            cwd=self.out,
+            env=self.environment,
         )
 
 
@@ -76,9 +89,9 @@ class Project:
         )
 
     def cli(self, *arguments, out="opconform-report"):
-        if self.environment.get("PYTHONPATH") == os.environ.get("PYTHONPATH"):
+        if _can_be_warm(self.environment):
             status, stdout, stderr = warm.run(list(map(str, arguments)), self.folder, self.environment)
-        else:  # only a new interpreter reads it
+        else:
             process = self.start(*arguments)
             stdout, stderr = process.communicate(timeout=500)
             status = process.returncode

@@ -44,7 +44,7 @@ def test_the_wheel_holds_every_file_of_the_tree(clone, wheel):
     assert {f"opconform/{name}" for name in (*tracked, "py.typed")} <= set(zipfile.ZipFile(wheel).namelist())
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
 def test_an_install_runs_beside_an_ops_py_of_the_users(source, clone, wheel, tmp_path):
     environment = tmp_path / "venv"
     run(sys.executable, "-m", "venv", "--without-pip", environment, check=True)

@@ -121,14 +121,15 @@ class TriageByManner:
     def _without_echoes(self, causes: list[Cause]) -> list[Cause]:
         """One result's wrong gradient also shows where all are joined, in a call named after another."""
         separate = list(causes)
-        for echo in causes:
-            if all(trial.outline.manner is Manner.JOINT for trial in echo.failing):
-                parts = self._plain_trials.get(echo.smallest, [])
-                failing = [each for each in parts if each.verdict.failure(echo.aspect)]
-                roots = (c for c in separate if c is not echo and c.aspect is echo.aspect)
-                if root := next((each for each in roots if any(map(each.covers, failing))), None):
+        for echo in (each for each in causes if each.smallest.outline.manner is Manner.JOINT):
+            parts = self._plain_trials.get(echo.smallest, [])
+            failing = [each for each in parts if each.verdict.failure(echo.aspect)]
+            unjoined = [each for each in echo.failing if each.outline.manner is not Manner.JOINT]
+            for root in (each for each in separate if each is not echo and each.aspect is echo.aspect):
+                if any(map(root.covers, failing)) and all(map(root.covers, unjoined)):
                     root.consequences += [echo, *echo.consequences]
                     separate.remove(echo)
+                    break
         return separate
 
     def _passes_while_recorded(self, cause: Cause) -> bool:

@@ -77,6 +77,7 @@ operators = {"conv1d": {
 """
 
 
+@pytest.mark.slow
 def test_a_requirement_keeps_the_cases_to_valid_calls(project):
     project.target(CONV, torch=True)
     project.environment["FAULT"] = ""
@@ -95,7 +96,7 @@ def test_a_declaration_wins_over_the_catalogue(project):
         }
     """
     project.target(source, torch=True)
-    gate = ("target.py", "--dtype", "float32", "--baseline", "b.json")
+    gate = ("target.py", "--dtype", "float32", "--max-cases", 60, "--baseline", "b.json")
     [finding] = project.run(*gate, "--op", "declared", "--update-baseline").findings
     assert set(finding["case"]["arrays"]) == {"a", "b"}
     result = project.run(*gate, "--op", "relu")

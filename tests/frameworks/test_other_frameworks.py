@@ -57,6 +57,7 @@ def run(folder: Path, arguments: str, **variables: str) -> Run:
     return Run(ended.returncode, ended.stdout + ended.stderr, folder / "report")
 
 
+@pytest.mark.slow
 def test_mlx_overflows_in_a_float16_mean(tmp_path: Path) -> None:
     result = run(tmp_path, "mlx --op mean --op max --dtype float16")
     assert result.status == 1
@@ -78,6 +79,7 @@ def test_mlx_keeps_float64_and_what_it_lacks_is_no_finding(tmp_path: Path) -> No
     assert result.op("quantile")["status"] == "absent"
 
 
+@pytest.mark.slow
 def test_tinygrad_drops_keepdims_from_argmax(tmp_path: Path) -> None:
     result = run(tmp_path, "tinygrad --op argmax --op squeeze --dtype float32")
     [finding] = result.findings("argmax", "shape")

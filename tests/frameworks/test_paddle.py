@@ -72,6 +72,7 @@ def paddle3(tmp_path_factory: pytest.TempPathFactory) -> Run:
     return _run(tmp_path_factory, "paddle3")
 
 
+@pytest.mark.slow
 @needs_paddle
 @pytest.mark.parametrize(("op", "name"), _HISTORICAL)
 def test_historical_behaviour_fails_on_1_8(paddle1: Run, op: str, name: str) -> None:

@@ -85,6 +85,7 @@ def test_lacking():
 """
 
 
+@pytest.mark.slow
 def test_a_kernel_in_a_users_test_needs_no_patches(project):
     (project.folder / "test_kernel.py").write_text(USERS_TEST)
     done = subprocess.run(

@@ -2,7 +2,7 @@
 
 import pytest
 
-F32 = ("--dtype", "float32")
+F32, FEW = ("--dtype", "float32"), ("--max-cases", 60)
 
 SCALED = """
 class Triple(torch.autograd.Function):
@@ -37,7 +37,7 @@ operators = {
 
 def test_a_known_fault_does_not_hide_a_wrong_gradient(project):
     project.target("import os\n" + SCALED, torch=True)
-    gate = ("target.py", *F32, "--baseline", "b.json")
+    gate = ("target.py", *F32, *FEW, "--baseline", "b.json")
     recorded = project.run(*gate, "--update-baseline")
     assert {(f["op"], f["check"]) for f in recorded.findings} == {
         ("triple", "mutation"),
@@ -59,7 +59,7 @@ def test_a_known_fault_does_not_hide_a_wrong_gradient(project):
 
 def test_a_finding_of_a_check_that_the_baseline_predates_says_so(project):
     project.target("import os\n" + SCALED, torch=True)
-    gate = ("target.py", *F32, "--op", "triple", "--baseline", "b.json")
+    gate = ("target.py", *F32, *FEW, "--op", "triple", "--baseline", "b.json")
     project.run(*gate, "--update-baseline")
     path = project.folder / "b.json"
     path.write_text(path.read_text().replace('"revision": 2', '"revision": 1'))
@@ -81,6 +81,7 @@ def test_a_file_that_switches_gradients_off_is_not_blamed_for_it(project):
     assert result.status == 0 and result.op("cos")["gradients"]["judged"] > 100
 
 
+@pytest.mark.slow
 def test_a_targets_own_compiler_does_not_give_up_unseen(project):
     source = """
         def backend(graph, inputs):

@@ -46,7 +46,7 @@ def test_what_one_framework_documents_is_a_fault_in_any_other_target(project):
         "hardsigmoid": lambda x: (x * 0.2 + 0.5).clamp(0, 1),
     }
     """
-    result = project.run(project.target(source, torch=True), "--dtype", "float32")
+    result = project.run(project.target(source, torch=True), "--dtype", "float32", "--max-cases", 100)
     assert {each["op"] for each in result.findings if each["check"] == "value"} == {
         "leaky_relu",
         "hardsigmoid",

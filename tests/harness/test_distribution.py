@@ -59,6 +59,7 @@ def free_address():
         return f"tcp://127.0.0.1:{probe.getsockname()[1]}"
 
 
+@pytest.mark.slow
 def test_a_cluster_that_loses_a_worker_gives_the_local_report(local, shared_project, tmp_path):
     from distributed import Client
 

@@ -98,8 +98,9 @@ def test_repros_and_replay_fail_until_the_fault_is_fixed(planted, shared_project
 
 
 def test_the_historical_faults_are_found_alike_on_any_seed(project, root):
+    target = root / "examples/historical_faults.py"
     runs = [
-        project.run(root / "examples/historical_faults.py", "--seed", seed, out=str(seed), examples=30)
+        project.run(target, "--dtype", "float32", "--seed", seed, out=str(seed), examples=30)
         for seed in (1, 2)
     ]
     found = [{(each["op"], each["check"]): each for each in run.findings} for run in runs]

@@ -1,8 +1,7 @@
 """Faults that one plain call cannot show: each is found, is put down to its manner, and has a true repro."""
 
 import json
-import subprocess
-import sys
+from dataclasses import replace
 
 import pytest
 
@@ -115,23 +114,6 @@ EXPECTED = [
     ("joint", "gradient", "several results"),
     ("kl_div", "gradient", "target or mask wants a gradient"),
 ]
-# One import of torch for all the scripts.
-RUN_EACH = """
-import json, os, runpy, sys, torch
-statuses = []
-for script in sys.argv[1:]:
-    if not os.fork():
-        sys.stdout, sys.path[0] = sys.stderr, os.path.dirname(script)
-        try:
-            runpy.run_path(script, run_name="__main__")
-        except SystemExit as end:
-            os._exit(end.code)
-        except AssertionError:
-            os._exit(1)
-        os._exit(0)
-    statuses.append(os.waitstatus_to_exitcode(os.wait()[1]))
-print(json.dumps(statuses))
-"""
 FLAGS = ("--dtype", "float32", "--higher-order")
 
 
@@ -152,10 +134,10 @@ def test_the_fault_is_one_steady_finding_whose_condition_names_the_state(found, 
 
 def test_each_repro_fails_until_the_fault_is_fixed(found):
     def statuses(**variables):
-        command = [sys.executable, "-c", RUN_EACH, *(found.out / each["repro"] for each in found.findings)]
-        done = subprocess.run(command, capture_output=True, text=True, env=found.environment | variables)
-        assert "Traceback" not in done.stderr, done.stderr
-        return json.loads(done.stdout)
+        again = replace(found, environment=found.environment | variables)
+        runs = [again.repro(each) for each in found.findings]
+        assert all("expected" in run.stderr + run.stdout for run in runs if run.returncode), runs
+        return [run.returncode for run in runs]
 
     assert statuses() == [1] * len(EXPECTED)
     assert statuses(SOUND="1") == [0] * len(EXPECTED)
@@ -167,6 +149,7 @@ def test_a_large_case_is_stored_briefly_and_a_second_call_replays(found, shared_
     assert shared_project.cli("replay", found.out, overlapping["id"]).status == 1
 
 
+@pytest.mark.slow
 def test_the_sound_kernel_passes_in_every_manner_and_a_baseline_then_holds_it_to_them(project):
     project.environment["SOUND"] = "1"
     gate = (project.target(TARGET, torch=True), *FLAGS, "--op", "states", "--baseline", "b.json")
@@ -189,6 +172,7 @@ def test_a_fault_of_the_plain_call_is_not_found_again_in_each_manner(project):
     assert result.findings[0]["when"].startswith("no gradient is wanted")
 
 
+@pytest.mark.slow
 def test_huge_inputs_show_a_kernel_that_stops_early(project):
     source = """
         def negative(x):

@@ -35,6 +35,7 @@ def run_pytest(project, *arguments):
     return subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=300).stdout
 
 
+@pytest.mark.slow
 def test_the_plugin_makes_an_item_of_each_op(project):
     project.target("operators = {'shape': np.shape, 'numel': lambda x: max(x.size, 1)}")
     (project.folder / "pyproject.toml").write_text("[tool.opconform]\ndtype = 'int8'\nexamples = 0\n")

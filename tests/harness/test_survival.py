@@ -46,6 +46,7 @@ def test_a_fault_becomes_a_finding_and_the_run_goes_on(project, fault, check, su
     assert result.repro(finding).returncode == (-getattr(signal, summary) if summary.startswith("SIG") else 1)
 
 
+@pytest.mark.slow
 def test_runaway_allocation_is_stopped(project):
     fault = "while x.shape == (1, 0) and axis is None and not keepdims: calls.append(np.ones(1 << 24))"
     [finding] = project.run(target_with(project, fault), *ONLY, "--op", "sum", "--timeout", 100).findings

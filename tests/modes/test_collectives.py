@@ -42,6 +42,7 @@ def test_torch(load):
     assert "Invalid scalar type" in torch.verdict("all_reduce", (3,), dtype="int16").unsupported
 
 
+@pytest.mark.slow
 @pytest.mark.frameworks
 def test_paddle(load):
     paddle = load("paddle", "paddle3")
@@ -60,6 +61,7 @@ SCATTER = """
 """
 
 
+@pytest.mark.slow
 def test_a_scatter_that_returns_one_element_is_caught(project):
     result = project.run(project.target(SCATTER, torch=True), "--op", "collective", "--dtype", "float32")
     [finding] = result.findings
@@ -101,6 +103,7 @@ BROADCAST = """
         ("raise IndexError('no axis')", "raises", "IndexError: no axis"),
     ],
 )
+@pytest.mark.slow
 def test_a_rank_that_fails_is_a_finding_and_leaves_no_process(load, tmp_path, fault, aspect, summary):
     pids, fixed = tmp_path / "pids", tmp_path / "fixed"
     source = BROADCAST.format(fault=fault, pids=str(pids), fixed=str(fixed))

@@ -31,6 +31,7 @@ IN_INDUCTOR = """
 """
 
 
+@pytest.mark.slow
 def test_inductor(load):
     compiled = load(IN_INDUCTOR, mode="compile")
     assert "inductor" in compiled.target.notes[0].text
@@ -73,6 +74,7 @@ IN_A_RULE = """
 """
 
 
+@pytest.mark.slow
 def test_a_diff_shows_what_only_a_decomposition_gets_wrong(project):
     target = project.target(IN_A_RULE, torch=True)
     eager = project.run(target, "--dtype", "int64", "--dtype", "int32", out="eager")
