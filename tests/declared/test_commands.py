@@ -22,6 +22,7 @@ SCALE = """
 """
 
 
+@pytest.mark.slow
 def test_the_example_has_one_finding_that_its_repair_clears(project, root):
     source, target = (root / "examples" / "own_op.py").read_text(), project.folder / "own_op.py"
     target.write_text(source)
@@ -36,6 +37,7 @@ def test_the_example_has_one_finding_that_its_repair_clears(project, root):
     assert project.cli("replay", result.out, finding["id"]).status == 0
 
 
+@pytest.mark.slow
 def test_shards_and_the_gate(project):
     target, gate = project.target(SCALE), ["--baseline", "baseline.json"]
     (project.folder / "faulty").touch()

@@ -192,6 +192,7 @@ def test_fused_adamw_is_found_to_ignore_the_strides_of_a_gradient(project, root)
     assert "observed" in result.repro(result.findings[0]).stderr
 
 
+@pytest.mark.slow
 def test_a_limit_loses_nothing_that_a_baseline_has(project):
     target = project.target(SLOW.replace("0.2", "0").replace("* 3", "* 2"))
     project.run(target, "--baseline", "known.json", "--update-baseline")
@@ -200,6 +201,7 @@ def test_a_limit_loses_nothing_that_a_baseline_has(project):
     assert project.run(target, "--baseline", "known.json", "--max-cases", 3).status == 1
 
 
+@pytest.mark.slow
 def test_a_catalogue_op_that_takes_only_whole_blocks_is_found_out(project):
     source = """
         def softmax(x, axis=-1):
@@ -213,6 +215,7 @@ def test_a_catalogue_op_that_takes_only_whole_blocks_is_found_out(project):
     assert "value" in [each["check"] for each in result.findings]
 
 
+@pytest.mark.slow
 def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
     class Norm(torch.nn.Module):
         def __init__(self, eps):
@@ -253,7 +256,7 @@ def test_an_example_is_enough_where_the_reference_is_choosy(project):
             "ambiguous": entry(lambda x: x.std(), x),
             "strides": entry(lambda x: x.as_strided((2, 2), (1, 2)), x),
             "empty": entry(torch.trapezoid, x),
-            "batches": entry(lambda q, k: (q * 2, k * 2), x, x[:, :5]),
+            "batches": entry(lambda q, k: (q * 2, k * 2), x, x[:, :5].sin()),
             "slow": entry(stalls, x) | {"function": lambda x: x + x},
         }
     """

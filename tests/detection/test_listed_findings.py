@@ -179,6 +179,7 @@ def test_is_found(target_of, shows, release, row):
     assert shows(target_of(release), row.op, is_the_fault, dtypes)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("release", "row"), [each for each in ROWS if each.values[1].repro])
 def test_is_reported_with_a_short_repro_that_shows_it(project, release, row):
     flags = ("--python", python_of(release), "--op", row.op, "--dtype", row.dtypes, "--timeout", 3)

@@ -54,6 +54,7 @@ def test_is_caught(target_with, shows, fault):
     assert shows(target_with(fault), fault.op, lambda trial, failure: failure.check in fault.checks.split())
 
 
+@pytest.mark.slow
 def test_a_small_error_is_reported_by_a_whole_run():
     faults = [fault for fault in FAULTS if fault.flaw == "float32-value-off-by-3e-5-absolute"][:1]
     findings, trouble = run_round(faults, 0, ["--examples=0", "--jobs=1", "--dtype=float32"])

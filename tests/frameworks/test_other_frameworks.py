@@ -98,6 +98,7 @@ def test_tinygrad_without_clang_says_so(tmp_path: Path) -> None:
     assert "tinygrad needs clang" in result.output
 
 
+@pytest.mark.slow
 def test_a_clang_without_bfloat16_is_a_refusal_and_no_error(tmp_path: Path) -> None:
     clang = tmp_path / "old-clang"
     clang.write_text('#!/bin/sh\nexec clang -D__bf16=no_such_type "$@"\n')
@@ -107,6 +108,7 @@ def test_a_clang_without_bfloat16_is_a_refusal_and_no_error(tmp_path: Path) -> N
     assert any("this clang has no bfloat16" in each for each in result.op("numel")["unsupported"])
 
 
+@pytest.mark.slow
 def test_a_formula_that_mlx_documents_is_judged_and_noted(tmp_path: Path) -> None:
     result = run(tmp_path, "mlx --op leaky_relu --dtype float32")
     assert result.op("leaky_relu")["values"].get("refused", 0) == 0
@@ -136,6 +138,7 @@ def test_array_api_strict_conforms_where_the_standard_applies(tmp_path: Path) ->
     assert result.judged("mean", "int32", "value") == 0
 
 
+@pytest.mark.slow
 def test_a_function_that_an_array_module_lacks_is_absent(tmp_path: Path) -> None:
     (tmp_path / "older_standard.py").write_text("from array_api_strict import *\ndel cumulative_sum\n")
     result = run(tmp_path, "array-api:older_standard --op cum* --dtype float32")

@@ -81,11 +81,13 @@ def test_historical_behaviour_fails_on_1_8(paddle1: Run, op: str, name: str) -> 
 
 @needs_paddle
 @pytest.mark.parametrize(("op", "name"), _HISTORICAL)
+@pytest.mark.slow
 def test_historical_behaviour_passes_on_3(paddle3: Run, op: str, name: str) -> None:
     assert paddle3.behaviour(op, name)["status"] == "pass"
 
 
 @needs_paddle
+@pytest.mark.slow
 def test_a_sound_op_passes_on_every_view(paddle3: Run) -> None:
     [result] = [each for each in paddle3.report["ops"] if each["op"] == "sum"]
     assert result["status"] == "pass"

@@ -57,6 +57,7 @@ def test_a_known_fault_does_not_hide_a_wrong_gradient(project):
     assert result.repro(new["triple"]).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_finding_of_a_check_that_the_baseline_predates_says_so(project):
     project.target("import os\n" + SCALED, torch=True)
     gate = ("target.py", *F32, *FEW, "--op", "triple", "--baseline", "b.json")
@@ -149,6 +150,7 @@ def test_a_convention_that_changes_the_shape_leaves_the_cotangent_to_be_made(pro
     assert result.status == 0 and not result.op("mean")["gradients"]["left_out"]
 
 
+@pytest.mark.slow
 def test_a_declared_op_may_have_many_lengths(project):
     source = """
         operators = {"outer_total": {

@@ -35,6 +35,7 @@ def test_jobs_change_nothing(local, shared_project):
     assert essence(shared_project.run(*RUN, examples=20, jobs=2, out="jobs")) == essence(local)
 
 
+@pytest.mark.slow
 def test_shards_merge_into_the_whole_run(local, shared_project):
     for index in (1, 2):
         shared_project.run(*RUN, "--shard", f"{index}/2", examples=20, out=f"shard{index}")

@@ -97,6 +97,7 @@ def test_repros_and_replay_fail_until_the_fault_is_fixed(planted, shared_project
     assert statuses() == {0}
 
 
+@pytest.mark.slow
 def test_the_historical_faults_are_found_alike_on_any_seed(project, root):
     target = root / "examples/historical_faults.py"
     runs = [
@@ -150,6 +151,7 @@ operators = {"median": median}
 """
 
 
+@pytest.mark.slow
 def test_a_convention_is_a_note_unless_it_is_followed(project):
     arguments = (project.target("LOWER = True\n" + MEDIAN), "--dtype", "float64")
     free, followed = project.run(*arguments), project.run(*arguments, "--follow", "numpy", out="followed")
@@ -163,6 +165,7 @@ def test_switching_between_conventions_fails(project):
     assert "elsewhere it has 'mean of the middle two'" in finding["summary"] and "rank = 5" in finding["when"]
 
 
+@pytest.mark.slow
 def test_a_fault_that_needs_lucky_numbers_is_one_finding(project):
     target = project.target("""
         operators = {

@@ -116,6 +116,7 @@ def test_a_shard_never_updates(gated):
     assert result.status == 2 and "shard never updates" in result.stderr
 
 
+@pytest.mark.slow
 def test_diff_names_the_regression(gated, project):
     gated("", "--op", "sum", out="old")
     gated("new fix", "--op", "sum", out="new")

@@ -158,6 +158,7 @@ def test_damaged_cases_are_named(gate):
     assert result.status == 2 and '"cases" of square are damaged' in result.stderr
 
 
+@pytest.mark.slow
 def test_an_edit_and_another_update_during_an_update_are_kept(gate, project):
     with gate.start_update("wait worse", "positive", *BOTH) as slow:
         gate.wait_until_running()
@@ -169,6 +170,7 @@ def test_an_edit_and_another_update_during_an_update_are_kept(gate, project):
     assert gate.entry("square")["dtypes"] == ["float64"]
 
 
+@pytest.mark.slow
 def test_two_updates_of_one_op_at_once_keep_both_dtypes(gate, project):
     gate.path.unlink()
     with (

@@ -162,6 +162,7 @@ def test_the_sound_kernel_passes_in_every_manner_and_a_baseline_then_holds_it_to
     ] * 7
 
 
+@pytest.mark.slow
 def test_a_fault_of_the_plain_call_is_not_found_again_in_each_manner(project):
     source = """
         operators = {"multiply": lambda x1, x2: ops.multiply(x1, x2) * 2, "add": lambda x1, x2: x1 + x2,

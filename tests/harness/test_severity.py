@@ -193,6 +193,7 @@ def test_assert_conforms_warns_of_a_milder_finding():
         )
 
 
+@pytest.mark.slow
 def test_an_answer_that_torch_shares_is_low_unless_other_cases_are_worse(project):
     source = """
         import os

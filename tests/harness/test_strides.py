@@ -63,6 +63,7 @@ def planted(shared_project):
         ("add_bias", "gradient", "bfloat16"),
     ],
 )
+@pytest.mark.slow
 def test_the_fault_is_found_and_shows_in_its_repro_and_replay(planted, shared_project, op, check, when):
     (finding,) = (each for each in planted.findings if each["op"] == op)
     assert finding["check"] == check and when in finding["when"]

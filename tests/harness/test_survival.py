@@ -28,7 +28,7 @@ def target_with(project, *lines):
         ("import ctypes; ctypes.string_at(0)", "crash", "SIGSEGV"),
         ("os.abort()", "crash", "SIGABRT"),
         ("sys.exit(0)", "crash", "exited with status 0"),
-        ("time.sleep(1000)", "timeout", "no answer in 2 s"),
+        pytest.param("time.sleep(1000)", "timeout", "no answer in 2 s", marks=pytest.mark.slow),
         ("return np.broadcast_to(x.sum(), (10**6, 10**6))", "shape", "[1000000, 1000000]"),
         ("return 'text'", "dtype", "a str, not a tensor"),
     ],
@@ -73,6 +73,7 @@ def test_output_from_python_and_c_does_no_harm(project):
     assert result.status == 0 and "::error::" not in result.stdout + result.stderr
 
 
+@pytest.mark.slow
 def test_a_target_with_threads_is_reloaded_after_a_crash(project):
     source = "import threading\nthreading.Thread(target=time.sleep, args=[999], daemon=True).start()\n"
     fault = "    if x.shape == (1, 0) and axis is None: os.abort()"

@@ -68,6 +68,7 @@ PADDLE = """
         ("paddle2", "decomposed", "paddle.base.core._is_fwd_prim_enabled()", "CINN", "no composite rule"),
     ],
 )
+@pytest.mark.slow
 def test_paddle(load, environment, mode, planted, note, fallback):
     paddle = load(PADDLE.format(planted=planted), environment, mode=mode)
     assert note in paddle.target.notes[0].text

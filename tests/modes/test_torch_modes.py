@@ -53,6 +53,7 @@ def test_inductor(load):
     assert [each.symptom for each in compiled.verdict("squeeze", (1, 1)).failures] == ["0-D inferred as [1]"]
 
 
+@pytest.mark.slow
 def test_a_missing_compiler_is_no_finding(load, monkeypatch, tmp_path):
     monkeypatch.setenv("CXX", str(tmp_path / "absent"))
     with pytest.raises(UsageError, match=r"mode 'compile' is not available.*C\+\+ compiler"):
@@ -109,6 +110,7 @@ FALLING_BACK = """
 """
 
 
+@pytest.mark.slow
 def test_decomposed_gradients_and_fallbacks(load):
     decomposed = load(FALLING_BACK, mode="decomposed")
     finding = decomposed.finding(decomposed.trial("softmax", (3,)), "gradient value")
