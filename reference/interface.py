@@ -54,9 +54,9 @@ class Reference(Knowledge, ABC):
         """Empty for an op with one result."""
         return () if self.outputs is None else self.outputs(arguments)
 
-    def takes(self, call: Call) -> bool:
-        """False for a call that was only guessed to be valid, and is not."""
-        return True
+    def objection(self, call: Call) -> str | None:
+        """Why a call that was only guessed to be valid is not to be made."""
+        return None
 
     def allows_dtype(self, call: Call, dtype: str) -> bool:
         """Whether the result may have this dtype in place of `result_dtype`."""

@@ -84,10 +84,13 @@ class UserReference(Reference):
                 return bool(dtype == self.process.run("native_dtype", call))
         return False
 
-    def takes(self, call: Call) -> bool:
-        with contextlib.suppress(NoAnswer):
-            return not self.process.signature.example or self.value(call) is not None
-        return False
+    def objection(self, call: Call) -> str | None:
+        try:
+            if self.process.signature.example:
+                self.value(call)
+        except NoAnswer as reason:
+            return str(reason)
+        return None
 
     def refuses(self, case: Case) -> bool:
         try:

@@ -42,7 +42,7 @@ class _NoViews(Unsupported):
 
 
 class _NoValidCall(Unsupported):
-    """It was guessed from an example, and the reference refuses it."""
+    """It was guessed from an example, and the reference has no answer to it."""
 
 
 _WHY = {_NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED, _NoValidCall: Why.UNDEFINED}
@@ -317,8 +317,8 @@ class Target:
 
     def _case_request(self, case: Case) -> dict[str, Any]:
         op = case.op
-        if op.example and not case.invalid and not op.reference.takes(case.call):
-            raise _NoValidCall("the reference does not take it")
+        if op.example and not case.invalid and (reason := op.reference.objection(case.call)):
+            raise _NoValidCall(reason)
         signature, infers_for = op.signature, self.mode.infers_for
         request = self._request(dict(case.tensors), self.call_source(case)) | {
             "plain_allowed": op.is_metadata,

@@ -88,6 +88,7 @@ def test_a_requirement_keeps_the_cases_to_valid_calls(project):
     assert "stride=2" in when and "dilation=2" in when
 
 
+@pytest.mark.slow
 def test_a_declaration_wins_over_the_catalogue(project):
     source = """
         operators = {
