@@ -167,6 +167,7 @@ SLOW = """
 """
 
 
+@pytest.mark.slow
 def test_a_limit_bounds_the_calls_that_explain_a_failure_too(project):
     result = project.run(project.target(SLOW), "--max-cases", 5)
     assert (result.status, result.op("slow")["cases"]) == (1, 5)
@@ -234,6 +235,7 @@ def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
         opconform.assert_conforms(torch.nn.LayerNorm(8), **given)
 
 
+@pytest.mark.slow
 def test_an_example_is_enough_where_the_reference_is_choosy(project):
     source = """
         import time

@@ -25,6 +25,7 @@ def test_list_is_the_catalogue_and_needs_no_torch(project):
     assert " numpy\n" in stderr and " torch\n" not in stderr
 
 
+@pytest.mark.slow
 def test_the_starter_file_passes_and_is_never_overwritten(project):
     assert project.cli("init", "mine.py").status == 0
     result = project.run("mine.py", "--dtype", "float32")

@@ -39,6 +39,7 @@ def test_a_tie_between_outcomes_waits_for_a_case_that_tells_them_apart(project, 
         assert fails(8)
 
 
+@pytest.mark.slow
 def test_what_one_framework_documents_is_a_fault_in_any_other_target(project):
     source = """
     operators = {

@@ -132,6 +132,7 @@ def test_a_deleted_entry_excuses_nothing(gate):
     assert [each["symptom"] for each in new(gate("", "square", *BOTH))] == ["0-D as [1]"]
 
 
+@pytest.mark.slow
 def test_an_update_of_one_dtype_keeps_the_others(gate):
     assert gate("fixed", "square", *BOTH[:2], "--update-baseline").status == 0
     assert (gate.entry("square")["dtypes"], gate.entry("square")["reason"]) == (["float64"], "ticket 7")
@@ -195,6 +196,7 @@ def test_reports_are_written_though_the_baseline_cannot_be(gate, project):
     assert json.loads((project.folder / "out" / "report.json").read_text())["findings"]
 
 
+@pytest.mark.slow
 def test_text_that_is_not_unicode_leaves_the_baseline_readable(project):
     project.target("""
         def numel(x):

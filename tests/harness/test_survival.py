@@ -54,6 +54,7 @@ def test_runaway_allocation_is_stopped(project):
 
 
 @pytest.mark.parametrize("fault", ["os.abort()", "time.sleep(1000)"])
+@pytest.mark.slow
 def test_a_target_that_never_answers_ends_the_run(project, fault):
     names = ("sum", "mean", "prod", "min", "max", "all", "any")
     result = project.run(
@@ -111,6 +112,7 @@ def test_a_fault_that_does_not_repeat_is_intermittent(project):
     assert (finding["check"], finding["intermittent"]) == ("crash", True)
 
 
+@pytest.mark.slow
 def test_a_timeout_that_does_not_repeat_is_dropped(project):
     fault = "if x.ndim == 4 and not os.path.exists('once'): open('once', 'w').close(); time.sleep(1000)"
     assert project.run(target_with(project, fault), *ONLY, "--timeout", 2).status == 0
