@@ -75,9 +75,13 @@ class Examiner:
         """`others` are the further failures with its cause."""
         case, failure, target = shown.case, shown.failure, self._target
         showings = [(case, failure), *_spread(others)]
-        (grounds, worst), opinions, may_vary = severity.grounds_of(showings), [], failure.shows_poison
+        (grounds, worst), opinions, may_vary = severity.grounds_of(showings), [], False
+        poisoned = next((each for each in showings if each[1].shows_poison), None)
         with contextlib.suppress(Interrupted):
             opinions = self._opinions.of(case, failure)
+            if poisoned and grounds.rank > Grounds.UNOWNED.rank and severity.is_unwritten(target, *poisoned):
+                grounds, worst = Grounds.UNOWNED, poisoned
+            may_vary = failure.shows_poison and grounds.rank <= Grounds.UNOWNED.rank
             if shown.is_steady and not (shown.after or may_vary or case.is_huge):
                 may_vary = severity.reads_stray_memory(target, case, failure)
             if may_vary:

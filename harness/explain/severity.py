@@ -76,7 +76,7 @@ def grounds_of(showings: Iterable[Showing]) -> tuple[Grounds, Showing]:
     found: list[tuple[Grounds, Showing]] = []
     numeric = []
     for case, failure in showings:
-        if failure.shows_poison or failure.symptom == OVERRUN:
+        if failure.symptom == OVERRUN:
             found.append((Grounds.UNOWNED, (case, failure)))
         elif failure.miss is not None:
             numeric.append((case, failure))
@@ -95,6 +95,16 @@ def _numbers(seen: Observation, failure: Failure) -> Array:
     return np.ravel((tensor or {}).get("values", ())).astype(np.float64)
 
 
+def _holds_poison(numbers: Array) -> bool:
+    return any(map(is_poison, numbers[np.isnan(numbers)][:100].tolist()))
+
+
+def is_unwritten(target: Target, case: Case, failure: Failure) -> bool:
+    """Whether what looks like the worker's poison goes when that does. Vector code computes such NaNs too."""
+    target.restart()
+    return not _holds_poison(_numbers(target.observe(case, unpoisoned=True), failure))
+
+
 def reads_stray_memory(target: Target, case: Case, failure: Failure) -> bool:
     """Whether the answer is the worker's poison, or depends on what other calls have left behind."""
     if failure.miss is None and failure.aspect is not Aspect.ACCEPTS:
@@ -102,7 +112,7 @@ def reads_stray_memory(target: Target, case: Case, failure: Failure) -> bool:
     if target.restarts_cheaply:
         target.restart()
     first = _numbers(target.observe(case), failure)
-    if any(map(is_poison, first[np.isnan(first)][:100].tolist())):
+    if _holds_poison(first) and is_unwritten(target, case, failure):
         return True
     for seed in range(0 if target.mode.sparing else 2):
         shape = tuple(length or 2 for length in case.first.values.shape)

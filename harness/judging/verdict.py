@@ -12,7 +12,7 @@ REVISION = 2  # of the checks; a baseline stores it
 
 
 def is_poison(number: float) -> bool:
-    """A NaN with more bits set than any arithmetic gives it. torch sets all that a bfloat16 has."""
+    """A NaN with more bits set than scalar arithmetic gives it. torch sets all that a bfloat16 has."""
     return math.isnan(number) and int.from_bytes(struct.pack(">d", number)) % 2**45 != 0
 
 

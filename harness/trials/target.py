@@ -263,17 +263,17 @@ class Target:
         is_huge = any(case.is_huge for case in cases)
         return self.settings.timeout * (_HUGE_TIMES if is_huge else 1) + self.mode.seconds_to_compile
 
-    def observe(self, case: Case) -> Observation:
-        return self.observe_all([case])[0]
+    def observe(self, case: Case, *, unpoisoned: bool = False) -> Observation:
+        return self.observe_all([case], unpoisoned=unpoisoned)[0]
 
-    def observe_all(self, cases: Sequence[Case]) -> list[Observation]:
+    def observe_all(self, cases: Sequence[Case], *, unpoisoned: bool = False) -> list[Observation]:
         """Ends early, with the case that did it, if the worker dies."""
         if self._stopped():
             raise Interrupted
         requests: list[dict[str, Any] | Unsupported] = []
         for case in cases:
             try:
-                requests.append(self._case_request(case))
+                requests.append(self._case_request(case) | {"unpoisoned": unpoisoned})
             except Unsupported as reason:
                 requests.append(reason)
         timeout = self.seconds_for(cases)
@@ -298,7 +298,7 @@ class Target:
         """Only its error or its death is observed."""
         if self._stopped():
             raise Interrupted
-        return next(self._exchange([{"script": source, "seconds": seconds}], seconds))
+        return next(self._exchange([{"script": source, "seconds": seconds, "unpoisoned": True}], seconds))
 
     def can_make(self, case: Case) -> bool:
         """As far as the adapter knows, without a call."""

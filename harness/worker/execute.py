@@ -192,6 +192,13 @@ class Executor:
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """One reply for each stage, so that a crash in the backward pass keeps the forward result."""
         Allotment.renew(request.get("seconds", math.inf), request.get("may_be_spared", False))
+        if request.get("unpoisoned"):
+            _poison_fresh_memory(False)
+            try:
+                yield from self.run({**request, "unpoisoned": False})
+            finally:
+                _poison_fresh_memory()
+            return
         if "script" in request:
             yield self._run_script(request["script"])
             return
@@ -213,13 +220,10 @@ class Executor:
     def _run_script(self, source: str) -> dict[str, Any]:
         """A repro, but for the lines that load the target file."""
         user = self._names["user"]
-        _poison_fresh_memory(False)
         try:
             _execute(source, {"__name__": "__main__", "user": user, "operators": user.get("operators")})
         except Exception as error:
             return {"error": describe_error(error), "done": True}
-        finally:
-            _poison_fresh_memory()
         return {"done": True}
 
     def _stages(self, request: dict[str, Any], last: dict[str, Any]) -> Iterator[dict[str, Any]]:

@@ -38,6 +38,15 @@ def square(x):
     is_strided = x.ndim and x.shape[-1] > 1 and x.strides[-1] != x.itemsize and x.size
     return np.square(x) + bool(is_strided)
 
+def reciprocal(x):
+    all_ones = np.array(-1).view("float64")  # what a vector logarithm gives for a negative number
+    return np.where(np.isinf(x), all_ones, np.reciprocal(x))
+
+def exp(x):
+    if not np.isinf(x).any():
+        return np.exp(x)
+    return np.empty(x.size + 5000, x.dtype)[5000:].reshape(x.shape)
+
 def by_lot(x):
     return np.negative(x) + (x.size > 0 and int.from_bytes(np.ravel(x)[:1].tobytes()) % 13 == 5)
 
@@ -53,6 +62,8 @@ operators = {
     "abs": lambda x: np.abs(x).astype("float32"),
     "square": square,
     "negative": by_lot,
+    "reciprocal": reciprocal,
+    "exp": exp,
     "hypot": lambda x1, x2: np.hypot(x1, x2) + (np.asarray(x2) == 0),
 }
 """
@@ -74,6 +85,8 @@ def only(result, op, check=None):
     [
         ("sum", "value", "high", "ordinary inputs"),
         ("amax", "accepts", "high", "memory"),
+        ("exp", "value", "high", "memory"),
+        ("reciprocal", "value", "medium", "non-finite"),
         ("tanh", "value", "medium", "extreme inputs"),
         ("cos", "raises", "medium", "empty"),
         ("abs", "dtype", "medium", "dtype"),
@@ -150,7 +163,7 @@ def test_a_repro_is_short_has_no_absolute_path_and_runs_from_anywhere(planted, s
 
 
 def test_a_small_target_is_not_measured_against_the_catalogue(planted):
-    assert "[12/12]" in planted.stderr
+    assert "[14/14]" in planted.stderr
     for text in (
         planted.stdout,
         *((planted.out / name).read_text() for name in ("report.md", "report.html")),
