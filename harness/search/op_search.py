@@ -138,9 +138,13 @@ class OpSearch:
         return f"{len(self.trials):,} of about {total:,.0f} cases, {failing:,} failing"
 
     def _takes_few_calls(self) -> bool:
-        usual = [
-            t for t in self.trials if has_substance(t) and not t.outline.group and not t.outline.has_0d_input
-        ]
+        def is_usual(trial: Trial) -> bool:
+            # A call with an option that the function lacks never reached it, and says nothing of lengths.
+            lacks_option = trial.verdict.no_value is not None and trial.verdict.no_value.why is Why.NO_OPTION
+            is_special = bool(trial.outline.group) or trial.outline.has_0d_input
+            return has_substance(trial) and not (is_special or lacks_option)
+
+        usual = list(filter(is_usual, self.trials))
         refused = sum(
             trial.raised and trial.verdict.outcomes.get("value") not in ("pass", "fail", "unjudged")
             for trial in usual

@@ -217,6 +217,22 @@ def test_a_catalogue_op_that_takes_only_whole_blocks_is_found_out(project):
 
 
 @pytest.mark.slow
+def test_options_that_a_kernel_lacks_do_not_hide_that_it_takes_only_whole_blocks(project):
+    source = """
+        def attention(query, key, value):
+            if not (query.ndim == 4 and query.shape == key.shape == value.shape and query.numel()):
+                raise NotImplementedError
+            if query.shape[2] % 64 or query.shape[3] % 16:
+                raise NotImplementedError
+            return (query @ key.mT / query.shape[3]).softmax(-1) @ value  # The root is missing.
+
+        operators = {"scaled_dot_product_attention": attention}
+    """
+    result = project.run(project.target(source, torch=True), "--dtype", "float32", "--max-cases", 30)
+    assert "value" in [each["check"] for each in result.findings]
+
+
+@pytest.mark.slow
 def test_assert_conforms_takes_a_module_and_leaves_it_alone(capsys):
     class Norm(torch.nn.Module):
         def __init__(self, eps):
