@@ -132,7 +132,8 @@ class Experiments:
             same = np.array_equal(case.tensors[name].values, current().tensors[name].values, equal_nan=True)
             return same or attempt(case)
 
-        if not tensor.values.size or not simple:
+        # Making a large candidate costs seconds, also one that the budget then turns away.
+        if not (tensor.values.size and simple and self._lasts()):
             return
         size, flat = tensor.values.size, tensor.values.ravel()
         if any(accepts(np.full(size, each)) for each in simple[:2]):
@@ -145,6 +146,8 @@ class Experiments:
             accepts(np.rint(current().tensors[name].values) if simple[0] == 1 == max(simple) - 1 else flat)
         spans = [(0, size)]
         for start, stop in spans:  # halves, then quarters, down to single elements
+            if not self._lasts():
+                return
             array = current().tensors[name].values.ravel().copy()
             if np.isin(array[start:stop], simple).all() and size <= 12:
                 continue

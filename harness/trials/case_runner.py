@@ -35,8 +35,9 @@ def structure_of(case: Case) -> str:
 
 
 def cost_of(case: Case) -> int:
-    """For its size, in ordinary calls."""
-    return TILED_ELEMENTS.get(case.manner, 0) // 1_000_000 + case.first.values.size // _ELEMENTS_PER_CALL
+    """For its size, in ordinary calls. A layer's weight may be far larger than its input."""
+    largest = max(tensor.values.size for tensor in case.tensors.values())
+    return TILED_ELEMENTS.get(case.manner, 0) // 1_000_000 + largest // _ELEMENTS_PER_CALL
 
 
 class Outline(NamedTuple):

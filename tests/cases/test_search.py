@@ -15,6 +15,7 @@ from opconform.cases.further import FurtherCases
 from opconform.harness.judging import stored
 from opconform.harness.judging.features import features_of
 from opconform.harness.search.plan import Plan
+from opconform.harness.trials.case_runner import cost_of
 from opconform.reference.dtypes import FLOATS, represent
 from opconform.reports.record import StoredCase
 
@@ -114,3 +115,10 @@ def test_cases_survive_storage(op):
             np.testing.assert_equal(again.arguments, case.arguments)
             np.testing.assert_equal(again.cotangent, case.cotangent)
             assert features_of(again) == features_of(case)
+
+
+def test_a_large_operand_is_charged_for_wherever_it_stands():
+    op = CATALOGUE["matmul"]
+    small = op.build(op.recipe((2, 2), {"dtype": "float32"}))
+    first, second = (cost_of(small.with_tensor(name, np.ones((768, 768)))) for name in small.tensors)
+    assert first == second > cost_of(small)
