@@ -79,7 +79,7 @@ def code(
         setup = [idiom.setup, framework.before_a_crash * failure.aspect.is_fatal, target.mode.setup]
         guard, text = "", "\n".join(lines + judged)
     else:
-        setup = [target.setup_source(case.op.on_ranks)]
+        setup = [target.spelling.setup_source(case.op.on_ranks)]
         guard, text = guards.around(steps, failure, lines, judged, shown.is_steady)
     if poisons or (not idiom and _may_be_unwritten(shown)):
         setup.append(

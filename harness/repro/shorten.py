@@ -79,7 +79,7 @@ def shortest(target: Target, shown: Shown, may_vary: bool = False) -> str:
     idiom, case = _idiom_for(target, shown), shown.case
     if idiom is None:
         return script.code(target, shown)
-    expression = target.expression(case)
+    expression = target.spelling.expression(case)
 
     def working(dropped: Collection[str], poisons: bool = False) -> str:
         code = script.code(target, shown, idiom, _without(expression, dropped), poisons)

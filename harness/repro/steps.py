@@ -67,9 +67,9 @@ class Steps:
         case, idiom = self.case, self._direct
         tensors = {**case.tensors, **manners.extras(case)}
         if idiom is None:
-            source = self.target.call_source(case)
+            source = self.target.spelling.call_source(case)
             if self.expression:
-                source = source.replace(self.target.expression(case), self.expression, 1)
+                source = source.replace(self.target.spelling.expression(case), self.expression, 1)
             return [source, *self.tensors(tensors)]
         is_recorded = self.has_backward or case.manner in (Manner.RECORDED, Manner.FROZEN)
         copies = case.operands[1:] if case.manner is Manner.TWICE else ()
@@ -91,20 +91,20 @@ class Steps:
     def _made(self, values: Array, dtype: str, wants_gradient: bool = False) -> str:
         idiom, device = self.idiom, self.target.settings.device
         if idiom is None:
-            return self.target.maker(dtype, literals.array(values, dtype))
+            return self.target.spelling.maker(dtype, literals.array(values, dtype))
         more = [idiom.wanting] * wants_gradient + [idiom.placing.format(device=device)] * (device != "cpu")
         array = (literals.nested_lists if idiom.takes_lists else literals.array)(values, dtype)
         return idiom.tensor.format(array=array, dtype=dtype, more="".join(f", {each}" for each in more))
 
     def _view(self, name: str, tensor: Tensor, rank: int) -> list[str]:
-        view = self.target.view(tensor, name, rank)
+        view = self.target.spelling.view(tensor, name, rank)
         return [f"{name} = {view}  # {tensor.layout}"] if view else []
 
     def _defines(self, function: str) -> bool:
-        return bool(self.case.manner) and f"def {function}(" in self.target.call_source(self.case)
+        return bool(self.case.manner) and f"def {function}(" in self.target.spelling.call_source(self.case)
 
     def _call(self) -> str:
-        case, expression = self.case, self.expression or self.target.expression(self.case)
+        case, expression = self.case, self.expression or self.target.spelling.expression(self.case)
         if case.op.reference.outputs is None or case.invalid:
             return expression
         return f"{expression}[{list(case.op.reference.outputs(case.arguments)).index(case.options[OUTPUT])}]"
@@ -132,7 +132,7 @@ class Steps:
         else:  # the result's own shape, so that a wrong one hides nothing
             own = f"tuple({self.read('shape_of', 'result')})"
             own = f"getattr(result, 'shape', {shape})" if self.target.may_lack_shapes else own
-            made = self.target.maker(dtype, f"np.resize({literals.array(pattern, dtype)}, {own})")
+            made = self.target.spelling.maker(dtype, f"np.resize({literals.array(pattern, dtype)}, {own})")
         return ([f"cotangent = {made}", *view], "cotangent") if view else ([], made)
 
     def backward(self, cotangent: str) -> list[str]:

@@ -9,19 +9,11 @@ from typing import Any
 import numpy as np
 
 from opconform.cases.case import OUTPUT, Case, Manner, Tensor
-from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order, ranks_of
+from opconform.cases.layouts import LAYOUTS, memory_order, ranks_of
 from opconform.cases.manners import RULES
 from opconform.harness import adapters
-from opconform.harness.adapters import collectives, manners, target_file
-from opconform.harness.adapters.framework import (
-    EAGER,
-    Framework,
-    Mode,
-    Row,
-    Unsupported,
-    returning,
-    translate,
-)
+from opconform.harness.adapters import manners, target_file
+from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported
 from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
 from opconform.harness.judging.observation import Died, Observation, Stage, error_text
@@ -30,6 +22,7 @@ from opconform.harness.settings import Settings
 from opconform.harness.trials import blame
 from opconform.harness.trials.process import LOAD_SECONDS, TargetProcess, memory_limit
 from opconform.harness.trials.ranks import Ranks
+from opconform.harness.trials.spelling import NoViews, Spelling
 from opconform.reference.dtypes import FORMATS, carrier
 from opconform.reference.formulas.collectives import place
 from opconform.reports.record import Note
@@ -37,15 +30,11 @@ from opconform.reports.record import Note
 _HUGE_TIMES = 10  # the time for a call on a huge input
 
 
-class _NoViews(Unsupported):
-    """The framework has no strides to vary, or no hook that sets them."""
-
-
 class _NoValidCall(Unsupported):
     """It was guessed from an example, and the reference has no answer to it."""
 
 
-_WHY = {_NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED, _NoValidCall: Why.UNDEFINED}
+_WHY = {NoViews: Why.NO_VIEWS, manners.NotOffered: Why.NOT_OFFERED, _NoValidCall: Why.UNDEFINED}
 
 
 class Target:
@@ -145,14 +134,9 @@ class Target:
             self.restart()
             self._eagerly = False
 
-    def setup_source(self, on_ranks: bool = False) -> str:
-        parts = [self.framework.setup, self.mode.setup]
-        parts += (
-            [collectives.OWN_RANK, self.framework.groups.get(self.settings.device, "")] if on_ranks else []
-        )
-        return "\n".join(part.strip("\n") for part in parts if part).replace(
-            "{device!r}", repr(self.settings.device)
-        )
+    @property
+    def spelling(self) -> Spelling:
+        return Spelling(self.framework, self.mode, self.settings.device, self.is_builtin)
 
     @property
     def may_lack_shapes(self) -> bool:
@@ -207,56 +191,6 @@ class Target:
             if self._ranks is not None:
                 self._ranks.stop_worker()
             self._used = False
-
-    def call_source(self, case: Case) -> str:
-        """Defines `call`, a function of the case's tensors, and what its manner needs. Raises Unsupported."""
-        source = self._definition("call", case)
-        source += f"\ncall = {self.mode.wrap}" if self.mode.wrap else ""
-        if not case.manner:
-            return source
-        is_compiled = bool(self.mode.wrap) or self.mode.structures is not None
-        parts = [source, self._definition("_other", case.other) if case.other else ""]
-        parts.append(manners.source(self.framework, case, source, is_compiled))
-        return "\n".join(filter(None, parts)).rstrip()
-
-    def _row(self, case: Case) -> Row:
-        row = self.framework.calls[case.op.name]
-        return self.mode.calls.get(case.op.name, row) if self.is_builtin else row
-
-    def expression(self, case: Case) -> str:
-        """The call itself, of tensors that have their parameters' names. Not for a collective."""
-        return manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
-
-    def _definition(self, name: str, case: Case) -> str:
-        op = case.op
-        if not op.on_ranks:
-            body = returning(self.expression(case), op, case)
-        elif self.mode.wrap:
-            raise Unsupported("collectives are checked in eager mode only")
-        elif self.framework.groups and self.settings.device not in self.framework.groups:
-            raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
-        else:
-            body = collectives.body(self._row(case), op, case)
-        if case.manner is Manner.TWICE:
-            body = "{1} = {0}\n    ".format(*case.operands) + body
-        if op.signature and op.signature.returned:  # the worker looks there for all that was returned
-            body = "global _r\n    " + body
-        return f"def {name}({', '.join(case.tensors)}):\n    {body}"
-
-    def view(self, tensor: Tensor, name: str, rank: int | None = None) -> str | None:
-        """An expression that gives the tensor called `name` its layout. Raises Unsupported."""
-        layout, rank = tensor.layout, tensor.values.ndim if rank is None else rank
-        if layout == "contiguous":
-            return None
-        order = list(memory_order(layout, rank))
-        template = self.framework.views.get(PERMUTED if order else layout)
-        if template is None:
-            raise (_NoViews if layout in LAYOUTS else manners.NotOffered)(f"no {layout} view")
-        gap = -1.5 if tensor.dtype in FORMATS else 1  # which few ops leave as it is; and a valid index
-        return template.format(t=name, gap=gap, order=order, inverse=np.argsort(order).tolist())
-
-    def maker(self, dtype: str, array: str) -> str:
-        return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.settings.device)
 
     def seconds_for(self, cases: Sequence[Case]) -> float:
         """For one call among these."""
@@ -320,7 +254,7 @@ class Target:
         if op.example and not case.invalid and (reason := op.reference.objection(case.call)):
             raise _NoValidCall(reason)
         signature, infers_for = op.signature, self.mode.infers_for
-        request = self._request(dict(case.tensors), self.call_source(case)) | {
+        request = self._request(dict(case.tensors), self.spelling.call_source(case)) | {
             "plain_allowed": op.is_metadata,
             "overwritten": case.overwritten,
             "returned": len(signature.returned) if signature else 0,
@@ -344,7 +278,7 @@ class Target:
                 "inputs": case.differentiated,
                 "derivatives": case.derivatives,
                 "cotangent": case.cotangent,
-                "view": self.view(Tensor(case.cotangent, case.dtype, layout), "t", len(shape or ())),
+                "view": self.spelling.view(Tensor(case.cotangent, case.dtype, layout), "t", len(shape or ())),
                 "ranks": (len(shape),) * 2 if shape and layout not in LAYOUTS else ranks_of(layout),
                 "dtype": case.dtype,
                 "shape": shape,
@@ -368,8 +302,8 @@ class Target:
                 raise Unsupported(f"no dtype {tensor.dtype}")
             inputs[name] = {
                 "array": np.asarray(tensor.values, carrier(tensor.dtype)),
-                "make": self.maker(tensor.dtype, "t"),
-                "view": self.view(tensor, "t"),
+                "make": self.spelling.maker(tensor.dtype, "t"),
+                "view": self.spelling.view(tensor, "t"),
             }
         return inputs
 
@@ -386,15 +320,16 @@ class Target:
         framework = self.framework
         if not process.is_running:
             names = ("to_numpy", "is_tensor", "shape_of", "dtype_of", "device_of", "base_of")
+            setup = self.spelling.setup_source(on_ranks)
             process.start_worker(
                 {
-                    "source": f"{self.setup_source(on_ranks)}\n{self.mode.vjp or framework.vjp or ''}",
+                    "source": f"{setup}\n{self.mode.vjp or framework.vjp or ''}",
                     "on_accelerator": self.settings.device != "cpu",
                     "hooks": {name: (getattr(framework, name) or "").format(t="t") for name in names},
                     "watch": self.mode.watch,
                     "infer": {} if on_ranks else {"shape": self.mode.infer, "dtype": self.mode.infer_dtype},
                     # bfloat16 comes before float16, whose name it contains.
-                    "makers": {dtype: self.maker(dtype, "t") for dtype in sorted(FORMATS)},
+                    "makers": {dtype: self.spelling.maker(dtype, "t") for dtype in sorted(FORMATS)},
                 }
             )
         self._used = True

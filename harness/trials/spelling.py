@@ -1,0 +1,80 @@
+"""A case as source code for one target, which its worker runs and a repro prints."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from opconform.cases.case import Case, Manner, Tensor
+from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order
+from opconform.harness.adapters import collectives, manners
+from opconform.harness.adapters.framework import Framework, Mode, Row, Unsupported, returning, translate
+from opconform.reference.dtypes import FORMATS
+
+
+class NoViews(Unsupported):
+    """The framework has no strides to vary, or no hook that sets them."""
+
+
+@dataclass(frozen=True)
+class Spelling:
+    """Writes the code that makes a case's tensors and calls its op, in one mode and on one device."""
+
+    framework: Framework
+    mode: Mode
+    device: str
+    is_builtin: bool
+
+    def setup_source(self, on_ranks: bool = False) -> str:
+        parts = [self.framework.setup, self.mode.setup]
+        parts += [collectives.OWN_RANK, self.framework.groups.get(self.device, "")] if on_ranks else []
+        return "\n".join(part.strip("\n") for part in parts if part).replace("{device!r}", repr(self.device))
+
+    def call_source(self, case: Case) -> str:
+        """Defines `call`, a function of the case's tensors, and what its manner needs. Raises Unsupported."""
+        source = self._definition("call", case)
+        source += f"\ncall = {self.mode.wrap}" if self.mode.wrap else ""
+        if not case.manner:
+            return source
+        is_compiled = bool(self.mode.wrap) or self.mode.structures is not None
+        parts = [source, self._definition("_other", case.other) if case.other else ""]
+        parts.append(manners.source(self.framework, case, source, is_compiled))
+        return "\n".join(filter(None, parts)).rstrip()
+
+    def _row(self, case: Case) -> Row:
+        row = self.framework.calls[case.op.name]
+        return self.mode.calls.get(case.op.name, row) if self.is_builtin else row
+
+    def expression(self, case: Case) -> str:
+        """The call itself, of tensors that have their parameters' names. Not for a collective."""
+        return manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
+
+    def _definition(self, name: str, case: Case) -> str:
+        op = case.op
+        if not op.on_ranks:
+            body = returning(self.expression(case), op, case)
+        elif self.mode.wrap:
+            raise Unsupported("collectives are checked in eager mode only")
+        elif self.framework.groups and self.device not in self.framework.groups:
+            raise Unsupported(f"collectives need --device {' or '.join(self.framework.groups)}")
+        else:
+            body = collectives.body(self._row(case), op, case)
+        if case.manner is Manner.TWICE:
+            body = "{1} = {0}\n    ".format(*case.operands) + body
+        if op.signature and op.signature.returned:  # the worker looks there for all that was returned
+            body = "global _r\n    " + body
+        return f"def {name}({', '.join(case.tensors)}):\n    {body}"
+
+    def view(self, tensor: Tensor, name: str, rank: int | None = None) -> str | None:
+        """An expression that gives the tensor called `name` its layout. Raises Unsupported."""
+        layout, rank = tensor.layout, tensor.values.ndim if rank is None else rank
+        if layout == "contiguous":
+            return None
+        order = list(memory_order(layout, rank))
+        template = self.framework.views.get(PERMUTED if order else layout)
+        if template is None:
+            raise (NoViews if layout in LAYOUTS else manners.NotOffered)(f"no {layout} view")
+        gap = -1.5 if tensor.dtype in FORMATS else 1  # which few ops leave as it is; and a valid index
+        return template.format(t=name, gap=gap, order=order, inverse=np.argsort(order).tolist())
+
+    def maker(self, dtype: str, array: str) -> str:
+        return self.framework.from_numpy.format(array=array, dtype=dtype, device=self.device)
