@@ -128,8 +128,9 @@ class Experiments:
         simple = [each for each in tensor.simple if each >= 0 or tensor.dtype not in ("uint8", "bool")]
 
         def accepts(array: Array) -> bool:
-            case = current().with_tensor(name, np.reshape(array, tensor.values.shape))
-            same = np.array_equal(case.tensors[name].values, current().tensors[name].values, equal_nan=True)
+            before = current()
+            case = before.with_tensor(name, np.reshape(array, tensor.values.shape))
+            same = np.array_equal(case.tensors[name].values, before.tensors[name].values, equal_nan=True)
             return same or attempt(case)
 
         # Making a large candidate costs seconds, also one that the budget then turns away.
