@@ -139,10 +139,10 @@ class OpSearch:
 
     def _takes_few_calls(self) -> bool:
         def is_usual(trial: Trial) -> bool:
-            # A call with an option that the function lacks never reached it, and says nothing of lengths.
-            lacks_option = trial.verdict.no_value is not None and trial.verdict.no_value.why is Why.NO_OPTION
+            # A call that was never made, as with an option that the function lacks, says nothing of lengths.
+            was_made = trial.raised or trial.verdict.outcomes.get("value") != "unsupported"
             is_special = bool(trial.outline.group) or trial.outline.has_0d_input
-            return has_substance(trial) and not (is_special or lacks_option)
+            return was_made and has_substance(trial) and not is_special
 
         usual = list(filter(is_usual, self.trials))
         refused = sum(
