@@ -9,26 +9,22 @@ from opconform.cases.catalogue import (
     losses,
     ordering,
     reductions,
+    resampling,
     scans,
     structure,
+    windows,
 )
 from opconform.cases.op import Op
 
-_FILES = (reductions, scans, linalg, structure, losses, ordering, elementwise, indexing, layers, collectives)
+_FILES = (
+    *(reductions, scans, linalg, structure, losses, ordering, elementwise, indexing, layers),
+    *(windows, resampling, collectives),
+)
 # In the order of reports and of shards.
 FAMILIES = (
     *("reduction", "search", "scan", "linalg", "structure", "loss", "statistics", "order", "unary"),
-    *(
-        "activation",
-        "binary",
-        "comparison",
-        "logical",
-        "bitwise",
-        "ternary",
-        "indexing",
-        "layer",
-        "collective",
-    ),
+    *("activation", "binary", "comparison", "logical", "bitwise", "ternary", "indexing", "layer"),
+    *("convolution", "pooling", "resampling", "creation", "collective"),
 )
 CATALOGUE: dict[str, Op] = {
     op.name: op

@@ -14,8 +14,10 @@ from opconform.harness.adapters.paddle import (
     losses,
     ordering,
     reductions,
+    resampling,
     scans,
     structure,
+    windows,
 )
 from opconform.harness.adapters.paddle.helpers import FORMS, HELPERS
 from opconform.harness.adapters.paddle.modes import MODES, ONEDNN
@@ -25,6 +27,11 @@ from opconform.harness.errors import UsageError
 from opconform.reference.conventions.elementwise import HARD_SLOPE, STEEP_LEAK
 from opconform.reference.conventions.losses import SMOOTHED_WEIGHTS, WEIGHT_AND_POWER
 from opconform.reference.dtypes import ALL_DTYPES
+
+_FAMILIES = (
+    *(reductions, scans, ordering, linalg, losses, layers),
+    *(windows, resampling, structure, indexing, collectives),
+)
 
 _VJP = """\
 def vjp(function, inputs, cotangents):
@@ -135,7 +142,7 @@ def _calls(release: Release) -> dict[str, Row]:
     calls = documented_for(
         as_of(release, elementwise.CALLS), as_of(release, elementwise.DTYPES), every_operand=True
     )
-    for family in (reductions, scans, ordering, linalg, losses, layers, structure, indexing, collectives):
+    for family in _FAMILIES:
         calls |= documented_for(as_of(release, family.CALLS), as_of(release, family.DTYPES))
     return calls
 

@@ -1,0 +1,5 @@
+"""Convolutions and poolings."""
+
+from opconform.cases.op import Op
+
+OPS: list[Op] = []

@@ -1,0 +1,24 @@
+"""torch's rows for linear algebra."""
+
+from opconform.harness.adapters import rows
+from opconform.harness.adapters.framework import Row
+from opconform.harness.adapters.rows import named, unless
+
+CALLS: dict[str, Row] = {
+    "matmul": "torch.matmul({x}, {y})",
+    **named("torch.$({input}, {other})", "dot inner"),
+    "vecdot": "torch.linalg.vecdot({x1}, {x2}, dim={axis})",
+    "outer": "torch.outer({x1}, {x2})",
+    "tensordot": "torch.tensordot({x1}, {x2}, dims={axes})",
+    "trace": unless(lambda given: given.x.ndim > 2, "documented for one matrix only", "torch.trace({x})"),
+    **{
+        name: unless(rows.is_half, "documented for no half dtype", f"torch.linalg.{name}({{x}})")
+        for name in ("det", "slogdet")
+    },
+    "matrix_norm": unless(
+        lambda given: rows.is_half(given) and given.ord in rows.SPECTRAL,
+        "documented for no half dtype",
+        "torch.linalg.matrix_norm({x}, ord={ord}, keepdim={keepdims})",
+    ),
+    "dist": "torch.dist({input}, {other}, p={p})",
+}

@@ -1,0 +1,5 @@
+"""torch's rows for convolutions and poolings."""
+
+from opconform.harness.adapters.framework import Row
+
+CALLS: dict[str, Row] = {}
