@@ -59,9 +59,8 @@ class TargetCollector(pytest.Collector):
             report.gate = runner.gate_of(Path(self._path), [unit])
         return report
 
-    @property
-    def is_builtin(self) -> bool:
-        return self._checker.target.is_builtin
+    def is_listed(self, op: str) -> bool:
+        return self._checker.target.is_listed(op)
 
 
 class OpItem(pytest.Item):
@@ -77,7 +76,12 @@ class OpItem(pytest.Item):
         is_lacking = (
             report.ops[0].status in ("absent", "unsupported", "not-run") and len(report.run.problems) == 1
         )
-        if is_lacking and self.parent.is_builtin and not report.has_failed and not report.is_partial:
+        if (
+            is_lacking
+            and not self.parent.is_listed(self.name)
+            and not report.has_failed
+            and not report.is_partial
+        ):
             pytest.skip(report.run.problems[0])
         if message := failure_message(report):
             pytest.fail(message, pytrace=False)

@@ -239,6 +239,7 @@ class Run(Struct, kw_only=True):
     """What was checked, where, and with which settings."""
 
     target: str
+    name: str = ""  # what a target file calls itself
     versions: dict[str, str] = {}  # in the target's interpreter, the framework first
     device: str = "cpu"
     mode: str = "eager"

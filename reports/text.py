@@ -63,9 +63,9 @@ def reason_text(reason: Reason, is_whole: bool = False) -> str:
 
 def run_title(run: Run) -> str:
     """Such as "paddle 3.3.1 on cpu" or "kernels.py (torch 2.11.0) on cuda, compile"."""
-    title = run.target
+    title = run.name or run.target
     for framework, version in list(run.versions.items())[:1]:
-        title += f" {version}" if framework == run.target else f" ({framework} {version})"
+        title += f" {version}" if framework == title else f" ({framework} {version})"
     title += f" on {run.device}"
     if run.mode != "eager":
         title += f", {run.mode}"

@@ -66,6 +66,7 @@ class Mode:
     infers_for: tuple[str, ...] | None = None  # the ops, if not all
     calls: Mapping[str, Row] = field(default_factory=dict)  # in place of a built-in target's rows
     structures: int | None = None  # if each new shape is compiled: how many to spend on one op
+    sizes: int = 0  # if one compiled graph serves many: how many more to try with each structure
     sparing: bool = False  # too slow to try each choice alone, or every invalid call
     cost: int = 12  # of compiling, in ordinary calls
     seconds_to_compile: float = 0  # on top of --timeout
@@ -131,6 +132,8 @@ class Framework:
     documents: tuple[Convention, ...] = ()  # those that are open only to a framework that documents them
     remarks: Mapping[str, str] = field(default_factory=dict)  # by op: where a row departs from a default
     examples: Mapping[str, Any] = field(default_factory=dict)  # by catalogue op: a user's call of it
+    inherited: frozenset[str] = frozenset()  # the ops whose rows a target file has from the target it extends
+    wrap: str = ""  # a target file's function that is applied to every call, given the op's name too
 
 
 class _Formatter(string.Formatter):

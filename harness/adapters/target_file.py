@@ -10,7 +10,7 @@ from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.harness import adapters
 from opconform.harness.adapters.declared import declared_row
-from opconform.harness.adapters.framework import EAGER, Forms, Framework, Given, Row
+from opconform.harness.adapters.framework import EAGER, Forms, Framework, Given, Mode, Row
 from opconform.harness.adapters.manners import NEED_AUTOGRAD
 from opconform.harness.adapters.torch import TORCH, WATCHFUL_VJP, WITH_FLOAT8
 from opconform.harness.errors import UsageError, unknown
@@ -83,6 +83,49 @@ def _declared_options(op: Op, parameters: list[list[Any]]) -> list[str]:
     return declared
 
 
+def _extended(description: Mapping[str, Any]) -> Framework | None:
+    name, framework = description["extends"], description["own_framework"]
+    if name is None:
+        return None
+    if not isinstance(name, str) or not adapters.is_builtin(name):
+        raise unknown("target to extend:", str(name), adapters.MODULES)
+    if framework not in (None, name, "torch" if name == "ops" else name):
+        raise UsageError(f"it extends {name!r}, whose tensors are not those of framework {framework!r}")
+    return adapters.adapter(name, description["versions"])
+
+
+def _wrap(description: Mapping[str, Any]) -> str:
+    if not description["wraps"]:
+        return ""
+    parameters = description["wrap"]["parameters"] or ()
+    kinds = [
+        kind for _, kind, _ in parameters if kind.endswith("POSITIONAL") or kind.startswith("POSITIONAL")
+    ]
+    needed = [name for name, kind, has_default in parameters if not (has_default or kind.startswith("VAR_"))]
+    if (
+        description["wrap"]["callable"]
+        and len(needed) <= 2
+        and (len(kinds) >= 2 or "VAR_POSITIONAL" in kinds)
+    ):
+        return "user['wrap']"
+    if description["extends"] is None:  # the name is the file's own
+        return ""
+    raise UsageError("wrap must be a function of two arguments: wrap(function, op)")
+
+
+def _eager_mode(base: Framework, description: Mapping[str, Any]) -> Mode:
+    eager = replace(
+        base.modes[EAGER], watch="watch_torch." + ("Wrapped" if _wrap(description) else "OwnCompile")
+    )
+    if not isinstance(description["compiles_each_shape"], bool):
+        raise UsageError("compiles_each_shape must be True or False")
+    if description["compiles_each_shape"]:
+        eager = replace(eager, structures=40, sparing=True, seconds_to_compile=60)
+    if faked := tuple(description["custom_ops"]):
+        eager = replace(eager, infer=f"{_ON_FAKES}.shape", infer_dtype=f"{_ON_FAKES}.dtype", infers_for=faked)
+    return eager
+
+
 def _base(description: Mapping[str, Any]) -> Framework:
     name = description["framework"]
     if name is not None and adapters.is_builtin(name):
@@ -100,14 +143,14 @@ def _base(description: Mapping[str, Any]) -> Framework:
 
 def _helpers(base: Framework, description: Mapping[str, Any]) -> dict[str, str]:
     """Hooks may wrap the framework's tensors, or differentiate them in a way of their own."""
-    if "from_numpy" in description["hooks"]:
+    if "from_numpy" in description["hooks"] and description["extends"] is None:
         return {}
     has_autograd = description["gradients"] and "vjp" not in description["hooks"]
     return {name: text for name, text in base.helpers.items() if has_autograd or name not in NEED_AUTOGRAD}
 
 
-def _forms(operators: Mapping[str, Any]) -> Forms:
-    def taking(parameter: str) -> str:
+def _forms(operators: Mapping[str, Any], inherited: Forms) -> Forms:
+    def taking(parameter: str, others: str) -> str:
         functions = []
         for name, operator in operators.items():
             declaration = operator.get("declaration", {})
@@ -123,9 +166,14 @@ def _forms(operators: Mapping[str, Any]) -> Forms:
                 each == parameter and has_default for each, _, has_default in parameters
             ):
                 functions.append(_callee(name, operator))
-        return "|".join(map(re.escape, functions))
+        return "|".join([*map(re.escape, functions), *filter(None, [others])])
 
-    return Forms(out=taking("out"), flagged=taking("inplace"), numbers=".*", are_promised=True)
+    return inherited._replace(
+        out=taking("out", inherited.out),
+        flagged=taking("inplace", inherited.flagged),
+        numbers="|".join([r"user\[.*", *filter(None, [inherited.numbers])]),
+        are_promised=True,
+    )
 
 
 def _unless_declared(name: str, operator: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -134,12 +182,25 @@ def _unless_declared(name: str, operator: Mapping[str, Any]) -> Mapping[str, Any
     return {**operator["function"], "example": operator["example"]} if is_plain else operator
 
 
+def _require_none_meant(description: Mapping[str, Any]) -> None:
+    """For a file without operators. Beside `extends`, a slip would leave its own functions unchecked."""
+    names, dicts = set(description["names"]), description["dicts"]
+    is_extending = description["extends"] is not None
+    slips = [
+        f" (it has {close!r}; did you mean {meant!r}?)"
+        for meant, among in (("operators", dicts if is_extending else names), ("extends", names))
+        if meant not in names
+        for close in difflib.get_close_matches(meant, among, n=1)
+    ]
+    if slips or not is_extending or ("operators" in names and "operators" not in dicts):
+        wanted = 'a dict such as operators = {"sum": my_sum}' + ', or extends = "torch"' * (not is_extending)
+        raise UsageError(f"the target file needs {wanted}{''.join(slips[:1])}")
+
+
 def adapter(description: Mapping[str, Any]) -> Framework:
-    operators = description["operators"]
+    operators, extended = description["operators"], _extended(description)
     if not operators:
-        close = difflib.get_close_matches("operators", set(description["names"]) - {"operators"}, n=1)
-        hint = f" (it has {close[0]!r}; did you mean 'operators'?)" if close else ""
-        raise UsageError(f'the target file needs a dict such as operators = {{"sum": my_sum}}{hint}')
+        _require_none_meant(description)
     operators = {name: _unless_declared(name, each) for name, each in operators.items()}
     declared = {name: declared_row(name, each) for name, each in operators.items() if "declaration" in each}
     operators = {name: each for name, each in operators.items() if name not in declared}
@@ -181,9 +242,9 @@ def adapter(description: Mapping[str, Any]) -> Framework:
     searches = [each["parameters"] for name, each in operators.items() if name in ("argmin", "argmax")]
     if any(name == "dtype" for parameters in searches for name, _, _ in parameters or ()):
         changes["index_dtype"] = "int64"
-    eager = replace(base.modes[EAGER], watch="watch_torch.OwnCompile")
-    if faked := tuple(description["custom_ops"]):
-        eager = replace(eager, infer=f"{_ON_FAKES}.shape", infer_dtype=f"{_ON_FAKES}.dtype", infers_for=faked)
+    own = {name: _row(CATALOGUE[name], each) for name, each in operators.items()} | declared
+    inherited = {name: row for name, row in (extended.calls if extended else {}).items() if name not in own}
+    eager, wrap = _eager_mode(base, description), _wrap(description)
     return replace(
         base,
         **changes,
@@ -191,9 +252,12 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         modes={EAGER: eager} | {name: mode for name, mode in base.modes.items() if name != EAGER},
         varies_by_release=False,
         helpers=_helpers(base, description),
-        forms=_forms(description["operators"]),
-        documents=(),
-        remarks={},
+        # A wrap may hand the op copies, so what the op writes into its arguments need not come back.
+        forms=Forms() if wrap else _forms(description["operators"], extended.forms if extended else Forms()),
+        documents=base.documents if extended else (),
+        remarks={name: text for name, text in base.remarks.items() if name in inherited},
         examples={name: each for name, each in operators.items() if "example" in each},
-        calls={name: _row(CATALOGUE[name], each) for name, each in operators.items()} | declared,
+        calls=inherited | own,
+        inherited=frozenset(inherited),
+        wrap=wrap,
     )

@@ -43,14 +43,17 @@ def lines(target: Target, code: str) -> list[str]:
     if kind == "builtin":
         return [search_path(folder, out) for folder in target.source["path"]]
     needs_all = re.search(r"(?<![\w.])user\[", code) is not None
+    needs_operators = re.search(r"(?<![\w.])operators\[", code) is not None
     path = Path(source)
     found = [search_path(str(path.parent) if kind == "file" else os.getcwd(), out)]
     if kind == "module" or (path.suffix == ".py" and _is_free(path.stem)):
         module = source if kind == "module" else path.stem
+        if needs_all:
+            return [*found, f"import {module} as user; user = vars(user)"]
         return [
             *found,
-            f"import {module} as user; user = vars(user)" if needs_all else f"from {module} import operators",
+            f"from {module} import operators" if needs_operators else f"import {module}  # its set-up",
         ]
     search = f"next(filter(os.path.isfile, (os.path.join(each, {path.name!r}) for each in sys.path)))"
     found += ["import os, runpy", f"user = runpy.run_path({search})"]
-    return found + [f"operators = {_OPERATORS}"] * (not needs_all)
+    return found + [f"operators = {_OPERATORS}"] * (needs_operators and not needs_all)

@@ -93,8 +93,9 @@ def code(
 
 
 def script(target: Target, finding: Finding, code: str) -> str:
-    versions = ", ".join(f"{name} {version}" for name, version in target.versions.items())
-    header = [f"{finding.op}: {finding.summary}", when_text(finding.when), f"seen with {versions}"]
+    versions = [f"{name} {version}" for name, version in target.versions.items()]
+    seen_with = ", ".join(filter(None, [target.name, *versions]))
+    header = [f"{finding.op}: {finding.summary}", when_text(finding.when), f"seen with {seen_with}"]
     if target.mode_name != EAGER:
         header.append(
             f"in mode {target.mode_name}" + "; eager mode is right" * (finding.in_eager == "passes")

@@ -40,7 +40,8 @@ class Steps:
     def _direct(self) -> Idiom | None:
         """The idiom, if the call needs no function around it."""
         case = self.case
-        is_simple = case.manner in _WRITTEN_OUT and not (case.op.on_ranks or self.target.mode.wrap)
+        is_wrapped = self.target.mode.wrap or self.target.framework.wrap
+        is_simple = case.manner in _WRITTEN_OUT and not (case.op.on_ranks or is_wrapped)
         return self.idiom if is_simple and not (self.has_backward and self.overwritten) else None
 
     def read(self, hook: str, tensor: str) -> str:

@@ -90,6 +90,7 @@ def assemble(
     complete = len(ordered) == len(names) and all(unit.complete for unit in ordered)
     run = Run(
         target=settings.target,
+        name=ordered[0].name if ordered else "",
         versions=ordered[0].versions if ordered else {},
         device=settings.device,
         mode=ordered[0].mode if ordered else settings.mode or "eager",

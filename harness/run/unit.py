@@ -45,6 +45,7 @@ class UnitResult:
     gate: GateResult | None = None
     versions: dict[str, str] = field(default_factory=dict)
     mode: str = ""
+    name: str = ""  # the target's own
     complete: bool = True
     never_answered: bool = False
 
@@ -107,7 +108,10 @@ class OpChecker:
     def check(self, name: str, accepted: Accepted | None = None) -> UnitResult:
         """`accepted` is None without a baseline."""
         self.prepare()
-        unit = UnitResult(not_run(name, "absent"), versions=self.target.versions, mode=self.target.mode_name)
+        target = self.target
+        unit = UnitResult(
+            not_run(name, "absent"), versions=target.versions, mode=target.mode_name, name=target.name
+        )
         if name not in self.target.framework.calls:
             return replace(unit, gate=self._gone(unit.result, accepted))
         op = self.op(name)
@@ -158,7 +162,7 @@ class OpChecker:
         ledger = Ledger(
             search.accounted,
             search.left_out,
-            is_promised=not target.is_builtin,
+            is_promised=target.is_listed(op.name),
             has_autodiff=target.framework.vjp is not None,
         )
         unit.result = op_result.summarise(op, search, ledger, bool(unit.findings), unit.complete)

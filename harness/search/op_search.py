@@ -81,7 +81,7 @@ class OpSearch:
 
     def plan_for(self, factors: Sequence[Factor]) -> Plan:
         mode = self._runner.target.mode
-        return Plan(self._op, factors, mode.structures, mode.sparing)
+        return Plan(self._op, factors, mode.structures, mode.sparing, mode.sizes)
 
     def fingerprint(self, recipe: Recipe) -> bytes:
         if recipe.key not in self._fingerprints:
@@ -149,7 +149,11 @@ class OpSearch:
             trial.raised and trial.verdict.outcomes.get("value") not in ("pass", "fail", "unjudged")
             for trial in usual
         )
-        return not self._runner.target.is_builtin and refused > _MOSTLY * len(usual) and self._cases_left > 0
+        return (
+            self._runner.target.is_listed(self._op.name)
+            and refused > _MOSTLY * len(usual)
+            and self._cases_left > 0
+        )
 
     def _run_whole_blocks(self) -> list[Recipe]:
         tries = Planned(list(whole_blocks.round_calls(self._op, self.factors)))

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,10 +14,11 @@ from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.op import MANNER, Op
 from opconform.cases.real_sizes import real_recipes
 from opconform.cases.recipe import Factor, Recipe
-from opconform.cases.steering import Steering
+from opconform.cases.steering import Steering, fit
 from opconform.harness.adapters.manners import OF_PURE_FUNCTIONS
 
 _STEERED_STRUCTURES = 200
+_FURTHER_LENGTHS = (7, 16, 33, 2, 130, 1025, 64, 4100)
 _FILLINGS = 3  # kinds of values for each structure
 _FILLINGS_IF_COMPILED = 10
 
@@ -48,9 +49,13 @@ class Plan:
     """Makes the fixed and the random recipes of one op."""
 
     def __init__(
-        self, op: Op, factors: Sequence[Factor], structures: int | None, sparing: bool = False
+        self, op: Op, factors: Sequence[Factor], structures: int | None, sparing: bool = False, sizes: int = 0
     ) -> None:
-        """`structures` limits the new shapes and options, for a target that compiles each."""
+        """`structures` limits the new shapes and options, for a target that compiles each.
+
+        Where one compiled graph serves many shapes, each of those structures is tried at `sizes` more.
+        """
+        self._sizes = sizes
         self._op, self._factors, self._sparing = op, factors, sparing
         self._structures = None if structures is None else round(structures * op.form.depth)
         self._steered = round(_STEERED_STRUCTURES * op.form.depth)
@@ -143,7 +148,21 @@ class Plan:
         groups = list(self.steering.groups(random, self._share(0.3) or 1, self._fillings))
         invalid = self._by_structure(filter(self._op.build, fixed.invalid_calls(self._op, self._factors)))
         parts = [edges, Planned(refilled), _spread(groups, None), _spread(invalid, self._share(0.15))]
+        ordinary = [recipe for _, recipe in fixed.named(self._op, self._factors[0].levels[0])]
+        parts.append(
+            Planned([r for each in (*ordinary, *(g[0] for g in groups)) for r in self._resized(each)])
+        )
         return _joined(parts, max(self._steered * _FILLINGS - len(groups) * self._fillings, 0))
+
+    def _resized(self, recipe: Recipe) -> list[Recipe]:
+        """Lengths of 0 and 1 stay, since a compiler treats them apart. Each other is the longest in turn."""
+        free = [axis for axis, length in enumerate(recipe.shape) if length > 1]
+        found = []
+        for turn, longest in enumerate(_FURTHER_LENGTHS[: self._sizes] if free else ()):
+            lengths = [2 + (turn + axis) % 5 if axis in free else n for axis, n in enumerate(recipe.shape)]
+            lengths[free[-1 - turn % len(free)]] = longest
+            found.append(replace(recipe, shape=fit(lengths, free[-1 - turn % len(free)]), seed=turn))
+        return found
 
     def _share(self, fraction: float) -> int | None:
         return None if self._structures is None else max(1, round(self._structures * fraction))

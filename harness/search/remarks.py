@@ -21,6 +21,8 @@ def on(runner: CaseRunner, trials: Sequence[Trial]) -> Iterator[Note]:
     op, target = runner.op, runner.target
     if remark := target.framework.remarks.get(op.name):
         yield Note(op=op.name, kind="info", topic="call", text=f"{op.name} is called with {remark}.")
+    if target.framework.wrap:
+        yield Note(op="", kind="info", topic="wrap", text="Every call went through the target file's wrap.")
     if runner.was_interpreted:
         text = (
             "Triton kernels ran in Triton's interpreter, which shows no races and no faults of its compiler."

@@ -42,7 +42,8 @@ class Spelling:
 
     def _row(self, case: Case) -> Row:
         row = self.framework.calls[case.op.name]
-        return self.mode.calls.get(case.op.name, row) if self.is_builtin else row
+        is_builtin = self.is_builtin or case.op.name in self.framework.inherited
+        return self.mode.calls.get(case.op.name, row) if is_builtin else row
 
     def expression(self, case: Case) -> str:
         """The call itself, of tensors that have their parameters' names. Not for a collective."""
@@ -62,7 +63,8 @@ class Spelling:
             body = "{1} = {0}\n    ".format(*case.operands) + body
         if op.signature and op.signature.returned:  # the worker looks there for all that was returned
             body = "global _r\n    " + body
-        return f"def {name}({', '.join(case.tensors)}):\n    {body}"
+        wrapping = f"\n{name} = {self.framework.wrap}({name}, {op.name!r})" * bool(self.framework.wrap)
+        return f"def {name}({', '.join(case.tensors)}):\n    {body}{wrapping}"
 
     def view(self, tensor: Tensor, name: str, rank: int | None = None) -> str | None:
         """An expression that gives the tensor called `name` its layout. Raises Unsupported."""

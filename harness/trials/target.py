@@ -88,6 +88,15 @@ class Target:
     def is_builtin(self) -> bool:
         return bool(self.source["kind"] == "builtin")
 
+    @property
+    def name(self) -> str:
+        """What a target file calls itself, if anything."""
+        return str(self._description["name"])
+
+    def is_listed(self, op: str) -> bool:
+        """Whether a user has written this op's function, and so promised that it works."""
+        return not self.is_builtin and op not in self.framework.inherited
+
     def _advice_if_missing(self, message: str) -> str:
         if "ModuleNotFoundError: No module named" not in message or self.source["kind"] == "pickle":
             return ""
@@ -111,6 +120,12 @@ class Target:
             return target_file.adapter(description)
         except UsageError as error:
             raise UsageError(f"{self.settings.target}: {error}") from None
+
+    @cached_property
+    def _as_extended(self) -> Framework:
+        """For an op that the framework itself runs, so that its refusals are the target's."""
+        forms = self.framework.forms._replace(are_promised=False)
+        return replace(self.framework, beneath=(), varies_by_release=True, forms=forms)
 
     @cached_property
     def mode_name(self) -> str:
@@ -146,7 +161,7 @@ class Target:
     def check_device(self) -> None:
         """Raises UsageError unless the target can work on its device, and there in its mode."""
         self._check_tensors()
-        if self.mode.setup or self.mode.seconds_to_compile:
+        if self.mode.setup or (self.mode.wrap and self.mode.seconds_to_compile):
             self._check_mode()
 
     def _check_mode(self) -> None:
@@ -268,7 +283,7 @@ class Target:
             request["manner"] = {
                 "extras": self._given(manners.extras(case)),
                 "other": case.other and self._other_request(case.other, RULES[case.manner].has_backward),
-                "takes_numbers": case.manner is Manner.NUMBERS and not self.is_builtin,
+                "takes_numbers": case.manner is Manner.NUMBERS and self.is_listed(op.name),
             }
         if case.cotangent is not None and self.framework.vjp is not None:
             layout, shape = case.cotangent_layout, None
@@ -360,14 +375,15 @@ class Target:
             seen.error, seen.died = None, Died(Death.DEVICE_ERROR, how, error_text(error))
             self.restart()
             return
-        seen.excuse = blame.excuse_for_inputs(self.framework, case, seen.inputs)
+        framework = self._as_extended if case.op.name in self.framework.inherited else self.framework
+        seen.excuse = blame.excuse_for_inputs(framework, case, seen.inputs)
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
         elif error and (excuse := blame.excuse_for_interpreting(error)):
             seen.excuse = excuse
         elif error:
-            seen.excuse = blame.excuse_for_manner(self.framework, case, error, seen.stage)
+            seen.excuse = blame.excuse_for_manner(framework, case, error, seen.stage)
             seen.excuse = seen.excuse or blame.excuse_for_error(
-                self.framework, error, seen.stage, call, case.op.on_ranks
+                framework, error, seen.stage, call, case.op.on_ranks
             )
-            seen.excuse = seen.excuse or blame.excuse_beyond_the_example(self.framework, case, seen)
+            seen.excuse = seen.excuse or blame.excuse_beyond_the_example(framework, case, seen)

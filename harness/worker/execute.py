@@ -333,7 +333,7 @@ class Executor:
         def function(*inputs: Any) -> Any:
             # Autograd lets no one write to a leaf.
             copies = {name: x * 1 if name in overwritten else x for name, x in zip(names, inputs)}
-            return call(**{**tensors, **copies})
+            return call(*{**tensors, **copies}.values())
 
         leaves = [tensors[name] for name in names]
         return list(self._watch.run(lambda: vjp(function, leaves, [cotangent])))

@@ -14,7 +14,7 @@ import sys
 from importlib.machinery import SourceFileLoader
 from typing import Any
 
-from opconform.harness.worker import declarations, examples, interpreting, pickling
+from opconform.harness.worker import declarations, examples, file_settings, interpreting, pickling
 
 HOOKS = ("from_numpy", "to_numpy", "shape_of", "dtype_of", "device_of", "view", "vjp")
 
@@ -123,7 +123,9 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         names = vars(importlib.import_module(request["source"]))
     elif request["kind"] == "pickle":
         names = pickle.loads(base64.b64decode(request["source"]))
-    framework = request["source"] if request["kind"] == "builtin" else names.get("framework")
+    framework = (
+        request["source"] if request["kind"] == "builtin" else names.get("extends") or names.get("framework")
+    )
     operators = names["operators"] if isinstance(names.get("operators"), dict) else {}
     if framework is None and "from_numpy" not in names:
         calls = (each.get("example") for each in operators.values() if isinstance(each, dict))
@@ -140,9 +142,12 @@ def load(request: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         "framework": framework if framework is None else str(framework),
         "versions": {**versions, "python": platform.python_version()},
         "hooks": [name for name in HOOKS if callable(names.get(name))],
-        "gradients": names.get("gradients") is not False,
+        **file_settings.read(names),
+        "wrap": {"callable": callable(names.get("wrap")), "parameters": _parameters(names.get("wrap"))},
+        "own_framework": declarations.plain(names.get("framework")),
         "gradients_off": _has_gradients_off(),
         "names": sorted(name for name in names if not name.startswith("_")),
+        "dicts": sorted(name for name, value in names.items() if isinstance(value, dict)),
         "operators": {str(op): _operator(each, request) for op, each in operators.items()},
         "custom_ops": _with_custom_ops(operators),
     }

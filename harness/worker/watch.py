@@ -20,7 +20,7 @@ class Watch:
 
     def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
         """Raises FellBack."""
-        return self.run(lambda: call(**tensors))
+        return self.run(lambda: call(*tensors.values()))
 
     def run(self, step: Callable[[], Any]) -> Any:
         return step()
@@ -75,7 +75,7 @@ def require_a_tensor_function(call: Any, tensors: dict[str, Any]) -> None:
 
     if torch is not None:
         with type("Noticing", (torch.overrides.TorchFunctionMode,), {"__torch_function__": notice})():
-            call(**tensors)
+            call(*tensors.values())
     if not found:
         raise NotImplementedError("it is plain Python arithmetic")
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import importlib
 import re
 import sys
@@ -86,6 +87,39 @@ class OwnCompile(Watch):
         return self._dynamo is not None and bool(self._dynamo.utils.counters["inductor"])
 
 
+class Wrapped(OwnCompile):
+    """For a target file's `wrap`, which gets one op at a time. After a graph break, that op ran eagerly."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        super().__init__(names)
+        self._call: Any = None
+        self._broken: set[Any] = set()  # a break is counted only as it is traced, not each time that it runs
+
+    def _breaks(self) -> int:
+        utils = sys.modules.get("torch._dynamo.utils")
+        return (
+            sum(sum(utils.counters[each].values()) for each in ("graph_break", "unimplemented"))
+            if utils
+            else 0
+        )
+
+    def forward(self, call: Any, tensors: dict[str, Any]) -> Any:
+        self._call = call.args[0] if isinstance(call, functools.partial) else call
+        return super().forward(call, tensors)
+
+    def run(self, step: Callable[[], Any]) -> Any:
+        before = self._breaks()
+        result = super().run(step)
+        if self._breaks() > before:
+            self._broken.add(self._call)
+        return result
+
+    def fallback(self, backward: bool) -> str:
+        return self._gave_up or "torch.compile ran it eagerly, after a graph break" * (
+            self._call in self._broken
+        )
+
+
 class _Compiled(Watch):
     """The base of the watches that note which graphs ran."""
 
@@ -98,7 +132,7 @@ class _Compiled(Watch):
         except FellBack as error:
             # The tracer met a refusal. It leaves the error itself to the function, as without fullgraph.
             if str(error).startswith(_TRACED_AN_ERROR):
-                call.__wrapped__(**tensors)
+                call.__wrapped__(*tensors.values())
             raise
 
     def run(self, step: Callable[[], Any]) -> Any:

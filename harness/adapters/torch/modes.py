@@ -1,5 +1,6 @@
 """torch's ways to run a call."""
 
+from dataclasses import replace
 from typing import Any
 
 from opconform.harness.adapters.framework import EAGER, Mode
@@ -15,20 +16,23 @@ _ON_META = (
 
 INDUCTOR_RATIONS: dict[str, Any] = {"structures": 14, "sparing": True, "cost": 24, "seconds_to_compile": 60}
 
-MODES = {
-    EAGER: Mode(),
-    "compile": Mode(
-        setup=_DYNAMO
-        + """\
+_COMPILE = Mode(
+    setup=_DYNAMO
+    + """\
 import torch._functorch.config, torch._inductor.config
 # A graph cached on disk would outlive a change to a rule or a custom op.
 torch._inductor.config.fx_graph_cache = torch._functorch.config.enable_autograd_cache = False
 """,
-        wrap="torch.compile(call, fullgraph=True, dynamic=False)",
-        watch="watch_torch.Inductor",
-        infer=_ON_META,
-        **INDUCTOR_RATIONS,
-    ),
+    wrap="torch.compile(call, fullgraph=True, dynamic=False)",
+    watch="watch_torch.Inductor",
+    infer=_ON_META,
+    **INDUCTOR_RATIONS,
+)
+
+MODES = {
+    EAGER: Mode(),
+    "compile": _COMPILE,
+    "dynamic": replace(_COMPILE, wrap="torch.compile(call, fullgraph=True, dynamic=True)", sizes=8),
     "decomposed": Mode(
         setup=_DYNAMO
         + """\
@@ -58,6 +62,6 @@ decomposing = aot_autograd(
 
 # What a torch target imports in each mode before workers are forked.
 PRELOADS = {
-    "compile": ["opconform.harness.worker.warm_inductor"],
+    **{mode: ["opconform.harness.worker.warm_inductor"] for mode in ("compile", "dynamic")},
     "decomposed": ["torch._dynamo.backends.common", "torch._inductor.compile_fx", "functorch.compile"],
 }
