@@ -45,8 +45,9 @@ def account_sentences(results: Sequence[OpResult], is_whole: bool = False) -> li
         text = account_text(account)
         if len(account.reasons) == 1:
             text += reason_text(account.reasons[0], is_whole).removeprefix(account.reasons[0].outcome)
-        elif account.reasons:
-            text += f"; chiefly {account.reasons[0].cases:,} {reason_text(account.reasons[0], is_whole)}"
+        elif account.reasons:  # gaps have sentences of their own, however few their cases
+            main = max(account.reasons, key=lambda reason: reason.cases)
+            text += f"; chiefly {main.cases:,} {reason_text(main, is_whole)}"
         sentences += [f"{noun}: {text}"] * bool(account.planned)
     return sentences
 
