@@ -2,18 +2,59 @@
 
 import itertools
 import math
+import re
+from collections.abc import Sequence
 
 from opconform.reference.axes import Shape
 
 LAYOUTS = ("contiguous", "transposed", "sliced", "expanded", "padded")  # crossed with every other choice
 PERMUTED = "permuted"  # such a layout goes on with the order of its axes in memory: permuted-2-0-1
+EXACT = "strides"  # such a layout goes on with the strides, and the storage offset: strides-768-1+64
+_EXACT = re.compile(rf"{EXACT}((?:-\d{{1,12}})*)\+(\d{{1,4}})", re.ASCII)
+_MOST_OFFSET = 4096  # a larger one is only kept as aligned as it was
 _REORDERING = ("outer-swapped", "inner-swapped", "channels-last")
 _LEAST_RANKS = {"contiguous": 0, "offset": 0, "transposed": 2, "spaced": 2} | dict.fromkeys(_REORDERING, 3)
 _MOST_AXES = 64
 
 
 def kind_of(layout: str) -> str:
-    return PERMUTED if layout.startswith(PERMUTED) else layout
+    return next((kind for kind in (PERMUTED, EXACT) if layout.startswith(kind)), layout)
+
+
+def _dense(shape: Sequence[int], order: Sequence[int]) -> Shape:
+    """The strides of an array whose axes lie in this order in memory."""
+    return tuple(math.prod(shape[n] for n in order[order.index(axis) + 1 :]) for axis in range(len(shape)))
+
+
+def exact_layout(shape: Shape, strides: Sequence[int] | None, offset: int) -> str:
+    usual = _dense(shape, range(len(shape)))
+    is_dense = strides is None or all(n == 1 or a == b for n, a, b in zip(shape, strides, usual, strict=True))
+    if (is_dense and not offset % _MOST_OFFSET) or 0 in shape:
+        return "contiguous"
+    return "-".join(map(str, (EXACT, *(strides or usual)))) + f"+{offset % _MOST_OFFSET}"
+
+
+def exact_strides(layout: str) -> tuple[Shape, int] | None:
+    """With the offset. None for a layout of another kind."""
+    match = _EXACT.fullmatch(layout)
+    return match and (tuple(map(int, match[1].split("-")[1:])), int(match[2]))
+
+
+def strides_of(layout: str, shape: Shape, like: Sequence[int] = ()) -> tuple[Shape, int]:
+    """With the offset, for one of LAYOUTS. The axes lie in the order of the strides `like`, and share its zeros."""
+    layout, rank = possible_layout(layout, shape), len(shape)
+    order = sorted(range(rank), key=lambda axis: -like[axis] if like else axis)
+    if layout == "transposed":
+        order[0], order[-1] = order[-1], order[0]
+    is_repeated = [
+        (bool(like) and not like[axis]) or (layout, axis) == ("expanded", 0) for axis in range(rank)
+    ]
+    room = [1 if is_repeated[axis] else n for axis, n in enumerate(shape)]
+    if layout == "padded":
+        room[order[-1]] *= 2
+    step, strides = 1 + (layout == "sliced"), _dense(room, order)
+    offset = {"sliced": 1, "padded": shape[order[-1]] if rank else 0}.get(layout, 0)
+    return tuple(0 if is_repeated[axis] else step * strides[axis] for axis in range(rank)), offset
 
 
 def memory_order(layout: str, rank: int) -> Shape:
@@ -33,6 +74,8 @@ def ranks_of(layout: str) -> tuple[int, int]:
     """The lowest and the highest that an array with this layout can have."""
     if kind_of(layout) == PERMUTED:
         return (len(memory_order(layout, 0)),) * 2
+    if exact := exact_strides(layout):
+        return (len(exact[0]),) * 2
     return _LEAST_RANKS.get(layout, 1), _MOST_AXES
 
 
@@ -49,9 +92,25 @@ def _order_of(layout: str, shape: Shape) -> list[int]:
     return [axis for axis in swapped or memory_order(layout, rank) or range(rank) if shape[axis] > 1]
 
 
+def _exact_traits(shape: Shape, long: list[int], strides: Shape, offset: int) -> dict[str, bool]:
+    order = sorted(long, key=lambda axis: -(strides[axis] or math.inf))
+    dense, is_strided = _dense(shape, range(len(shape))), len(shape) - 1 in long and strides[-1] != 1
+    is_irregular = any(strides[axis] != dense[axis] for axis in long)
+    return {
+        "irregular": is_irregular,
+        "permuted": order != long,
+        "strided": is_strided,
+        "gapped": is_irregular and order == long and not is_strided and all(strides[axis] for axis in long),
+        "channels": order != long and order[-1] == 1,
+        "offset": bool(offset),
+    }
+
+
 def traits(layout: str, shape: Shape) -> dict[str, bool]:
     """What a kernel would notice. Axes of length 1 have no say in it."""
     rank, long = len(shape), [axis for axis, length in enumerate(shape) if length > 1]
+    if exact := exact_strides(layout):
+        return _exact_traits(shape, long, *exact)
     order = _order_of(layout, shape)
     is_spread = layout in ("sliced", "column", "reversed")
     has_gaps = {"padded": long[:1] not in ([], [rank - 1]), "spaced": 0 in long, "expanded": 0 in long}

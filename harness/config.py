@@ -43,6 +43,7 @@ class Config(msgspec.Struct):
     huge: bool | None = None
     fail_on: str | None = None
     max_cases: int | None = None
+    workload: str | None = None
 
 
 def _table(path: Path) -> Any:
@@ -100,7 +101,7 @@ def read(folder: Path) -> dict[str, Any]:
     for key, value in settings.items():
         if key in ("op", "dtype") and isinstance(value, str):
             settings[key] = [value]
-        elif key in ("out", "baseline") or (
+        elif key in ("out", "baseline", "workload") or (
             key in ("target", "python") and _is_path(value, path.parent, key)
         ):
             settings[key] = os.path.relpath(path.parent / os.path.expanduser(value), folder)
@@ -112,6 +113,8 @@ def settings_from(given: Mapping[str, Any]) -> "Settings":
     from opconform.harness.settings import Settings  # slow, and `out_folder` must not wait for it
 
     named = {field.name: given[field.name] for field in dataclasses.fields(Settings) if field.name in given}
+    if "workload" in named:
+        named.setdefault("target", "torch")
     return Settings(ops=tuple(given.get("op", ())), dtypes=tuple(given.get("dtype", ())), **named)
 
 

@@ -1,5 +1,6 @@
 """A target as pytest items, one for each op. Settings come from `[tool.opconform]`."""
 
+import contextlib
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
@@ -14,6 +15,7 @@ from opconform.harness.errors import UsageError
 from opconform.harness.gate import opening
 from opconform.harness.run import runner
 from opconform.harness.run.unit import OpChecker
+from opconform.harness.workload.recording import recorded
 from opconform.reports.files import FileError
 from opconform.reports.record import Report
 
@@ -25,7 +27,9 @@ class TargetCollector(pytest.Collector):
         try:
             given = config.read(Path.cwd()) | {"target": self.config.getoption("opconform")}
             given |= {"strict": True} if self.config.getoption("opconform_strict") else {}
-            self._settings = config.settings_from(given)
+            cleanup = contextlib.ExitStack()
+            self.config.add_cleanup(cleanup.close)
+            self._settings = cleanup.enter_context(recorded(config.settings_from(given)))
             self._path = self.config.getoption("opconform_baseline") or given.get("baseline") or ""
             self._baseline = self._path and opening.open_baseline(
                 Path(self._path), self._settings, updating=False

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from opconform.cases import recorded
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.signature import FAMILY
 from opconform.harness import adapters
@@ -48,6 +49,8 @@ class Settings:
     huge: bool = False
     fail_on: str = SEVERITIES[-1]
     max_cases: int | None = None
+    workload: str | None = None
+    recording: str | None = None  # the folder that holds its calls
     out: str | None = None  # the reports' folder, from which a repro finds the target file
 
     def __post_init__(self) -> None:
@@ -68,6 +71,8 @@ class Settings:
             raise UsageError("max-cases must be at least 1")
         if not 0 < self.timeout <= _MOST_SECONDS:
             raise UsageError(f"timeout must be a number of seconds above 0 and at most {_MOST_SECONDS:,.0f}")
+        if self.workload is not None and (self.higher_order or self.huge or self.follow):
+            raise UsageError("--workload takes none of --higher-order, --huge and --follow")
         if not self.may_select_declared:
             self.selected_ops()
 
@@ -75,13 +80,16 @@ class Settings:
     def may_select_declared(self) -> bool:
         """Whether the ops to run are known only once the target is loaded."""
         is_builtin = self.pickled is None and adapters.is_builtin(self.target)
-        return not is_builtin and not (self.ops and all(op in CATALOGUE for op in self.ops))
+        is_open = not is_builtin and not (self.ops and all(op in CATALOGUE for op in self.ops))
+        return is_open or self.workload is not None
 
     def selected_ops(self, declared: Collection[str] = ()) -> list[str]:
         """In the catalogue's order and then the target's own by name, across all shards."""
         families = {name: op.family for name, op in CATALOGUE.items()} | dict.fromkeys(
             sorted(declared), FAMILY
         )
+        if self.workload is not None:
+            families = dict.fromkeys(sorted(declared), recorded.FAMILY)
         if not self.ops:
             return [name for name in families if name in declared or not CATALOGUE[name].on_ranks]
         chosen = set()

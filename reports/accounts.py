@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from opconform.reports.record import LEFT_OUT, REFUSED, UNDECIDED, Account, OpResult, Reason, Report
-from opconform.reports.text import listed, reason_text
+from opconform.reports.text import counted, listed, reason_text
 
 
 def sides(result: OpResult) -> Iterator[tuple[str, Account]]:
@@ -50,6 +50,25 @@ def account_sentences(results: Sequence[OpResult], is_whole: bool = False) -> li
             text += f"; chiefly {main.cases:,} {reason_text(main, is_whole)}"
         sentences += [f"{noun}: {text}"] * bool(account.planned)
     return sentences
+
+
+def call_sentences(results: Sequence[OpResult]) -> list[str]:
+    """What became of a workload's calls, and a sentence for each reason why some were not judged."""
+    by_op = {result.op: result.calls for result in results if result.calls}
+    recorded, judged, by_rows = (
+        sum(getattr(each, name) for each in by_op.values()) for name in ("recorded", "judged", "by_rows")
+    )
+    reasons: dict[str, Counter[str]] = defaultdict(Counter)
+    for op, calls in by_op.items():
+        for reason, count in calls.not_judged.items():
+            reasons[reason][op] += count
+    text = f"recorded calls: {judged:,} of {recorded:,} judged"
+    text += f", {by_rows:,} of them on repeated rows" * bool(by_rows)
+    others = [
+        f"{counted(ops.total(), 'call')} of {listed(ops, 8)} not judged: {why}"
+        for why, ops in reasons.items()
+    ]
+    return [text, *others] if by_op else []
 
 
 def gap_sentences(report: Report, known: bool, is_whole: bool = False) -> list[str]:

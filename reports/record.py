@@ -180,6 +180,15 @@ class Coverage(Struct):
     possible_triples: int = 0
 
 
+class Calls(Struct):
+    """The distinct calls of an op that a workload made."""
+
+    recorded: int = 0
+    judged: int = 0  # in every result
+    by_rows: int = 0  # of the judged: run at their real size, on repeats of some of their rows
+    not_judged: dict[str, int] = {}  # reason to number of calls
+
+
 class OpResult(Struct, kw_only=True):
     """What became of one op's cases."""
 
@@ -199,6 +208,7 @@ class OpResult(Struct, kw_only=True):
     gradient_errors: list[ErrorPoint] = []  # a sample for each dtype, always with the worst
     gradient_accuracy: list[Accuracy] = []
     coverage: Coverage | None = None
+    calls: Calls | None = None  # only under --workload
 
     @property
     def gaps(self) -> list[Reason]:
@@ -257,6 +267,7 @@ class Run(Struct, kw_only=True):
     higher_order: bool = False
     huge: bool = False
     max_cases: int | None = None
+    workload: str | None = None
     opconform: str = ""
     started: str = ""  # ISO 8601, UTC
     seconds: float = 0.0

@@ -69,6 +69,8 @@ def run_title(run: Run) -> str:
     title += f" on {run.device}"
     if run.mode != "eager":
         title += f", {run.mode}"
+    if run.workload:
+        title += f", the calls of {run.workload}"
     if run.shard:
         title += f", shard {run.shard[0]}/{run.shard[1]}"
     return title

@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from opconform.reports.accounts import account_sentences, gap_sentences, total
+from opconform.reports.accounts import account_sentences, call_sentences, gap_sentences, total
 from opconform.reports.record import Report
 from opconform.reports.severity import severity_text
 from opconform.reports.tally import (
@@ -38,7 +38,7 @@ def verdict_of(report: Report, is_whole: bool = False) -> Verdict:
         _label(report),
         run_title(report.run),
         _outcome(report, tallies),
-        account_sentences(report.ops, is_whole),
+        call_sentences(report.ops) + account_sentences(report.ops, is_whole),
         gap_sentences(report, known=False, is_whole=is_whole),
         gap_sentences(report, known=True, is_whole=is_whole),
         _caveats(report, tallies),
@@ -106,7 +106,10 @@ def _caveats(report: Report, tallies: list[OpTally]) -> list[str]:
     ]
     for words, ops in (
         ("gradients not checked for", without_gradients),
-        ("no case judged for", [tally.op for tally in tallies if not (tally.result.cases or tally.findings)]),
+        (
+            "no case judged for",
+            [t.op for t in tallies if not (t.result.cases or t.findings or t.result.calls)],
+        ),
         ("not run:", ops_with_status(report, "not-run")),
     ):
         if ops:

@@ -24,7 +24,7 @@ LAYERS = (
     "adapters",
     "settings",
     "config trials",
-    "declared repro",
+    "declared workload repro",
     "explain",
     "search",
     "gate",

@@ -36,10 +36,14 @@ class Given:
     """A case's arguments, for a row that depends on them: arrays (or None) and options, as attributes."""
 
     def __init__(self, case: Case) -> None:
-        self._arguments = case.arguments
+        self._arguments, self._every_parameter = case.arguments, case.op.defaults
         self.input_dtype, self.own_call = case.dtype, case.op.call
         self.dtypes = {name: tensor.dtype for name, tensor in case.tensors.items()}
         self.read: set[str] = set()
+
+    def all_options(self) -> dict[str, Any]:
+        self.read |= set(self._every_parameter)
+        return {name: value for name, value in self._arguments.items() if name not in self.dtypes}
 
     def __getattr__(self, name: str) -> Any:
         self.read.add(name)

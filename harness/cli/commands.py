@@ -59,7 +59,7 @@ def run(
         str | None,
         Option(
             metavar="NAME",
-            help="eager, compile (torch), jit (JAX), static, onednn (Paddle), decomposed (torch, Paddle).",
+            help="eager, compile, dynamic (torch), jit (JAX), static, onednn (Paddle), decomposed (both).",
         ),
     ] = None,
     python: Python = None,
@@ -91,6 +91,9 @@ def run(
     ] = None,
     max_cases: Annotated[
         int | None, Option(metavar="N", help="At most N cases an op, the most telling first.")
+    ] = None,
+    workload: Annotated[
+        str | None, Option(metavar="SCRIPT", help="Check the ATen calls that this torch script makes.")
     ] = None,
     shard: Annotated[str | None, Option(metavar="I/N", help="Run part I of N, from 1.")] = None,
     cluster: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,

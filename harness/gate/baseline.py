@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from opconform.cases.catalogue import CATALOGUE
 from opconform.harness import adapters
@@ -86,6 +86,7 @@ class Baseline(Struct, kw_only=True, forbid_unknown_fields=True):
     device: str
     mode: str
     follow: str | None = None
+    workload: str | UnsetType = UNSET  # the script's name
     findings: list[Entry]
     judged: dict[str, Judged]
 
@@ -104,9 +105,13 @@ def entry_for(finding: Finding, error: float) -> Entry:
     return Entry(**shared, error=float(f"{error:.3g}") if 0 < error < 1e300 else 0)
 
 
+def _is_of_the_catalogue(baseline: Baseline) -> bool:
+    return adapters.is_builtin(baseline.target) and not baseline.workload
+
+
 def declared_in(baseline: Baseline | None) -> list[str]:
     """The ops that were the target file's own, as far as their names tell."""
-    if baseline is None or adapters.is_builtin(baseline.target):
+    if baseline is None or _is_of_the_catalogue(baseline):
         return []
     return [name for name in baseline.judged if name not in CATALOGUE]
 
@@ -119,7 +124,7 @@ def read(path: Path) -> Baseline:
     for index, entry in enumerate(baseline.findings):
         try:
             for case in (entry.case, *entry.after):
-                if adapters.is_builtin(baseline.target):
+                if _is_of_the_catalogue(baseline):
                     stored.check_in_catalogue(case, entry.op)
                 else:
                     stored.check_arrays(case)

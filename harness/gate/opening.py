@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from msgspec import UNSET, UnsetType
+
 from opconform.harness.errors import UsageError
 from opconform.harness.gate import baseline as baselines
 from opconform.harness.gate.baseline import Accepted, Baseline
@@ -12,6 +14,10 @@ from opconform.harness.settings import Settings
 def target_name(target: str) -> str:
     """A target file is the same target from any folder, and as a module."""
     return Path(target).name if os.path.isfile(target) else target
+
+
+def workload_name(script: str | None) -> str | UnsetType:
+    return UNSET if script is None else Path(script).name
 
 
 def open_baseline(path: Path, settings: Settings, updating: bool) -> Baseline | None:
@@ -26,6 +32,7 @@ def open_baseline(path: Path, settings: Settings, updating: bool) -> Baseline | 
     wanted = {"target": target_name(settings.target), "device": settings.device, "follow": settings.follow}
     for setting, value in (wanted | {"mode": settings.mode or baseline.mode}).items():
         require_same(path, setting, getattr(baseline, setting), value)
+    require_same(path, "workload", baseline.workload or None, workload_name(settings.workload) or None)
     return baseline
 
 

@@ -25,12 +25,13 @@ def update(path: Path, at_start: Baseline | None, run: Run, results: Mapping[str
         device=run.device,
         mode=run.mode,
         follow=run.follow,
+        workload=opening.workload_name(run.workload),
         findings=[],
         judged={},
     )
     with _locked(path):
         current = baselines.read(path) if path.exists() else at_start or empty
-        for setting in ("target", "device", "mode", "follow"):
+        for setting in ("target", "device", "mode", "follow", "workload"):
             opening.require_same(path, setting, getattr(current, setting), getattr(empty, setting))
         entries = [entry for entry in current.findings if entry.op not in results]
         judged = dict(current.judged)

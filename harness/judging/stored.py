@@ -9,7 +9,7 @@ from opconform.cases import manners
 from opconform.cases.array_text import exact_text, pieces, values_from_text, values_to_text
 from opconform.cases.case import OUTPUT, Case, Manner, Tensor
 from opconform.cases.catalogue import CATALOGUE
-from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, memory_order
+from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, exact_strides, memory_order
 from opconform.cases.op import Op
 from opconform.harness.judging.features import features_of
 from opconform.harness.judging.words import array_text
@@ -41,7 +41,9 @@ def store(case: Case) -> StoredCase:
 
 
 def _restore_array(stored: StoredArray) -> Tensor:
-    if stored.dtype not in ALL_DTYPES or stored.layout not in (*LAYOUTS, *FURTHER_LAYOUTS):
+    exact = exact_strides(stored.layout)
+    is_known = len(exact[0]) == len(stored.shape) if exact else stored.layout in (*LAYOUTS, *FURTHER_LAYOUTS)
+    if stored.dtype not in ALL_DTYPES or not is_known:
         raise ValueError(f"unknown dtype {stored.dtype!r} or layout {stored.layout!r}")
     return Tensor(values_from_text(stored.values, stored.dtype, stored.shape), stored.dtype, stored.layout)
 

@@ -40,7 +40,9 @@ class Steps:
     def _direct(self) -> Idiom | None:
         """The idiom, if the call needs no function around it."""
         case = self.case
-        is_wrapped = self.target.mode.wrap or self.target.framework.wrap
+        is_wrapped = (
+            self.target.mode.wrap or self.target.framework.wrap or self.target.spelling.stands_for_more(case)
+        )
         is_simple = case.manner in _WRITTEN_OUT and not (case.op.on_ranks or is_wrapped)
         return self.idiom if is_simple and not (self.has_backward and self.overwritten) else None
 

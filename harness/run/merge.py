@@ -25,6 +25,7 @@ _SHARED = (
     "higher_order",
     "huge",
     "max_cases",
+    "workload",
     "opconform",
 )
 _SHARED_IF_RUN = ("versions", "mode")  # an empty shard never loads the target

@@ -33,14 +33,14 @@ def replay(
         if not report.findings:
             raise UsageError(f"{path} has no findings")
         raise unknown("finding", identifier, [each.id for each in report.findings])
-    if adapters.is_builtin(report.run.target):
+    if adapters.is_builtin(report.run.target) and report.run.workload is None:
         _require_valid(path, finding, lambda case: stored.check_in_catalogue(case, finding.op))
     settings = _settings(path, report.run, {"target": target, "python": python, "device": device})
     with contextlib.closing(OpChecker(settings)) as checker:
         checker.prepare()
-        if finding.op not in checker.target.framework.calls:
+        is_offered = settings.workload is not None or finding.op in checker.offered()
+        if (op := checker.op(finding.op) if is_offered else None) is None:
             raise UsageError(f"{settings.target} does not have {finding.op}")
-        op = checker.op(finding.op)
         _require_valid(path, finding, lambda case: stored.check(case, op))
         return _run_again(CaseRunner(checker.target, op, {}), checker.examiner, finding)
 
@@ -54,6 +54,7 @@ def _settings(path: Path, run: Run, named: dict[str, str | None]) -> Settings:
         python=named["python"] or run.python,
         timeout=run.timeout or Settings.timeout,
         huge=run.huge,
+        workload=run.workload,  # which is not run, since the stored case is whole
     )
     missing = [name for name in trust.never_named(settings) if not named[name]]
     if missing and not trust.predates_the_record(report_file(path), run):

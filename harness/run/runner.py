@@ -5,6 +5,7 @@ import datetime
 import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
+from typing import Any
 
 import opconform
 from opconform.cases.catalogue import CATALOGUE, FAMILIES
@@ -17,6 +18,7 @@ from opconform.harness.run import jobs
 from opconform.harness.run.cluster import offered_on_cluster, on_cluster
 from opconform.harness.run.unit import OpChecker, UnitResult, not_run
 from opconform.harness.settings import Settings
+from opconform.harness.workload.recording import recorded
 from opconform.reports.files import FileError
 from opconform.reports.record import FORMAT, Gate, Note, OpResult, Report, Run
 from opconform.reports.text import counted
@@ -109,6 +111,7 @@ def assemble(
         higher_order=settings.higher_order,
         huge=settings.huge,
         max_cases=settings.max_cases,
+        workload=settings.workload,
         problems=problems + _first_few([problem for unit in ordered for problem in unit.problems]),
     )
     findings = [finding for unit in ordered for finding in unit.findings]
@@ -149,6 +152,8 @@ def _start(
             elif settings.may_select_declared:
                 loaded = cleanup.enter_context(contextlib.closing(OpChecker(settings, stop.is_set)))
                 offered = loaded.offered()
+                if settings.workload is not None:
+                    loaded.target.require_aten()
         except Interrupted:
             offered = {each: each not in CATALOGUE for each in settings.ops if each not in FAMILIES}
         # An op that has gone since the baseline must fail, not vanish.
@@ -165,20 +170,30 @@ def _start(
         return names, awaited, jobs.in_this_process(settings, work, stop, loaded)
 
 
-def run(
+def run(settings: Settings, *, stop: jobs.StopFlag | None = None, **further: Any) -> Report:
+    """Raises UsageError if the run cannot begin. What goes wrong later is in the report's problems."""
+    stop = stop or jobs.StopFlag()
+    started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
+    if settings.workload is not None and further.get("cluster"):
+        raise UsageError("--workload cannot run on a --cluster; split it with --shard")
+    with recorded(settings, stop.is_set) as settings:
+        report = _run(settings, stop=stop, **further)
+    report.run.started = started.isoformat(timespec="seconds")
+    report.run.seconds = round(time.monotonic() - clock, 1)
+    return report
+
+
+def _run(
     settings: Settings,
     *,
+    stop: jobs.StopFlag,
     job_count: int = 1,
     cluster: str | None = None,
     baseline_path: Path | None = None,
     update_baseline: bool = False,
-    stop: jobs.StopFlag | None = None,
     on_start: Callable[[int], None] = lambda op_count: None,
     on_result: Callable[[UnitResult], None] = lambda unit: None,
 ) -> Report:
-    """Raises UsageError if the run cannot begin. What goes wrong later is in the report's problems."""
-    started, clock = datetime.datetime.now(datetime.UTC), time.monotonic()
-    stop = stop or jobs.StopFlag()
     baseline = opening.open_baseline(baseline_path, settings, update_baseline) if baseline_path else None
     names, awaited, results = _start(
         settings, baseline, update_baseline and bool(baseline_path), job_count, cluster, stop
@@ -212,8 +227,6 @@ def run(
     report = assemble(settings, names, units, problems)
     for result in report.ops:  # the run may have ended before it got to them
         result.status = result.status if result.op in awaited else "absent"
-    report.run.started = started.isoformat(timespec="seconds")
-    report.run.seconds = round(time.monotonic() - clock, 1)
     if baseline_path is not None:
         report.gate = gate_of(baseline_path, units)
     if update_baseline or not (report.gate and report.gate.lost):

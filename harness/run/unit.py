@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from opconform.cases import recorded
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.op import Op
 from opconform.cases.signature import FAMILY
@@ -25,6 +26,7 @@ from opconform.harness.search.op_search import OpSearch
 from opconform.harness.settings import Settings
 from opconform.harness.trials.case_runner import CaseRunner
 from opconform.harness.trials.target import Target
+from opconform.harness.workload.workload_ops import WorkloadOps
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reports.record import Finding, Note, OpResult
 
@@ -51,7 +53,8 @@ class UnitResult:
 
 
 def not_run(name: str, status: str = "not-run") -> OpResult:
-    return OpResult(op=name, family=CATALOGUE[name].family if name in CATALOGUE else FAMILY, status=status)
+    own = recorded.FAMILY if name.startswith(recorded.PREFIX) else FAMILY
+    return OpResult(op=name, family=CATALOGUE[name].family if name in CATALOGUE else own, status=status)
 
 
 def _require_fit(entry: Entry, op: Op) -> None:
@@ -72,6 +75,7 @@ class OpChecker:
         self._settings = settings
         self.target = Target(settings, stopped)
         self._users_ops = UsersOps(self.target, stopped)
+        self._workload = None if settings.workload is None else WorkloadOps(settings, stopped)
         self._opinions = SecondOpinions(settings, stopped)
         self.examiner = Examiner(self.target, self._opinions)
         self._followed: Target | None = None
@@ -83,17 +87,19 @@ class OpChecker:
 
     def close(self) -> None:
         self.target.close()
-        for each in (self._followed, self._users_ops, self._opinions):
+        for each in (self._followed, self._users_ops, self._workload, self._opinions):
             if each is not None:
                 each.close()
 
     def offered(self) -> dict[str, bool]:
         """The target's ops, and whether it declares each."""
+        if self._workload is not None:
+            return dict.fromkeys(self._workload.names(), True)
         return {name: isinstance(row, DeclaredRow) for name, row in self.target.framework.calls.items()}
 
-    def op(self, name: str) -> Op:
-        """One of the offered ops. A declared one can be judged until the next is asked for."""
-        return self._users_ops.op(name)
+    def op(self, name: str) -> Op | None:
+        """One of the offered ops, which can be judged until the next is asked for; None if it never can."""
+        return (self._workload or self._users_ops).op(name)
 
     def prepare(self) -> None:
         """Raises UsageError if the target cannot be used as asked."""
@@ -102,6 +108,8 @@ class OpChecker:
                 import torch  # noqa: F401  # while the target loads in its own process
 
             self.target.mode_name  # noqa: B018
+            if self._workload is not None:
+                self.target.require_aten()
             self.target.check_device()
             self._device_checked = True
 
@@ -112,9 +120,13 @@ class OpChecker:
         unit = UnitResult(
             not_run(name, "absent"), versions=target.versions, mode=target.mode_name, name=target.name
         )
-        if name not in self.target.framework.calls:
+        if name not in self.offered():
             return replace(unit, gate=self._gone(unit.result, accepted))
         op = self.op(name)
+        if op is None:
+            assert self._workload is not None
+            result = self._workload.account(name, None, [])
+            return replace(unit, result=result, gate=self._gone(result, accepted))
         for entry in accepted.entries if accepted else ():
             _require_fit(entry, op)
         if dtypes := tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes)):
@@ -125,10 +137,14 @@ class OpChecker:
         if accepted is None:
             return None
         selected = self._settings.dtypes or ALL_DTYPES
-        lost = losses.since(result, accepted.judged or Judged(), Judged(), selected, {})
+        before = accepted.judged or Judged()
+        lost = losses.since(result, before, Judged(), selected, {})
+        for gap in result.gaps:
+            gap.known = gap.gap in before.gaps
         # The entries of a declared op mean nothing without its declaration.
-        is_undeclared = result.status == "absent" and result.family == FAMILY
-        return GateResult(lost=list(lost), entries=[] if is_undeclared else accepted.entries)
+        is_undeclared = result.status == "absent" and result.op not in CATALOGUE
+        judged = Judged(gaps={gap.gap: gap.text for gap in result.gaps})
+        return GateResult(lost=list(lost), entries=[] if is_undeclared else accepted.entries, judged=judged)
 
     def _check(
         self, op: Op, dtypes: tuple[str, ...], accepted: Accepted | None, unit: UnitResult
@@ -162,13 +178,17 @@ class OpChecker:
         ledger = Ledger(
             search.accounted,
             search.left_out,
-            is_promised=target.is_listed(op.name),
+            is_promised=target.is_listed(op.name) or self._workload is not None,
             has_autodiff=target.framework.vjp is not None,
         )
         unit.result = op_result.summarise(op, search, ledger, bool(unit.findings), unit.complete)
         passes = unit.result.status in ("pass", "partial")
         if op.is_users and passes and (why := why_inconclusive(search.trials)):
             unit.result.status, unit.result.unsupported = "unsupported", {why: unit.result.cases}
+        if self._workload is not None:
+            self._workload.account(op.name, unit.result, search.named)
+            for finding in unit.findings:
+                self._workload.locate(finding, search.named)
         unit.problems = [
             _UNMADE.format(op.name, each.text.rstrip(".")) for each in ledger.excused(Why.UNMADE)[:1]
         ]

@@ -14,6 +14,7 @@ from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.op import MANNER, Op
 from opconform.cases.real_sizes import real_recipes
 from opconform.cases.recipe import Factor, Recipe
+from opconform.cases.recorded import RecordedOp
 from opconform.cases.steering import Steering, fit
 from opconform.harness.adapters.manners import OF_PURE_FUNCTIONS
 
@@ -82,7 +83,8 @@ class Plan:
             crossings = (fixed.small_crossings, fixed.long_sums, fixed.confident)
             parts += [Planned(list(each(self._op, self._factors))) for each in crossings]
         parts.append(_spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None))
-        parts.append(self._rationed(self._further.by_default(), 0.2))
+        if not isinstance(self._op, RecordedOp):  # its calls are made as the script makes them
+            parts.append(self._rationed(self._further.by_default(), 0.2))
         return _joined(parts, max(self._steered * _FILLINGS - count * self._fillings, 0))
 
     def under(self, setting: str) -> Planned:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from opconform.cases.signature import FAMILY
 from opconform.harness.judging.checks import OVERRUN
 from opconform.harness.judging.verdict import Aspect
 from opconform.harness.trials.case_runner import CaseRunner, Trial
@@ -34,7 +35,7 @@ def on(runner: CaseRunner, trials: Sequence[Trial]) -> Iterator[Note]:
         text = f"{op.name} has no fake kernel that gives a shape, so none was checked."
         yield Note(op=op.name, kind="info", topic=DECLARATION_TOPIC, text=text)
     failures = [f for v in verdicts for f in v.failures if f.aspect.is_mutation and f.symptom != OVERRUN]
-    if op.is_users and failures:
+    if op.family == FAMILY and failures:
         changed = [*(each.subject for each in failures), *(n for v in verdicts for n in v.changed)]
         changed = [name for name in dict.fromkeys(changed) if name in (*op.reference.parameters, "cotangent")]
         text = f"If {op.name} overwrites on purpose, declare {_on_purpose(changed)}."

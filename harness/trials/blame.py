@@ -7,6 +7,7 @@ from typing import Any
 from opconform.cases.case import OUTPUT, Case, Manner
 from opconform.cases.large import MOST_ORDINARY
 from opconform.cases.manners import RULES
+from opconform.cases.recorded import RecordedOp
 from opconform.harness.adapters import collectives
 from opconform.harness.adapters.framework import Framework
 from opconform.harness.judging.checks import NO_BACKWARD
@@ -140,6 +141,11 @@ def lacks_backward(seen: Observation) -> bool:
 def excuse_beyond_the_example(framework: Framework, case: Case, seen: Observation) -> Excuse | None:
     """A function that is known by one call has promised no others, as long as it refuses them loudly."""
     error, op = seen.error, case.op
+    if error and isinstance(op, RecordedOp) and case.may_be_spared:
+        if case.dtype not in op.recorded_dtypes:
+            return Excuse(Why.NOT_OFFERED, "refuses another dtype than the script's")
+        if not all(each.values.size for each in case.tensors.values()):
+            return Excuse(Why.NOT_OFFERED, "refuses an empty input")
     if not (error and op.example):
         return None
     withheld = {name for label, name in op.withheld if label == case.options.get(OUTPUT)}

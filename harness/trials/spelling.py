@@ -5,9 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from opconform.cases.case import Case, Manner, Tensor
-from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order
+from opconform.cases.layouts import LAYOUTS, PERMUTED, exact_strides, memory_order
+from opconform.cases.recorded import TILE, RecordedOp
 from opconform.harness.adapters import collectives, manners
 from opconform.harness.adapters.framework import Framework, Mode, Row, Unsupported, returning, translate
+from opconform.harness.adapters.torch import aten
 from opconform.reference.dtypes import FORMATS
 
 
@@ -33,6 +35,8 @@ class Spelling:
         """Defines `call`, a function of the case's tensors, and what its manner needs. Raises Unsupported."""
         source = self._definition("call", case)
         source += f"\ncall = {self.mode.wrap}" if self.mode.wrap else ""
+        if self.stands_for_more(case):
+            return source + aten.at_real_size(self.framework, case)
         if not case.manner:
             return source
         is_compiled = bool(self.mode.wrap) or self.mode.structures is not None
@@ -40,7 +44,13 @@ class Spelling:
         parts.append(manners.source(self.framework, case, source, is_compiled))
         return "\n".join(filter(None, parts)).rstrip()
 
+    @staticmethod
+    def stands_for_more(case: Case) -> bool:
+        return isinstance(case.op, RecordedOp) and bool(case.options[TILE])
+
     def _row(self, case: Case) -> Row:
+        if isinstance(case.op, RecordedOp):
+            return aten.AtenRow(case.op.name)
         row = self.framework.calls[case.op.name]
         is_builtin = self.is_builtin or case.op.name in self.framework.inherited
         return self.mode.calls.get(case.op.name, row) if is_builtin else row
@@ -71,11 +81,13 @@ class Spelling:
         layout, rank = tensor.layout, tensor.values.ndim if rank is None else rank
         if layout == "contiguous":
             return None
+        gap = -1.5 if tensor.dtype in FORMATS else 1  # which few ops leave as it is; and a valid index
+        if exact := exact_strides(layout):
+            return aten.exact_view(name, tensor.values.shape, *exact, gap)
         order = list(memory_order(layout, rank))
         template = self.framework.views.get(PERMUTED if order else layout)
         if template is None:
             raise (NoViews if layout in LAYOUTS else manners.NotOffered)(f"no {layout} view")
-        gap = -1.5 if tensor.dtype in FORMATS else 1  # which few ops leave as it is; and a valid index
         return template.format(t=name, gap=gap, order=order, inverse=np.argsort(order).tolist())
 
     def maker(self, dtype: str, array: str) -> str:

@@ -95,7 +95,7 @@ class Target:
 
     def is_listed(self, op: str) -> bool:
         """Whether a user has written this op's function, and so promised that it works."""
-        return not self.is_builtin and op not in self.framework.inherited
+        return not self.is_builtin and op in self.framework.calls and op not in self.framework.inherited
 
     def _advice_if_missing(self, message: str) -> str:
         if "ModuleNotFoundError: No module named" not in message or self.source["kind"] == "pickle":
@@ -157,6 +157,13 @@ class Target:
     def may_lack_shapes(self) -> bool:
         """Only hooks made its tensors known, and none of them is `shape_of`."""
         return self.framework.shape_of == target_file.SHAPE_IF_ANY
+
+    def require_aten(self) -> None:
+        """Raises UsageError unless it is torch's own ops that the target stands for."""
+        if (self.settings.target if self.is_builtin else self._description["extends"]) != "torch":
+            raise UsageError(
+                '--workload checks torch\'s own ops, so it needs the target torch or a file with extends = "torch"'
+            )
 
     def check_device(self) -> None:
         """Raises UsageError unless the target can work on its device, and there in its mode."""
@@ -375,7 +382,7 @@ class Target:
             seen.error, seen.died = None, Died(Death.DEVICE_ERROR, how, error_text(error))
             self.restart()
             return
-        framework = self._as_extended if case.op.name in self.framework.inherited else self.framework
+        framework = self.framework if self.is_builtin or self.is_listed(case.op.name) else self._as_extended
         seen.excuse = blame.excuse_for_inputs(framework, case, seen.inputs)
         if seen.excuse is not None:
             seen.stage = Stage.INPUT

@@ -6,6 +6,9 @@ from typing import Any
 
 from opconform.reference.dtypes import Array
 
+# The ATen ops that write by index, so that a repeated index has no one right result.
+SCATTERS = ("index_put", "_index_put_impl", "index_copy", "scatter", "put", "max_unpool2d", "max_unpool3d")
+
 
 class Unusable(Exception):
     """The reference cannot serve. The text goes on from "the reference"."""

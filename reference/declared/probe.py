@@ -8,13 +8,11 @@ from typing import Any
 import numpy as np
 import torch
 
-from opconform.reference.declared.call import Survey, Unusable, UserCall
+from opconform.reference.declared.call import SCATTERS, Survey, Unusable, UserCall
 from opconform.reference.declared.function import Calling, UserFunction, as_array
 from opconform.reference.declared.steps import StepLog
 from opconform.reference.declared.widening import Widening, standing_for
 from opconform.reference.dtypes import Array, carrier
-
-_SCATTERS = ("index_put", "_index_put_impl", "index_copy", "scatter", "put", "max_unpool2d", "max_unpool3d")
 
 
 def _tensors_in(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -68,7 +66,7 @@ class Probe:
                 if before is not None and not np.array_equal(_array(after[name]), before, equal_nan=True)
             ),
             frozenset(self._reached(results, leaves) if self._is_torch else call.differentiable),
-            any(name.rstrip("_") in _SCATTERS for name in log.names),
+            any(name.rstrip("_") in SCATTERS for name in log.names),
         )
 
     def attempt(self, arrays: Mapping[str, Array]) -> float | None:

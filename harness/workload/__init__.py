@@ -1,0 +1,1 @@
+"""Checks the ATen calls that a user's script makes."""
