@@ -41,7 +41,7 @@ def exact_strides(layout: str) -> tuple[Shape, int] | None:
 
 
 def strides_of(layout: str, shape: Shape, like: Sequence[int] = ()) -> tuple[Shape, int]:
-    """With the offset, for one of LAYOUTS. The axes lie in the order of the strides `like`, and share its zeros."""
+    """With the offset, for one of LAYOUTS. The axes keep the order of the strides `like`, and its zeros."""
     layout, rank = possible_layout(layout, shape), len(shape)
     order = sorted(range(rank), key=lambda axis: -like[axis] if like else axis)
     if layout == "transposed":

@@ -161,9 +161,7 @@ class Target:
     def require_aten(self) -> None:
         """Raises UsageError unless it is torch's own ops that the target stands for."""
         if (self.settings.target if self.is_builtin else self._description["extends"]) != "torch":
-            raise UsageError(
-                '--workload checks torch\'s own ops, so it needs the target torch or a file with extends = "torch"'
-            )
+            raise UsageError('--workload needs the target torch or a file with extends = "torch"')
 
     def check_device(self) -> None:
         """Raises UsageError unless the target can work on its device, and there in its mode."""

@@ -18,7 +18,7 @@ DEVICE = "torch.device"  # as an option: the device under test
 DTYPES = ("float32", "float64", "float16", "bfloat16", "int64", "int32", "int16", "int8", "uint8", "bool")
 _TAKEN = ("output", "result", "call", "axis", "dtypes", "tile", "extreme", OVERLOAD, GAPS, LIKE)
 _STATISTICS = ("running_mean", "running_var")  # batch norm updates these, though its schema does not say so
-_MOST_CUT = 100_000  # elements that a cut aims for, in the inputs that it shortens
+_MOST_CUT = 100_000  # elements that a cut aims for, in the tensors that it shortens
 _PRIMES = (251, 127, 61, 31, 13, 11, 7, 5, 3, 2)  # they line up with no block
 
 
@@ -146,8 +146,8 @@ def size(tensors: Any) -> int:
     return sum(int(np.prod(each["shape"])) for each in tensors)
 
 
-def cuts(call: Call) -> Iterator[Call]:
-    """The call with a few rows in place of one length, for each that no input has twice, the longest first."""
+def cuts(call: Call, results: Any = ()) -> Iterator[Call]:
+    """The call with a few rows in place of one length: each that no input has twice, the longest first."""
     shapes = [each["shape"] for each in call["tensors"].values()]
     taken = {*numbers_in(shapes), *numbers_in(call["options"])}
     for length in sorted(
@@ -157,7 +157,8 @@ def cuts(call: Call) -> Iterator[Call]:
         fitting = [each for each in _PRIMES if each not in taken and 2 * each <= length]
         if not fitting or any(each["shape"].count(length) > 1 for each in having.values()):
             continue
-        tile = next((n for n in fitting if size(having.values()) // length * n <= _MOST_CUT), fitting[-1])
+        row = size([*having.values(), *(each for each in results if length in each["shape"])]) // length
+        tile = next((n for n in fitting if row * n <= _MOST_CUT), fitting[-1])
         rows, tensors = np.linspace(0, length - 1, tile).astype(int), dict(call["tensors"])
         for name, each in having.items():
             array = each["array"].take(rows, each["shape"].index(length))

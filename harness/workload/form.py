@@ -133,7 +133,7 @@ class Builder:
         return source and self._recording.loaded(source)
 
     def _find_free(self, place: int) -> list[int] | None:
-        """The lengths that can change alone, found from the longest down. None if no small call can be made."""
+        """The lengths that can change alone, tried from the longest down. None if no call is small."""
         source = self._source(place)
         if source is None:
             return None

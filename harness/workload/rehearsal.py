@@ -1,4 +1,4 @@
-"""Runs in a process of its own, since a raw ATen kernel may crash on a call that it was never meant to get."""
+"""Runs in a process of its own, since a raw ATen kernel may crash on a call that it was not made for."""
 
 from collections.abc import Iterator
 from typing import Any

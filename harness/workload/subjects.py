@@ -66,7 +66,7 @@ def _subjects(
 ) -> Iterator[Subject]:
     """None if the call is too large, and no length of it can be stood for by a few rows."""
     if aten_calls.size([*call["tensors"].values(), result]) > _MOST_WHOLE:
-        for cut in aten_calls.cuts(recording.loaded(call)) if call["is_whole"] else call["cuts"]:
+        for cut in aten_calls.cuts(recording.loaded(call), [result]) if call["is_whole"] else call["cuts"]:
             tile, length = cut["tile"]
             is_small = (
                 result["shape"].count(length) == 1

@@ -92,7 +92,8 @@ def at_real_size(framework: Framework, case: Case) -> str:
     (tile, length), extreme = case.options[TILE], EXTREMES[case.options[EXTREME]]
     strides = {name: list(each) for name, each in case.options[REAL_STRIDES]}
     source = _AT_REAL_SIZE.replace("TO_NUMPY", framework.to_numpy.format(t="large"))
-    return f"{source}call = _at_real_size(call, {tile}, {length}, {[*map(strides.get, case.tensors)]}, {extreme})"
+    real = [*map(strides.get, case.tensors)]
+    return f"{source}call = _at_real_size(call, {tile}, {length}, {real}, {extreme})"
 
 
 def exact_view(name: str, shape: tuple[int, ...], strides: tuple[int, ...], offset: int, gap: float) -> str:
