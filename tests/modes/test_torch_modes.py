@@ -132,3 +132,25 @@ def test_a_compiler_that_is_switched_off_passes_nothing(load, monkeypatch):
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
     verdict = load("torch", mode="decomposed").verdict("sum", (3,))
     assert verdict.unsupported == "no compiled graph ran" and "pass" not in verdict.outcomes.values()
+
+
+BAKED_IN = """
+    import torch._inductor.config
+    from torch.fx.experimental.symbolic_shapes import optimization_hint
+
+    def bake_in(graph):  # a pass that takes the first length that it meets for the only one
+        for node in graph.find_nodes(op="call_function", target=torch.ops.aten.div.Tensor):
+            if isinstance(node.args[1], torch.fx.Node) and isinstance(node.args[1].meta["val"], torch.SymInt):
+                node.update_arg(1, optimization_hint(node.args[1].meta["val"]))
+
+    torch._inductor.config.post_grad_custom_post_pass = bake_in
+    gradients = False
+    operators = {"mean": lambda x: x.sum() / x.numel()}
+"""
+
+
+@pytest.mark.slow
+def test_a_dynamic_graph_meets_other_sizes(project):
+    result = project.run(project.target(BAKED_IN, torch=True), "--mode", "dynamic", "--dtype", "float32")
+    finding = next(each for each in result.findings if each["check"] == "value")
+    assert finding["after"] and result.repro(finding).returncode == 1
