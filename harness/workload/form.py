@@ -17,9 +17,10 @@ from opconform.cases.case import Case
 from opconform.cases.large import MOST_ORDINARY, PERIOD
 from opconform.cases.layouts import strides_of
 from opconform.cases.recipe import EXAMPLE, OWN_SIZE, REAL, Draft, Factor, Form, Named
+from opconform.cases.recorded import PREFIX
 from opconform.harness.worker import aten_calls
 from opconform.harness.worker.aten_calls import Call
-from opconform.harness.workload.op import case_of, dtype_of
+from opconform.harness.workload.op import case_of, dtype_of, why_not_judged, written_by
 from opconform.harness.workload.plain_torch import PlainTorch
 from opconform.harness.workload.recording import Recording
 from opconform.harness.workload.subjects import Subject
@@ -119,12 +120,10 @@ class Builder:
         subject = self._subjects[place]
         if "backward" not in subject.call["op"]:
             return subject.call
-        forward = (
-            None
-            if subject.recorded["forward"] is None
-            else self._recording.calls[subject.recorded["forward"]]
-        )
-        if forward is None or "unfit" in forward:
+        if subject.recorded["forward"] is None:
+            return None
+        forward = self._recording.calls[subject.recorded["forward"]]
+        if "unfit" in forward or why_not_judged(forward["op"]):
             return None
         return forward if forward["is_whole"] else next(iter(forward["cuts"]), None)
 
@@ -138,9 +137,8 @@ class Builder:
         if source is None:
             return None
         lengths: dict[int, int] = {}
-        is_held = (
-            source["op"].partition(".")[2].rstrip("_") in SCATTERS
-        )  # an index that repeats has no answer
+        # Shorter axes would make an index repeat, and then no one answer is right.
+        is_held = source["op"].removeprefix(PREFIX).rstrip("_") in SCATTERS
         for length in () if is_held else sorted(_lengths(source), reverse=True):
             shorter = {length: min(length - 1, 5 + len(lengths))}
             if self._captured(place, self._resized(source, lengths | shorter), 2**24):
@@ -198,10 +196,7 @@ class Builder:
         # Only on the way down from a real size is a case large.
         is_large = math.prod(draft.shape) > MOST_ORDINARY and all(new <= old for old, new in lengths.items())
         most = 2**24 if is_large else _MOST_ELEMENTS
-        shapes = (
-            [lengths.get(n, n) for n in x["shape"]] for x in (*source["tensors"].values(), subject.result)
-        )
-        if sum(map(math.prod, shapes)) > (most if "tile" not in source else most * source["tile"][1]):
+        if sum(math.prod(lengths.get(n, n) for n in x["shape"]) for x in source["tensors"].values()) > most:
             return None
         varied, usual = self._resized(source, lengths), dtype_of(subject.recorded)
         floats = {each["dtype"] for each in source["tensors"].values()} & set(FORMATS)
@@ -211,6 +206,8 @@ class Builder:
             each |= self._filled(
                 draft, each, source["tensors"][name], draft.dtype if draft.dtype != usual else None
             )
+            if name in written_by(source["op"]) and 0 in each["strides"]:  # not every kernel refuses that
+                each |= {"strides": None, "offset": 0}
         call = self._captured(place, varied, most, draft.random.standard_normal(PERIOD))
         result = next(
             (x for x in (call or {}).get("results", ()) if x["output"] == subject.result["output"]), None
@@ -258,4 +255,5 @@ class Builder:
 
 def where(call: Call, script: str) -> str:
     """Such as "the backward pass of train.py:12"."""
-    return "the backward pass of " * call["is_backward"] + script + f":{call['line']}" * bool(call["line"])
+    line = f"{script}:{call['line']}" if call["line"] else script
+    return f"the backward pass of {line}" if call["is_backward"] else line

@@ -50,6 +50,14 @@ def _schemas(name: str) -> list[Any]:
     return [getattr(packet, each)._schema for each in packet.overloads()]
 
 
+@functools.cache
+def written_by(name: str) -> frozenset[str]:
+    """The inputs that some overload of this op writes to."""
+    listed = ((schema, argument) for schema in _schemas(name) for argument in schema.arguments)
+    names = {aten_calls.parameter(each) for schema, each in listed if aten_calls.is_written(schema, each)}
+    return frozenset(names | {f"{each}_{place}" for each in names for place in range(_MOST_MEMBERS)})
+
+
 @functools.lru_cache(256)
 def _function(expression: str, names: tuple[str, ...]) -> Any:
     return eval(f"lambda {', '.join(names)}: {expression}", {"torch": torch})
@@ -155,11 +163,12 @@ class AtenOp(RecordedOp):
 
 def aten_op(name: str, form: Form, dtypes: Sequence[str], recorded: frozenset[str]) -> AtenOp:
     """`form` builds its cases, with `case_of`."""
-    listed = [(schema, argument) for schema in _schemas(name) for argument in schema.arguments]
-    names = list(dict.fromkeys(aten_calls.parameter(argument) for _, argument in listed))
-    written = {aten_calls.parameter(each) for schema, each in listed if aten_calls.is_written(schema, each)}
-    written |= {f"{each}_{place}" for each in written for place in range(_MOST_MEMBERS)} | {LIKE}
-    inputs = tuple(Input(each, (), words=frozenset({OVERWRITTEN})) for each in sorted(written))
+    names = list(
+        dict.fromkeys(aten_calls.parameter(x) for schema in _schemas(name) for x in schema.arguments)
+    )
+    inputs = tuple(
+        Input(each, (), words=frozenset({OVERWRITTEN})) for each in sorted({*written_by(name), LIKE})
+    )
     reference: AtenReference = AtenReference(
         name,
         (*names, LIKE, OVERLOAD, GAPS, OUTPUT, TILE, REAL_STRIDES, EXTREME),

@@ -40,6 +40,7 @@ class Rehearsal:
         torch.set_num_threads(1)
 
     def run(self, request: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        torch.default_generator.manual_seed(0)  # a forward call with dropout must repeat
         try:
             answer = getattr(self, request["method"])(*request["arguments"])
         except Exception:  # torch does not take the call

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 
 from opconform.cases.op import Op
+from opconform.cases.recipe import Recipe
 from opconform.cases.recorded import FAMILY
 from opconform.harness.errors import UsageError
 from opconform.harness.judging.verdict import Why
@@ -63,7 +64,8 @@ class WorkloadOps:
 
     def _trials(self, named: Sequence[tuple[str, Trial]]) -> Iterator[tuple[subjects.Subject, Trial]]:
         for _, trial in named:
-            yield self._sorted.subjects[getattr(trial.source, "choices")[CALL]], trial  # noqa: B009
+            assert isinstance(trial.source, Recipe)
+            yield self._sorted.subjects[trial.source.choices[CALL]], trial
 
     def locate(self, finding: Finding, named: Sequence[tuple[str, Trial]]) -> None:
         """Adds the lines whose calls fail so; or if only calls around them do, all the lines of its op."""

@@ -167,3 +167,9 @@ def test_errors_name_their_cause(project, script, flags, message):
     write(project, script)
     result = project.run("--workload", "train.py", *flags)
     assert result.status == 2 and message in result.stderr, result.stderr
+
+
+def test_no_variation_has_an_op_write_into_an_expanded_view(project):
+    write(project, "import torch\ntorch.nn.BatchNorm1d(3)(torch.randn(5, 3))")
+    result = run(project, "--op", "aten.native_batch_norm", "--dtype", "float32")
+    assert result.op("aten.native_batch_norm")["status"] == "pass"
