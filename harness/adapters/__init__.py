@@ -11,6 +11,7 @@ from opconform.harness.adapters.framework import Framework
 from opconform.harness.adapters.jax import JAX
 from opconform.harness.adapters.mlx import MLX
 from opconform.harness.adapters.numpy import NUMPY
+from opconform.harness.adapters.onnxruntime import ONNXRUNTIME
 from opconform.harness.adapters.tinygrad import TINYGRAD
 from opconform.harness.adapters.torch import OPS, TORCH
 from opconform.harness.adapters.torch.modes import PRELOADS
@@ -27,6 +28,7 @@ MODULES = {
     "paddle": ["paddle"],
     "mlx": ["mlx.core", "mlx.nn"],
     "tinygrad": ["tinygrad", "tinygrad.runtime.ops_cpu", "tinygrad.mixin.gradient"],
+    "onnxruntime": ["onnxruntime", "onnx.helper"],
 }
 
 
@@ -44,4 +46,5 @@ def adapter(name: str, versions: Mapping[str, str]) -> Framework:
         return array_api.for_module(name.partition(":")[2])
     if name == "paddle":
         return paddle.for_version(versions["paddle"])
-    return {"ops": OPS, "torch": TORCH, "numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD}[name]
+    others = {"numpy": NUMPY, "jax": JAX, "mlx": MLX, "tinygrad": TINYGRAD, "onnxruntime": ONNXRUNTIME}
+    return {"ops": OPS, "torch": TORCH, **others}[name]
