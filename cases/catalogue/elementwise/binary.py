@@ -13,6 +13,7 @@ from opconform.cases.declare import NUMBERS, OFF_OR_ON, declare, family
 from opconform.cases.op import Op
 from opconform.cases.values import Domain
 from opconform.reference.allowances import elementwise as allow
+from opconform.reference.conventions.clipping import FINITE_DEFAULTS
 from opconform.reference.conventions.elementwise import INTEGER_QUOTIENT, STEP_OF_NAN
 from opconform.reference.dtypes import ALL_DTYPES, FORMATS, INTEGERS, Array
 from opconform.reference.formulas.elementwise import binary, unary
@@ -169,7 +170,7 @@ OPS = [
     *family(
         "ternary",
         Op("where", binary.WHERE, ternary.WHERE, ALL_DTYPES),
-        Op("clip", binary.CLIP, ternary.CLIP, NUMBERS),
+        Op("clip", binary.CLIP, ternary.CLIP, NUMBERS, conventions=FINITE_DEFAULTS),
         Op("lerp", binary.LERP, ternary.LERP, allow=[allow.FROM_EITHER_END]),
     ),
 ]

@@ -5,11 +5,13 @@ A family's rows are the `CALLS` of one module, written with `nodes.py`.
 
 from opconform.harness.adapters.framework import Framework, Idiom
 from opconform.harness.adapters.onnxruntime import elementwise, graphs, layers, linalg, reductions, structure
+from opconform.reference.conventions.clipping import FINITE_DEFAULTS
 
 _FAMILIES = (reductions, elementwise, linalg, layers, structure)
 
 _REFUSALS = (
     r": NOT_IMPLEMENTED :",
+    r"execution provider: \w+ data type is not supported with",
     r"Type '\S+' of input parameter \(x\d+\) of operator \(\w+\) in node \(\) is invalid",  # by the schema
     r"support for domain ai\.onnx is till opset",
     r"fallback to CPU EP has been explicitly disabled",
@@ -31,4 +33,5 @@ ONNXRUNTIME = Framework(
     message=_GIST,
     varies_by_release=False,
     calls={op: row for family in _FAMILIES for op, row in family.CALLS.items()},
+    documents=FINITE_DEFAULTS,
 )

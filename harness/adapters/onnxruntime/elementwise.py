@@ -28,7 +28,8 @@ _ACTIVATIONS: dict[str, Row] = {
         "relu=Relu selu=Selu mish=Mish sigmoid=Sigmoid softplus=Softplus softsign=Softsign "
         "hardswish=HardSwish",
     ),
-    **named(node("$", "{x}", alpha="{alpha}"), "elu=Elu celu=Celu"),
+    "elu": node("Elu", "{x}", alpha="{alpha}"),
+    "celu": node("Celu", "{x}", alpha="{alpha}", opset=28),
     "leaky_relu": node("LeakyRelu", "{x}", alpha="{negative_slope}"),
     "gelu": node("Gelu", "{x}", approximate="{approximate}"),
     "silu": node("Swish", "{x}", opset=24),
@@ -73,7 +74,8 @@ _of_tensors = partial(unless, lambda given: bool(rows.scalars(given)), "no Pytho
 def _clip(given: Given) -> str:
     if np.ndim(given.min) or np.ndim(given.max):
         raise Unsupported("the spec asks for 0-D bounds")
-    return node("Clip", "{x}", as_tensor(given, "min"), as_tensor(given, "max"))
+    bounds = ("min",) if given.max is None else ("min", "max")
+    return node("Clip", "{x}", *(as_tensor(given, name) for name in bounds))
 
 
 CALLS = _UNARY | _ACTIVATIONS | each_row(_of_tensors, _BINARY) | {"clip": _clip}

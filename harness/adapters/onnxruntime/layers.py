@@ -4,8 +4,8 @@ import numpy as np
 
 from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported, lacks
-from opconform.harness.adapters.onnxruntime.nodes import node
-from opconform.harness.adapters.rows import each_row, named, unless
+from opconform.harness.adapters.onnxruntime.nodes import if_given, node
+from opconform.harness.adapters.rows import unless
 
 _DOUBLE = 11  # in TensorProto.DataType
 
@@ -22,7 +22,7 @@ def _stash(given: Given) -> dict[str, int]:
 
 def _layer_norm(given: Given) -> str:
     axis, weight = rows.normalized_axes(given)[0], _required(given, "weight", "ones", "{normalized_shape}")
-    return node("LayerNormalization", "{input}", weight, "{bias}", axis=axis, epsilon="{eps}")
+    return node("LayerNormalization", "{input}", weight, *if_given(given, "bias"), axis=axis, epsilon="{eps}")
 
 
 def _rms_norm(given: Given) -> str:
@@ -53,11 +53,19 @@ def _attention(given: Given) -> str:
     if given.query.ndim != 4 or given.query.shape[0] != given.key.shape[0]:
         raise Unsupported("the spec asks for an axis of heads, and one batch axis that the keys share")
     given.read.add("enable_gqa")  # heads are grouped wherever there are fewer for the keys
-    inputs = ("{query}", "{key}", "{value}", "{attn_mask}")
+    inputs = ("{query}", "{key}", "{value}", *if_given(given, "attn_mask"))
     return node("Attention", *inputs, is_causal=int(given.is_causal), scale="{scale}", opset=24)
 
 
-_LAYERS: dict[str, Row] = {
+def _of_labels(operator: str) -> Row:
+    def choose(given: Given) -> str:
+        inputs = ("{input}", "{target}", *if_given(given, "weight"))
+        return node(operator, *inputs, ignore_index="{ignore_index}", reduction="{reduction}")
+
+    return unless(lambda given: given.input.ndim < 2, "the spec asks for a batch axis", choose)
+
+
+CALLS: dict[str, Row] = {
     "layer_norm": _layer_norm,
     "rms_norm": _rms_norm,
     "group_norm": _group_norm,
@@ -65,17 +73,9 @@ _LAYERS: dict[str, Row] = {
     "linear": unless(
         lambda given: (given.input.ndim, given.weight.ndim) != (2, 2),
         "the spec asks for two matrices",
-        node("Gemm", "{input}", "{weight}", "{bias}", transB=1),
+        lambda given: node("Gemm", "{input}", "{weight}", *if_given(given, "bias"), transB=1),
     ),
     "scaled_dot_product_attention": _attention,
+    "nll_loss": _of_labels("NegativeLogLikelihoodLoss"),
+    "cross_entropy": _of_labels("SoftmaxCrossEntropyLoss"),
 }
-
-_LOSSES = each_row(
-    lambda row: unless(lambda given: given.input.ndim < 2, "the spec asks for a batch axis", row),
-    named(
-        node("$", "{input}", "{target}", "{weight}", ignore_index="{ignore_index}", reduction="{reduction}"),
-        "nll_loss=NegativeLogLikelihoodLoss cross_entropy=SoftmaxCrossEntropyLoss",
-    ),
-)
-
-CALLS = _LAYERS | _LOSSES

@@ -5,7 +5,6 @@ from string import ascii_lowercase
 
 from opconform.harness.adapters.framework import Given, Row, Unsupported
 from opconform.harness.adapters.onnxruntime.nodes import integers, node
-from opconform.harness.adapters.rows import unless
 
 
 def _einsum(equation: str, *names: str) -> str:
@@ -45,14 +44,6 @@ def _vecdot(given: Given) -> str:
     return _einsum(f"...z{after},...z{after}->...{after}", "x1", "x2")
 
 
-def of_square_matrices(equation: str) -> Row:
-    return unless(
-        lambda given: len(set(given.x.shape[-2:])) > 1,
-        "no diagonal of an oblong matrix",
-        _einsum(equation, "x"),
-    )
-
-
 CALLS: dict[str, Row] = {
     "matmul": node("MatMul", "{x}", "{y}"),
     "dot": node("MatMul", "{input}", "{other}"),
@@ -60,7 +51,6 @@ CALLS: dict[str, Row] = {
     "inner": _inner,
     "vecdot": _vecdot,
     "tensordot": _tensordot,
-    "trace": of_square_matrices("...ii->..."),
     "det": node("Det", "{x}"),
     "matrix_norm": lambda given: node("ReduceL2", "{x}", integers([-2, -1]), keepdims=int(given.keepdims)),
 }

@@ -35,6 +35,11 @@ def as_tensor(given: Given, name: str, tensor: str = "x") -> str:
     return like(tensor, f"{{{name}}}") if is_number else f"{{{name}}}"
 
 
+def if_given(given: Given, name: str) -> list[str]:
+    """For a last input that is optional. Exporters leave it off, though the spec allows an empty name too."""
+    return [] if getattr(given, name) is None else [f"{{{name}}}"]
+
+
 def repeats_an_axis(given: Given) -> bool:
     axes = () if given.axis is None else as_tuple(given.axis)
     return len({each + given.x.ndim * (each < 0) for each in axes}) < len(axes)

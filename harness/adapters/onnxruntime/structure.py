@@ -6,7 +6,6 @@ import numpy as np
 
 from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
-from opconform.harness.adapters.onnxruntime.linalg import of_square_matrices
 from opconform.harness.adapters.onnxruntime.nodes import as_tensor, integers, node, outputs, repeats_an_axis
 from opconform.harness.adapters.rows import named, unless
 from opconform.reference.axes import as_tuple
@@ -81,7 +80,6 @@ _STRUCTURE: dict[str, Row] = {
         lambda given: node("Tile", "{x}", integers(rows.count_for_each_axis(given))),
     ),
     "pad": _pad,
-    "diagonal": of_square_matrices("...ii->...i"),
     "tril": node("Trilu", "{x}", integers("{k}"), upper=0),
     "triu": node("Trilu", "{x}", integers("{k}")),
 }
@@ -128,12 +126,16 @@ _INDEXING: dict[str, Row] = {
     "scatter": _scatter(),
     "scatter_add": _scatter(reduction="'add'"),
     "masked_select": unless(
-        lambda given: given.mask.shape != given.x.shape,
-        "the spec asks for one condition for each element",
+        lambda given: given.mask.shape != given.x.shape or not given.x.ndim,
+        "the spec asks for an axis, and one condition for each element",
         node("Compress", "{x}", "{mask}.ravel()"),
     ),
     "masked_fill": lambda given: node("Where", "{mask}", as_tensor(given, "value"), "{x}"),
-    "one_hot": rows.with_known_classes(node("OneHot", "{x}", integers("{num_classes}"), integers([0, 1]))),
+    "one_hot": unless(
+        lambda given: not given.x.ndim,
+        "the spec's shape inference asks for an axis",
+        rows.with_known_classes(node("OneHot", "{x}", integers("{num_classes}"), integers([0, 1]))),
+    ),
 }
 
 CALLS = _STRUCTURE | _INDEXING
