@@ -33,5 +33,6 @@ ONNXRUNTIME = Framework(
     message=_GIST,
     varies_by_release=False,
     calls={op: row for family in _FAMILIES for op, row in family.CALLS.items()},
+    remarks=layers.REMARKS,
     documents=FINITE_DEFAULTS,
 )

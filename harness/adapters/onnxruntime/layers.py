@@ -8,6 +8,9 @@ from opconform.harness.adapters.onnxruntime.nodes import if_given, node
 from opconform.harness.adapters.rows import unless
 
 _DOUBLE = 11  # in TensorProto.DataType
+REMARKS = dict.fromkeys(
+    ("rms_norm", "group_norm"), "stash_type=DOUBLE for float64, since by default the statistics are float32"
+)
 
 
 def _required(given: Given, name: str, neutral: str, shape: object) -> str:
@@ -16,7 +19,6 @@ def _required(given: Given, name: str, neutral: str, shape: object) -> str:
 
 
 def _stash(given: Given) -> dict[str, int]:
-    """By default the statistics of any dtype are computed in float32."""
     return {"stash_type": _DOUBLE} if given.input_dtype == "float64" else {}
 
 
@@ -42,9 +44,10 @@ def _group_norm(given: Given) -> str:
 def _normalize(given: Given) -> str:
     if given.p not in (1, 2):
         raise Unsupported("the spec has orders 1 and 2 only")
+    eps = given.eps
     if -given.input.ndim <= given.axis < given.input.ndim:
         norms = np.linalg.vector_norm(given.input, axis=given.axis, ord=given.p)
-        if np.any((norms > 0) & (norms < given.eps)):
+        if np.any((norms > 0) & (norms < eps)):
             raise Unsupported("the spec has no eps to clamp a norm at")
     return node("LpNormalization", "{input}", axis="{axis}", p=int(given.p))
 
