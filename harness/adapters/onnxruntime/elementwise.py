@@ -11,6 +11,12 @@ from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.dtypes import FLOATS
 from opconform.reference.formulas.elementwise.promotion import promote
 
+
+def _opset_if(is_needed: bool, opset: int) -> dict[str, int]:
+    """For a dtype that an operator gained late."""
+    return {"opset": opset} if is_needed else {}
+
+
 _ALIKE = f"abs sign sqrt reciprocal exp log {rows.TRIGONOMETRIC} erf floor ceil round"
 _UNARY: dict[str, Row] = {
     **{op: node(op.capitalize(), "{x}") for op in _ALIKE.split()},
@@ -29,7 +35,9 @@ _ACTIVATIONS: dict[str, Row] = {
         "hardswish=HardSwish",
     ),
     "elu": node("Elu", "{x}", alpha="{alpha}"),
-    "celu": node("Celu", "{x}", alpha="{alpha}", opset=28),
+    "celu": lambda given: node(
+        "Celu", "{x}", alpha="{alpha}", **_opset_if(given.input_dtype != "float32", 28)
+    ),
     "leaky_relu": node("LeakyRelu", "{x}", alpha="{negative_slope}"),
     "gelu": node("Gelu", "{x}", approximate="{approximate}"),
     "silu": node("Swish", "{x}", opset=24),
@@ -59,9 +67,7 @@ _BINARY: dict[str, Row] = {
         node("Pow", *_PAIR),
     ),
     "fmod": node("Mod", *_PAIR, fmod=1),
-    "remainder": lambda given: (
-        node("Mod", *_PAIR, opset=28) if given.input_dtype in FLOATS else node("Mod", *_PAIR)
-    ),
+    "remainder": lambda given: node("Mod", *_PAIR, **_opset_if(given.input_dtype in FLOATS, 28)),
     **named(
         node("BitShift", *_PAIR, direction="'$'", opset=28),
         "bitwise_left_shift=LEFT bitwise_right_shift=RIGHT",
