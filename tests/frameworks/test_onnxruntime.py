@@ -37,13 +37,13 @@ def wrong_value(result):
 
 
 @pytest.mark.slow
-def test_a_masked_entry_spoils_the_logsumexp_of_a_negative_row(project):
+def test_a_short_repro_shows_the_logsumexp_of_a_masked_negative_row(project):
     result = run(project, "--op logsumexp --dtype float32")
     expected, observed = map(float, shown_by_its_repro(result, wrong_value(result)))
     assert -1e9 < expected < -80 and observed < expected - 1e-3
 
 
-def test_an_int64_sum_loses_its_low_bits(project):
+def test_a_short_repro_shows_the_low_bits_that_an_int64_sum_loses(project):
     result = run(project, "--op sum --dtype int64 --max-cases 100")
     expected, observed = map(int, shown_by_its_repro(result, wrong_value(result)))
     assert abs(expected) > 2**53 and 0 < abs(observed - expected) < abs(expected) / 2**48
