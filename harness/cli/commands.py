@@ -50,7 +50,10 @@ def run(
     context: typer.Context,
     target: Annotated[
         str | None,
-        Argument(help="ops (default), torch, numpy, jax, paddle, mlx, tinygrad, array-api:MODULE or a file."),
+        Argument(
+            help="ops (default), torch, numpy, jax, paddle, mlx, tinygrad, onnxruntime, "
+            "array-api:MODULE or a file."
+        ),
     ] = None,
     op: Annotated[list[str] | None, Option(metavar="GLOB", help="An op, glob or family. Repeatable.")] = None,
     dtype: Annotated[list[str] | None, Option(metavar="NAME", help="Only this dtype. Repeatable.")] = None,

@@ -21,6 +21,8 @@ from opconform.harness.judging.verdict import Death
 from opconform.harness.worker import start, wire
 
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+# ONNX Runtime would report each of thousands of sessions to its makers, from a thread that forbids a fork.
+_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1"}
 _POLL_SECONDS = 0.05
 LOAD_SECONDS = 120  # at least; a longer --timeout applies to loading too
 _END_SECONDS = 10  # for the watcher in worker/start.py to end all that the target started
@@ -64,7 +66,7 @@ class TargetProcess:
                 stderr=self._log,
                 pass_fds=(watched, theirs.fileno()),
                 start_new_session=True,
-                env=ONE_THREAD | {"PYTHONHASHSEED": "0", **os.environ},
+                env=ONE_THREAD | _NO_TELEMETRY | {"PYTHONHASHSEED": "0", **os.environ},
             )
         except OSError as error:
             raise UsageError(f"cannot run {self._python}: {error.strerror}") from None
