@@ -13,7 +13,7 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply, apply_several
-from opconform.ops.rows import Kernel
+from opconform.ops.rows import Kernel, order_of
 from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, unfold
 
 
@@ -73,10 +73,6 @@ def pick_in_order(operator: Operator, x: Tensor, axis: int, keepdims: bool = Tru
     return Picked(*apply_several(operator, {"x": x}, axes=axes, keepdims=keepdims, **options))
 
 
-def _order(rows: Tensor, descending: bool = False) -> Tensor:
-    return rows.sort(dim=-1, descending=descending, stable=True).indices
-
-
 def run_starts(rows: Tensor) -> Tensor:
     """Where each run of equal elements starts. Every NaN is a run of its own."""
     first = torch.ones_like(rows[..., :1], dtype=torch.bool)
@@ -89,7 +85,7 @@ def latest_marked(marked: Tensor) -> Tensor:
 
 
 def _most_frequent(rows: Tensor) -> Tensor:
-    order = _order(rows)
+    order = order_of(rows)
     starts = latest_marked(run_starts(rows.gather(-1, order)))
     repeats = torch.arange(rows.shape[-1], device=rows.device) - starts
     longest = torch.where(repeats == repeats.amax(-1, keepdim=True), starts, rows.shape[-1] - 1)
@@ -178,10 +174,10 @@ def _coordinate_rows(marked: Tensor, *, count: int) -> Tensor:
     return torch.stack(_coordinates(marked, count=count), -1)
 
 
-_SORT = order_picker("sort", _order)
-_ARGSORT = order_picker("argsort", _order)
-_TOPK = order_picker("topk", lambda rows, k, largest: _order(rows, largest)[..., :k], _k_of)
-_KTHVALUE = order_picker("kthvalue", lambda rows, k: _order(rows)[..., k - 1 : k], _kth_of)
+_SORT = order_picker("sort", order_of)
+_ARGSORT = order_picker("argsort", order_of)
+_TOPK = order_picker("topk", lambda rows, k, largest: order_of(rows, largest)[..., :k], _k_of)
+_KTHVALUE = order_picker("kthvalue", lambda rows, k: order_of(rows)[..., k - 1 : k], _kth_of)
 _MODE = order_picker("mode", _most_frequent, _one_of)
 _SEARCHSORTED = Operator(
     "searchsorted", _searchsorted_shape, _searchsorted, None, optional=("sorter",), indices=("sorter",)
@@ -239,7 +235,9 @@ def searchsorted(x1: Tensor, x2: Tensor, side: str = "left", sorter: Tensor | No
 
 def unique(x: Tensor) -> Unique:
     """The distinct values in order, each element's index among them, and their counts. NaNs all differ."""
-    ordered, order = arguments.tensor("unique", "x", x).detach().reshape(-1).sort(stable=True)
+    flat = arguments.tensor("unique", "x", x).detach().reshape(-1)
+    order = order_of(flat)
+    ordered = flat.gather(0, order)
     count = int(run_starts(ordered).sum())
     inputs: dict[str, Tensor | None] = {"ordered": ordered, "order": order}
     return Unique(*apply_several(_UNIQUE, inputs, shape=tuple(x.shape), count=count))

@@ -46,6 +46,14 @@ def along_axis(operator: Operator, x: Tensor, axis: int, **options: Any) -> Tens
     return over_axes(operator, x, arguments.integer(operator.name, "axis", axis), **options)
 
 
+def order_of(rows: Tensor, descending: bool = False) -> Tensor:
+    """The positions that sort each row: NaN above every number, and equal elements as they come."""
+    if rows.is_floating_point():
+        # A radix sort, as CUDA's of long rows, goes by the bits: -nan comes first, and -0.0 may precede 0.0.
+        rows = rows.masked_fill(rows.isnan(), math.nan).masked_fill(rows == 0, 0)
+    return rows.sort(dim=-1, descending=descending, stable=True).indices
+
+
 def centred(rows: Tensor) -> Tensor:
     return rows - rows.sum(-1, keepdim=True) / rows.shape[-1]
 

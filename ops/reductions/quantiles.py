@@ -12,6 +12,7 @@ from opconform.ops.autograd import Operator
 from opconform.ops.dtypes import integers_to_float64
 from opconform.ops.reductions.extremes import shared, split_among
 from opconform.ops.reductions.reducing import reduce, reduction
+from opconform.ops.rows import order_of
 
 Levels = float | tuple[float, ...]
 
@@ -28,7 +29,7 @@ _POSITIONS: dict[str, Callable[[Tensor], Tensor]] = {
 def _quantiles(name: str, *, skip_nan: bool) -> Operator:
     def neighbours(rows: Tensor, q: Levels, interpolation: str) -> list[tuple[Tensor, Tensor, Tensor]]:
         """For each level, as columns: the order statistics below and above it, and the upper's weight."""
-        ordered = rows.sort(-1).values  # NaN last
+        ordered = rows.gather(-1, order_of(rows))  # NaN last
         if skip_nan:
             last = ((~rows.isnan()).sum(-1, keepdim=True) - 1).clamp(min=0).double()
         else:
