@@ -12,7 +12,11 @@ from opconform.reference.formulas.collectives import RANKS, place
 OWN_RANK = 'import os\nrank = int(os.environ["RANK"])\n'
 
 # How backends turn down a dtype or a view. Giving wrong values for one is another matter.
-REFUSAL = r"^Invalid scalar type|is not supported for NCCL|[Tt]ensors? must be contiguous"
+REFUSAL = (
+    r"^Invalid scalar type|(is not supported|Unsupported data type) for NCCL"
+    r"|Unconvertible NCCL type \w"  # without the dtype, this is about an error code that torch does not know
+    r"|[Tt]ensors? (for P2P )?must be (contiguous|non-overlapping and dense)"
+)
 
 _IN_PLACE = """
 def in_place(collective, result, *arguments, **options):

@@ -124,6 +124,7 @@ class Framework:
     beneath: tuple[str, ...] = ()  # packages that the target only builds on, so their errors are no refusals
     varies_by_release: bool = True  # a function that a row names may not exist yet
     gradients_on: str = ""  # a statement, for a target file that has switched them off
+    full_precision: str = ""  # statements that keep a GPU from computing in fewer bits, as with TF32
     message: str | None = None  # a pattern whose first group is the gist of a long error
     modes: Mapping[str, Mode] = field(default_factory=lambda: {EAGER: Mode()})  # the first is the default
     groups: Mapping[str, str] = field(default_factory=dict)  # by --device: joins two ranks, given `rank`

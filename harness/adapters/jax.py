@@ -158,6 +158,7 @@ def vjp(function, inputs, cotangents):
         backward="gradients = jax.vjp({function}, {inputs})[1]({cotangent})",
         ones="jnp.ones_like({t})",
     ),
+    full_precision='jax.config.update("jax_default_matmul_precision", "highest")',
     modes=_MODES,
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",

@@ -76,12 +76,13 @@ def code(
     lines = [line for each in shown.after for line in _earlier_call(target, each, idiom)] + steps.inputs()
     judged = judging(steps, failure, shown.verdict)
     if idiom:
-        setup = [idiom.setup, framework.before_a_crash * failure.aspect.is_fatal, target.mode.setup]
+        setup = [idiom.setup, framework.before_a_crash * failure.aspect.is_fatal]
+        setup += [target.spelling.full_precision, target.mode.setup]
         guard, text = "", "\n".join(lines + judged)
     else:
         setup = [target.spelling.setup_source(case.op.on_ranks)]
         guard, text = guards.around(steps, failure, lines, judged, shown.is_steady)
-    if poisons or (not idiom and _may_be_unwritten(shown)):
+    if not target.spelling.is_on_gpu and (poisons or (not idiom and _may_be_unwritten(shown))):
         setup.append(
             f"ctypes.CDLL(None).mallopt{POISON}  # with glibc, memory that is never written reads as NaN"
         )

@@ -9,6 +9,9 @@ from opconform.cases.layouts import LAYOUTS, PERMUTED, memory_order
 from opconform.harness.adapters import collectives, manners
 from opconform.harness.adapters.framework import Framework, Mode, Row, Unsupported, returning, translate
 from opconform.reference.dtypes import FORMATS
+from opconform.reports.record import Note
+
+_TRITON_IN_FLOAT32 = 'import os; os.environ["TRITON_F32_DEFAULT"] = "ieee"  # for tl.dot'
 
 
 class NoViews(Unsupported):
@@ -24,8 +27,24 @@ class Spelling:
     device: str
     is_builtin: bool
 
+    @property
+    def is_on_gpu(self) -> bool:
+        return self.device.partition(":")[0] in ("cuda", "gpu")
+
+    @property
+    def full_precision(self) -> str:
+        """The references' bounds are those of the dtype, and TF32 keeps 10 of float32's 23 bits."""
+        parts = [self.framework.full_precision, _TRITON_IN_FLOAT32 * (not self.is_builtin)]
+        return "\n".join(filter(None, parts)) if self.is_on_gpu else ""
+
+    def notes(self) -> list[Note]:
+        """On the whole run."""
+        text = "TF32 was switched off for this run, and is in its repros. By default a GPU may be less exact."
+        is_off = self.is_on_gpu and self.framework.full_precision
+        return [Note(op="", kind="info", topic="mode precision", text=text)] if is_off else []
+
     def setup_source(self, on_ranks: bool = False) -> str:
-        parts = [self.framework.setup, self.mode.setup]
+        parts = [self.framework.setup, self.full_precision, self.mode.setup]
         parts += [collectives.OWN_RANK, self.framework.groups.get(self.device, "")] if on_ranks else []
         return "\n".join(part.strip("\n") for part in parts if part).replace("{device!r}", repr(self.device))
 

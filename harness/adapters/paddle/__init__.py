@@ -82,6 +82,8 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     no_kernel=r"The kernel (with key \(.*\) of kernel )?`\w+` is not registered",
     message=r"^\s*\([A-Z]\w+\) (.*?)(?:\s*\[Hint: |\s*\(at |$)",
     gradients_on="paddle.set_grad_enabled(True)",
+    # NVIDIA's libraries read this themselves, so it holds for every release.
+    full_precision='import os; os.environ["NVIDIA_TF32_OVERRIDE"] = "0"',
     modes=MODES,
     groups=PADDLE_GROUPS,
     documents=(HARD_SLOPE, SMOOTHED_WEIGHTS, WEIGHT_AND_POWER),

@@ -51,6 +51,10 @@ def vjp(function, inputs, cotangents):
     no_kernel=r"not implemented for '\w+'|input tensor must be either float or double dtype"
     r"|only support floating point and complex dtypes",
     gradients_on="torch.set_grad_enabled(True)",
+    full_precision="""\
+torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
+torch.backends.cuda.matmul.allow_bf16_reduced_precision_reduction = False""",
     modes=MODES,
     groups=TORCH_GROUPS,
     calls=CALLS,
