@@ -9,6 +9,7 @@ from opconform.cases.case import Case
 from opconform.harness.judging.checks import OVERRUN
 from opconform.harness.judging.observation import Observation
 from opconform.harness.judging.verdict import Aspect, Failure, is_poison
+from opconform.harness.repro.shorten import rounding_between_calls
 from opconform.harness.trials.target import Target
 from opconform.reference.dtypes import FORMATS, Array
 from opconform.reports.severity import Grounds
@@ -19,6 +20,7 @@ _LARGEST, _SMALLEST, _LARGEST_OPTION = 32, 1e-3, 1e5  # of an ordinary input's l
 _SERIOUS = 0.01
 _CANCELLED = 1e-6  # an absolute error up to here is a few digits of the input, however small the answer
 _SELDOM = 0.1  # of the wrong numbers; so many may be far off only because the answer is nearly 0
+_LAST_PLACES = 4  # of the largest input, by which the order of a sum may change it
 _BY_ASPECT = {
     **dict.fromkeys((Aspect.CRASH, Aspect.TIMEOUT), Grounds.CRASH),
     **dict.fromkeys((Aspect.FORWARD_MUTATION, Aspect.BACKWARD_MUTATION), Grounds.CHANGED),
@@ -101,8 +103,16 @@ def _holds_poison(numbers: Array) -> bool:
 
 def is_unwritten(target: Target, case: Case, failure: Failure) -> bool:
     """Whether what looks like the worker's poison goes when that does. Vector code computes such NaNs too."""
+    if target.spelling.is_on_gpu:  # the poison does not reach it, and all of its NaNs have those bits
+        return False
     target.restart()
     return not _holds_poison(_numbers(target.observe(case, unpoisoned=True), failure))
+
+
+def _left_by_cancelling(case: Case) -> float:
+    """In a sum of the inputs that should be 0. That may differ from call to call by far more than 1%."""
+    largest = max(filter(math.isfinite, _magnitudes(case)), default=0)
+    return _LAST_PLACES * largest * FORMATS[case.dtype].eps if case.dtype in FORMATS else 0
 
 
 def reads_stray_memory(target: Target, case: Case, failure: Failure) -> bool:
@@ -114,12 +124,13 @@ def reads_stray_memory(target: Target, case: Case, failure: Failure) -> bool:
     first = _numbers(target.observe(case), failure)
     if _holds_poison(first) and is_unwritten(target, case, failure):
         return True
+    rounding = max(rounding_between_calls(failure), _left_by_cancelling(case))
     for seed in range(0 if target.mode.sparing else 2):
         shape = tuple(length or 2 for length in case.first.values.shape)
         other = case.op.build(case.op.recipe(shape, {"dtype": case.dtype, "values": "saturated"}, seed))
         if other is not None and not case.is_large:
             target.observe(other)
         again = _numbers(target.observe(case), failure)
-        if again.shape == first.shape and not np.allclose(again, first, _SERIOUS, 0, equal_nan=True):
+        if again.shape == first.shape and not np.allclose(again, first, _SERIOUS, rounding, equal_nan=True):
             return True
     return False

@@ -30,6 +30,7 @@ _MOST_CAUSES = 5  # for one aspect; further failures join the last
 _MOST_ROUNDS = 8
 _RAISING = (Aspect.RAISES, Aspect.BACKWARD_RAISES)
 _MOST_EVIDENCE = 4000
+_HISTORY_BUDGET = 1500  # in ordinary calls
 _MOST_GUESSES, _MOST_SUSPECTS, _TRIGGER_BUDGET = 4, 2, 400  # for one cause; the budget is in ordinary calls
 
 
@@ -49,13 +50,15 @@ class Triage:
         self._experiments: list[Trial] = []
         self._explained: set[tuple[int, Aspect]] = set()
         self._searched: Sequence[Trial] = ()
+        self._flaky: set[Aspect] = set()  # one case has both passed and failed after the very same calls
+        self._sifted: set[tuple[int, Aspect]] = set()
 
     def explain(self, trials: Sequence[Trial]) -> None:
         """Can be called again as `trials` grows."""
         self._searched = trials
         for aspect in dict.fromkeys(failure.aspect for trial in trials for failure in trial.verdict.failures):
             for _ in range(_MOST_ROUNDS):
-                unexplained = self._absorb(aspect)
+                unexplained = self._sift(aspect, self._absorb(aspect))
                 is_first = not any(cause.aspect == aspect for cause in self.causes)
                 if not unexplained or not (is_first or self._runner.may_experiment):
                     break
@@ -226,6 +229,20 @@ class Triage:
                 refused.update(region.failing)
         return [trial for trial in self._unexplained(aspect) if trial.planned]
 
+    def _sift(self, aspect: Aspect, unexplained: list[Trial]) -> list[Trial]:
+        """Once a fault comes and goes, it takes the failures that do likewise, for no fresh worker."""
+        flaky = next((c for c in self.causes if c.aspect == aspect and c.intermittent), None)
+        if flaky is None or aspect not in self._flaky:
+            return unexplained
+        new = [trial for trial in unexplained if (id(trial), aspect) not in self._sifted]
+        self._sifted |= {(id(trial), aspect) for trial in new}
+        steady = confirm.failing_every_time(self._runner, new, lambda t: bool(t.verdict.failure(aspect)))
+        if taken := set(new).difference(steady):
+            failing = flaky.failing + [trial for trial in new if trial in taken]
+            flaky.regions = [Region(failing, self._evidence(aspect).describe(failing))]
+            self._explained |= {(id(trial), aspect) for trial in taken}
+        return [trial for trial in unexplained if trial not in taken]
+
     def _evidence(self, aspect: Aspect) -> Evidence:
         trials = (*self._searched[:_MOST_EVIDENCE], *self._experiments)
         passing = [t for t in trials if aspect in t.verdict.cleared and t.outline.group == self._group]
@@ -268,6 +285,7 @@ class Triage:
                 repeated = confirm.repeats(self._runner, candidate, recurs)
                 if any(repeated) or candidate is start:
                     cause.smallest, cause.intermittent = candidate, not all(repeated)
+                    self._flaky |= {aspect} if any(repeated) and cause.intermittent else set()
                     break
             if cause.smallest not in failing:
                 failing.append(cause.smallest)
@@ -290,32 +308,41 @@ class Triage:
     ) -> None:
         """For a failure that a fresh worker does not show."""
         runner, after = self._runner, None
+        if not aspect.is_fatal and confirm.comes_and_goes(runner, start, recurs):
+            self._add_flaky(aspect, start)
+            return
         flaky = aspect is not Aspect.TIMEOUT and any(confirm.repeats(runner, start, recurs))
         if aspect is not Aspect.TIMEOUT and not flaky:
             after = confirm.needed_history(runner, start, recurs, with_errors=False)
             flaky = after is not None and not all(confirm.repeats(runner, start, recurs, after))
+        if flaky:
+            self._add_flaky(aspect, start)
+            return
         dropped = aspect is Aspect.TIMEOUT or (
-            after is None
-            and not flaky
-            and confirm.needed_history(runner, start, recurs, with_errors=True) is not None
+            after is None and confirm.needed_history(runner, start, recurs, with_errors=True) is not None
         )
-        lasts, dependent = runner.budget(1500), []
+        is_dear = not (runner.target.restarts_cheaply or aspect.is_fatal)
+        lasts, dependent = runner.budget(_HISTORY_BUDGET // (5 if is_dear else 1)), []
         for trial in failing:  # the others may have a steady cause of their own
             if not dropped and (trial is start or not lasts()):
                 dependent.append(trial)
                 continue
-            again = confirm.run_fresh(runner, trial)
+            again = runner.run(trial.source) if dropped and is_dear else None  # a pass needs no fresh worker
+            if again is None or recurs(again):
+                again = confirm.run_fresh(runner, trial)
             if dropped:
                 trial.supersede(again)
-            elif flaky or not recurs(again):
+            elif not recurs(again):
                 dependent.append(trial)
         if dependent:
             region = Region(dependent, self._evidence(aspect).describe(dependent))
-            steady = after is not None and not flaky
-            self._add(
-                Cause(aspect, start, _recipe(start), [region], after or [] if steady else [], not steady)
-            )
+            self._add(Cause(aspect, start, _recipe(start), [region], after or [], after is None))
             self._explained |= {(id(trial), aspect) for trial in dependent}
+
+    def _add_flaky(self, aspect: Aspect, trial: Trial) -> None:
+        self._flaky.add(aspect)
+        self._explained.add((id(trial), aspect))
+        self._add(Cause(aspect, trial, _recipe(trial), [Region([trial], [])], intermittent=True))
 
     def _add(self, cause: Cause) -> None:
         peers = [each for each in self.causes if each.aspect == cause.aspect]

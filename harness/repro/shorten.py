@@ -43,6 +43,11 @@ def _without(expression: str, keywords: Collection[str]) -> str:
     return ast.unparse(tree)
 
 
+def rounding_between_calls(failure: Failure) -> float:
+    """How far apart rounding alone may put the wrong number in two calls. Atomics add in any order."""
+    return 2 * failure.miss.bound if failure.miss and math.isfinite(failure.miss.bound) else 0
+
+
 def _is_the_same(seen: Observation, failure: Failure, may_vary: bool) -> bool:
     if failure.death or seen.died:  # an exit with status 0 would pass
         return (
@@ -59,9 +64,8 @@ def _is_the_same(seen: Observation, failure: Failure, may_vary: bool) -> bool:
         return failure.aspect not in (Aspect.SHAPE, Aspect.GRADIENT_SHAPE) or observed == failure.observed
     with contextlib.suppress(ValueError):
         number = float({"True": "1", "False": "0"}.get(observed, observed))
-        return repr(number) == repr(float(failure.miss.observed)) or math.isclose(
-            number, failure.miss.observed
-        )
+        wrong, rounding = float(failure.miss.observed), rounding_between_calls(failure)
+        return repr(number) == repr(wrong) or math.isclose(number, wrong, abs_tol=rounding)
     return False
 
 
