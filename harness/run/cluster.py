@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import opconform
+from opconform.cases.catalogue import CATALOGUE
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.gate.baseline import Accepted
 from opconform.harness.repro.loading import search_path
@@ -70,6 +71,21 @@ def _offered(settings: Settings, version: str, file: File) -> dict[str, bool]:
         return checker.offered()
 
 
+def _run_idle_units(
+    settings: Settings, work: Sequence[Work], version: str, file: File
+) -> dict[str, UnitResult]:
+    """Those with nothing to call: the target lacks the op, or the op the dtypes. One load does for all."""
+    with _checker(settings, version, file) as (checker, _):
+        offered = checker.offered()
+
+        def is_idle(name: str) -> bool:
+            if name not in offered or offered[name]:
+                return name not in offered
+            return bool(settings.dtypes) and set(settings.dtypes).isdisjoint(CATALOGUE[name].dtypes)
+
+        return {name: checker.check(name, accepted) for name, accepted in work if is_idle(name)}
+
+
 def _run_unit(
     settings: Settings, name: str, accepted: Accepted | None, version: str, file: File
 ) -> UnitResult:
@@ -97,7 +113,9 @@ def _connect(address: str) -> Any:
 
 
 def on_cluster(settings: Settings, work: Sequence[Work], address: str, stop: StopFlag) -> Results:
-    return _submit(_run_unit, settings, work, address, stop)
+    for idle in list(_submit(_run_idle_units, settings, [(work,)], address, stop)):
+        yield from idle.values()
+        yield from _submit(_run_unit, settings, [each for each in work if each[0] not in idle], address, stop)
 
 
 def offered_on_cluster(settings: Settings, address: str, stop: StopFlag) -> dict[str, bool]:
