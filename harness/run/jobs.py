@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import math
 import mmap
 import multiprocessing
 import os
@@ -13,6 +14,7 @@ from concurrent.futures.process import BrokenProcessPool
 
 from opconform.harness.errors import Interrupted, UsageError
 from opconform.harness.gate.baseline import Accepted
+from opconform.harness.run import capacity
 from opconform.harness.run.unit import OpChecker, UnitResult
 from opconform.harness.settings import Settings
 
@@ -37,8 +39,10 @@ _checker: OpChecker | None = None  # of a job process
 _stop: StopFlag | None = None
 
 
-def default_jobs() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def default_jobs(device: str = "cpu") -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    room = cores if device == "cpu" else capacity.room_on(device)
+    return max(1, math.ceil(min(cores, room, capacity.cpu_quota())))
 
 
 def in_this_process(

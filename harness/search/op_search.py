@@ -289,7 +289,7 @@ class OpSearch:
         if death is None:
             return
         restart = "fork" if self._runner.target.restarts_cheaply else "reload"
-        self._death_cost += _COST_OF[restart if death.death is Death.CRASH else "hang"]
+        self._death_cost += _COST_OF[restart if death.death in (Death.CRASH, Death.DEVICE_ERROR) else "hang"]
         if self._death_cost >= _DEATH_BUDGET and not self.never_answered:
             dead = [
                 t
@@ -309,6 +309,7 @@ class OpSearch:
                 trial.revise(
                     self._runner.conventions.judge_again(trial.case, trial.provisional, trial.verdict)
                 )
+                self._runner.require_own(trial.verdict)
 
 
 def _fingerprint(case: Case) -> bytes:

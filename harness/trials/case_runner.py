@@ -11,11 +11,13 @@ from opconform.cases.case import Case, Manner
 from opconform.cases.manners import RULES, TILED_ELEMENTS
 from opconform.cases.op import Op
 from opconform.cases.recipe import Recipe
+from opconform.harness.errors import UsageError
 from opconform.harness.judging.conventions import ConventionTracker
 from opconform.harness.judging.features import features_of
 from opconform.harness.judging.observation import Observation
 from opconform.harness.judging.verdict import Death, Verdict, Why
 from opconform.harness.trials.pace import Pace
+from opconform.harness.trials.reuse import MayBeInherited
 from opconform.harness.trials.target import Target
 from opconform.reports.condition import Features
 
@@ -128,7 +130,8 @@ class Trial:
 class CaseRunner:
     """Runs and judges cases, replaces a worker that is spoiled, and counts what that has cost."""
 
-    def __init__(self, target: Target, op: Op, followed: Mapping[str, str]) -> None:
+    def __init__(self, target: Target, op: Op, followed: Mapping[str, str], inherits: bool = False) -> None:
+        """If it `inherits`, it goes on in the last op's worker, and any trouble raises MayBeInherited."""
         self.target, self.op = target, op
         self.conventions = ConventionTracker(op, followed, target.settings.follow, target.framework.documents)
         self.spent = 0
@@ -143,8 +146,10 @@ class CaseRunner:
         self._canary: Case | None = None
         self._blind_restarts = 0
         self.met_slow_compiler = False
+        self._earlier_ops: list[str] = []  # in a worker that has judged any case of this op
         target.is_rationed = False
-        target.restart()
+        if not inherits:
+            target.restart()
 
     @property
     def batch_size(self) -> int:
@@ -163,6 +168,13 @@ class CaseRunner:
         limit = self.spent + cost
         calls = self.answered + max(self.most_cases // 3, _FEW_CALLS) if self.most_cases else math.inf
         return lambda: self.spent < limit and self.answered < calls and self.may_experiment
+
+    def require_own(self, verdict: Verdict) -> None:
+        """Raises MayBeInherited if another op could be to blame for it."""
+        troubles = [each.summary for each in verdict.failures]
+        troubles += [e.text for e in (verdict.no_value, verdict.no_gradient) if e and e.why is Why.UNMADE]
+        if self._earlier_ops and troubles:
+            raise MayBeInherited(self.op.name, self._earlier_ops, troubles[0])
 
     def fresh(self) -> None:
         if self._history:
@@ -193,7 +205,7 @@ class CaseRunner:
     def run_batch(self, batch: Sequence[tuple[Recipe | Case, Case]], *, heal: bool = True) -> list[Trial]:
         """The trials of the first cases, at least one: a dead or broken worker ends the batch."""
         start = time.monotonic()
-        observations = self.target.observe_all([case for _, case in batch])
+        observations = self._observe([case for _, case in batch])
         spoiled = observations[-1].died is not None or len(observations) < len(batch)
         errors = [index for index, seen in enumerate(observations) if seen.error]
         for (_, case), seen in zip(batch, observations[: errors[0] if errors else None], strict=False):
@@ -206,6 +218,8 @@ class CaseRunner:
         trials = []
         for (source, case), seen in zip(batch, observations, strict=False):
             verdict, provisional = self.conventions.judge(case, seen)
+            if not provisional or seen.died:
+                self.require_own(verdict)
             position = len(self._history)
             trials.append(
                 Trial(
@@ -233,6 +247,15 @@ class CaseRunner:
             self.fresh()
         return trials
 
+    def _observe(self, cases: Sequence[Case]) -> list[Observation]:
+        self._earlier_ops = self._earlier_ops or [op for op in self.target.served if op != self.op.name]
+        try:
+            return self.target.observe_all(cases)
+        except UsageError as error:  # as when earlier ops have filled the device
+            if self._earlier_ops:
+                raise MayBeInherited(self.op.name, self._earlier_ops, str(error)) from None
+            raise
+
     def _charge(self, case: Case, seen: Observation) -> None:
         self.spent += _TIMEOUT if seen.died and seen.died.death in (Death.TIMEOUT, Death.OUT_OF_MEMORY) else 1
         self.spent += cost_of(case) + _TIMEOUT * bool(seen.excuse and seen.excuse.why is Why.TOO_SLOW)
@@ -249,5 +272,5 @@ class CaseRunner:
             return (
                 in_backward and self.target.restarts_cheaply and self._blind_restarts <= _MOST_BLIND_RESTARTS
             )
-        again = self.target.observe(self._canary)
+        again = self._observe([self._canary])[0]
         return bool(again.error or again.died)

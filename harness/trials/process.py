@@ -88,9 +88,15 @@ class TargetProcess:
     def is_running(self) -> bool:
         return self._channel is not None
 
+    @property
+    def has_grown(self) -> bool:
+        """Whether the worker has used up much of what it may grow by."""
+        return self.is_running and self._memory() > self._base_memory + self.memory_limit // 2
+
     def start_worker(self, setup: dict[str, Any]) -> None:
         """A worker that has made no call yet."""
         self.stop_worker()
+        self._base_memory = 0  # the last worker's says nothing of one that is opening its device
         forks = self.description["forks"]
         self._channel, theirs = socket.socketpair()
         self._ahead = bytearray()

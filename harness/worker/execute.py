@@ -98,6 +98,13 @@ class Executor:
             for name, source in setup["infer"].items()
             if source
         }
+        if self._on_accelerator:
+            self._open_device()
+
+    def _open_device(self) -> None:
+        """Now, so that its time and memory count against no call. The first call will meet any error."""
+        with contextlib.suppress(Exception):
+            self._values(self._make({"make": self._makers["float32"]}, np.ones(1, "float32")))
 
     def _function(self, expression: str) -> Callable[[Any], Any]:
         if expression not in self._defined:
