@@ -1,9 +1,9 @@
 """A device of your own for torch, written in Python, and checked on every op that torch has:
 
-    opconform run examples/own_device.py --device toy --op softplus --op sum
+    opconform run examples/own_device.py --device toy --op sigmoid --op sum
 
-Its memory is the host's, and it borrows every kernel from the CPU but one. That one, softplus, overflows.
-A real backend's file is the first two lines below, and the import that registers the device.
+Its memory is the host's, and it borrows every kernel from the CPU but one. That one, sigmoid, overflows.
+A real backend's file needs only `extends`, and the import that registers the device.
 """
 
 import functools
@@ -82,8 +82,9 @@ def copy(source, destination, non_blocking=False):
     return destination
 
 
-def softplus(x, beta=1, threshold=20):
-    return on_toy(on_cpu(x).double().mul(beta).exp().log1p().div(beta).to(x.dtype))  # it ignores `threshold`
+def sigmoid(x):
+    power = on_cpu(x).double().exp()
+    return on_toy((power / (1 + power)).to(torch.result_type(x, 1.0)))
 
 
 of_the_cpu = torch._C._dispatch_get_registrations_for_dispatch_key("CPU")
@@ -91,7 +92,7 @@ names = [each.removeprefix("aten::") for each in of_the_cpu if each.startswith("
 kernels = {
     each: functools.partial(borrowed, each) for each in [*names, "convolution", "convolution_backward"]
 }
-kernels |= {"_copy_from": copy, "softplus": softplus}
+kernels |= {"_copy_from": copy, "sigmoid": sigmoid}
 
 library = torch.library.Library("aten", "IMPL")
 for each in kernels:
