@@ -19,6 +19,7 @@ _setup_privateuseone_for_python_backend("toy")
 torch.autograd.set_multithreading_enabled(False)  # a thread that runs Python kernels may outlive Python
 
 aten, TOY = torch.ops.aten, torch.device("toy", 0)
+ONLY_METADATA = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)  # for its kernels that touch no memory
 TAKE_CPU_TENSORS = (aten.index, aten._index_put_impl_)
 
 
@@ -37,9 +38,8 @@ def on_toy(x, into=None):
     storage = torch._C._construct_storage_from_data_pointer(memory.data_ptr(), TOY, memory.nbytes())
     storage.memory = memory
     into = torch._C._acc.create_empty_tensor((0,), x.dtype) if into is None else into
-    only_metadata = torch._C.DispatchKeySet(torch._C.DispatchKey.CPU)
     place = storage, x.storage_offset(), x.shape, x.stride()
-    aten.set_.source_Storage_storage_offset.redispatch(only_metadata, into, *place)
+    aten.set_.source_Storage_storage_offset.redispatch(ONLY_METADATA, into, *place)
     return into
 
 
@@ -60,6 +60,8 @@ def borrowed(name, *arguments, **options):
     """Runs the CPU's kernel. Like a GPU, the device takes no CPU tensor but a 0-D one."""
     packet, _, overload = name.partition(".")
     op, originals = getattr(getattr(aten, packet), overload or "default"), {}
+    if op.is_view:
+        return op.redispatch(ONLY_METADATA, *arguments, **options)
 
     def lent(x):
         alias = on_cpu(x)

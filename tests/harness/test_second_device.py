@@ -26,7 +26,7 @@ def named(*ops):
 
 
 def test_ops_keep_to_the_device_and_to_one_worker(project, on_toy):
-    ops = ("median", "sort", "cross_entropy", "gather")
+    ops = ("median", "sort", "cross_entropy", "gather", "flatten")
     result = on_toy("extends = 'ops'", *named(*ops), "--max-cases", 12)
     assert result.stdout.startswith("PASS") and result.report["run"]["device"] == "toy"
     assert all(result.op(op)["gradients"]["judged"] for op in ops)
