@@ -215,6 +215,15 @@ class OpResult(Struct, kw_only=True):
         accounts = filter(None, (self.values, self.gradients))
         return [reason for account in accounts for reason in account.reasons if reason.gap]
 
+    def leave_out(self, reason: Reason) -> None:
+        """Adds cases that the search knows nothing of to the account of its values."""
+        self.values = self.values or Account()
+        self.values.reasons.append(reason)
+        self.values.planned += reason.cases
+        self.values.left_out += reason.cases
+        self.left_out[reason.text] = reason.cases
+        self.status = "partial" if self.status == "pass" and self.gaps else self.status
+
 
 class Note(Struct, kw_only=True):
     """A remark that fails nothing."""

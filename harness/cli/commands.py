@@ -68,7 +68,7 @@ def run(
     python: Python = None,
     examples: Annotated[int | None, Option(metavar="N", help="Random cases per op. Default: 200.")] = None,
     seed: Annotated[int | None, Option(metavar="N", help="Default: 0.")] = None,
-    jobs: Annotated[int | None, Option(metavar="N", help="Ops checked at once. Default: all cores.")] = None,
+    jobs: Annotated[int | None, Option(metavar="N", help="Ops checked at once. Default: as fit.")] = None,
     timeout: Annotated[float | None, Option(metavar="SECONDS", help="For one call. Default: 20.")] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Default: opconform-report.")] = None,
     follow: Annotated[str | None, Option(metavar="numpy|torch", help="Require its conventions.")] = None,

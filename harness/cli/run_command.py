@@ -107,12 +107,13 @@ def run_command(flags: dict[str, Any]) -> int:
         name: value for name, value in flags.items() if value not in (None, [])
     }
     out = Path(given.get("out", config.DEFAULT_OUT))
-    job_count = given.get(
-        "jobs", 1 if given.get("huge") else jobs.default_jobs()
-    )  # one takes most of the memory
     baseline = Path(given["baseline"]) if "baseline" in given else None
     update, cluster = given["update_baseline"], given.get("cluster")
     settings = config.settings_from(given | {"shard": _shard(given.get("shard")), "out": str(out)})
+    # Under --huge, one job takes most of the memory.
+    job_count = (
+        given["jobs"] if "jobs" in given else 1 if settings.huge else jobs.default_jobs(settings.device)
+    )
     if job_count < 1:
         raise UsageError("jobs must be at least 1")
     if update and baseline is None:

@@ -10,7 +10,8 @@ from opconform.harness.trials.ranks import LOOPBACK
 from opconform.reference.formulas.collectives import place
 
 _CHILDREN = 3
-_ATTEMPTS = 30  # for a failure that comes and goes
+_ATTEMPTS = 30  # for a crash
+_ATTEMPTS_IF_FLAKY = 300
 
 # The call runs in a child, since it may hang, or end the process with status 0.
 _IN_A_CHILD = """\
@@ -119,4 +120,7 @@ def around(
         return _in_a_child(steps, failure, inputs, judged, seconds)
     if is_steady:
         return "", "\n".join(inputs + judged)
-    return "", f"for attempt in range({_ATTEMPTS}):  # it comes and goes\n{indented(inputs + judged)}"
+    return (
+        "",
+        f"for attempt in range({_ATTEMPTS_IF_FLAKY}):  # it comes and goes\n{indented(inputs + judged)}",
+    )

@@ -24,6 +24,7 @@ from opconform.harness.search.account import Ledger
 from opconform.harness.search.inconclusive import why_inconclusive
 from opconform.harness.search.op_search import OpSearch
 from opconform.harness.settings import Settings
+from opconform.harness.trials import reuse
 from opconform.harness.trials.case_runner import CaseRunner
 from opconform.harness.trials.target import Target
 from opconform.harness.workload.workload_ops import WorkloadOps
@@ -130,7 +131,7 @@ class OpChecker:
         for entry in accepted.entries if accepted else ():
             _require_fit(entry, op)
         if dtypes := tuple(each for each in op.dtypes if each in (self._settings.dtypes or op.dtypes)):
-            return self._check(op, dtypes, accepted, unit)
+            return self._check_in_turn(op, dtypes, accepted, unit)
         return replace(unit, result=not_run(name), gate=self._gone(not_run(name), accepted))
 
     def _gone(self, result: OpResult, accepted: Accepted | None) -> GateResult | None:
@@ -146,11 +147,31 @@ class OpChecker:
         judged = Judged(gaps={gap.gap: gap.text for gap in result.gaps})
         return GateResult(lost=list(lost), entries=[] if is_undeclared else accepted.entries, judged=judged)
 
+    def _check_in_turn(
+        self, op: Op, dtypes: tuple[str, ...], accepted: Accepted | None, blank: UnitResult
+    ) -> UnitResult:
+        """In the last op's worker if that was kept. It is kept again only after a clean result."""
+        is_clean = False
+        try:
+            try:
+                unit = self._check(op, dtypes, accepted, replace(blank))
+            except reuse.MayBeInherited as doubt:
+                self.target.restart()
+                unit = self._check(op, dtypes, accepted, blank)
+                if unit.complete and not (unit.findings or unit.problems):
+                    unit.notes.append(doubt.note())
+                    doubt.count_as_gap(unit.result)
+            is_clean = unit.complete and not (unit.findings or unit.problems)
+            return unit
+        finally:
+            if not (is_clean and reuse.keeps_its_worker(self.target)):
+                self.target.restart()
+
     def _check(
         self, op: Op, dtypes: tuple[str, ...], accepted: Accepted | None, unit: UnitResult
     ) -> UnitResult:
         target = self.target
-        runner = CaseRunner(target, op, self._followed_choices(op, dtypes))
+        runner = CaseRunner(target, op, self._followed_choices(op, dtypes), inherits=True)
         search = OpSearch(runner, dtypes)
         gate = OpGate(runner, search, accepted or Accepted([], None, is_updating=False))
         triage = TriageByManner(runner, search.factors, gate.known.covers)

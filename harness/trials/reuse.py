@@ -7,7 +7,7 @@ one, so no op answers for what another has left behind.
 from collections.abc import Sequence
 
 from opconform.harness.trials.target import Target
-from opconform.reports.record import Note
+from opconform.reports.record import LEFT_OUT, Note, OpResult, Reason
 
 _MOST_NAMED = 3
 
@@ -28,6 +28,11 @@ class MayBeInherited(Exception):
             f"Either an earlier op damages its process, or {self._op} fails now and then."
         )
         return Note(op=self._op, kind="warning", topic="worker", text=text)
+
+    def count_as_gap(self, result: OpResult) -> None:
+        """A case has failed, and nobody knows whose fault that was. That is no pass."""
+        text = "it failed after other ops, and passed in a fresh worker"
+        result.leave_out(Reason(LEFT_OUT, 1, text, gap="value, after other ops"))
 
 
 def keeps_its_worker(target: Target) -> bool:

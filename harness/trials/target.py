@@ -55,6 +55,7 @@ class Target:
             self._process.memory_limit = memory_limit(huge=True)
         self._ranks: Ranks | None = None
         self._used = False
+        self.served: dict[str, None] = {}  # the ops that the present worker has run, in order
         self._eagerly = False
         self.is_rationed = False  # the op at hand calls a slow compiler of its own accord
         self.interpreted_ops: set[str] = set()  # those that ran a kernel in Triton's interpreter
@@ -109,7 +110,12 @@ class Target:
 
     @property
     def restarts_cheaply(self) -> bool:
-        return bool(self._description["forks"])
+        """Even a forked worker has to open a device anew."""
+        return bool(self._description["forks"]) and self.settings.device == "cpu"
+
+    @property
+    def has_grown(self) -> bool:
+        return self._process.has_grown
 
     @cached_property
     def framework(self) -> Framework:
@@ -166,6 +172,7 @@ class Target:
     def check_device(self) -> None:
         """Raises UsageError unless the target can work on its device, and there in its mode."""
         self._check_tensors()
+        self.notes += self.spelling.notes()
         if self.mode.setup or (self.mode.wrap and self.mode.seconds_to_compile):
             self._check_mode()
 
@@ -179,7 +186,7 @@ class Target:
             cause = seen.died.how if seen.died else (seen.error or {})["gist"]
             raise UsageError(f"mode {self.mode_name!r} is not available to {self.settings.target}: {cause}")
         if seen.engine:
-            self.notes = [Note(op="", kind="info", topic=f"mode {self.mode_name}", text=seen.engine)]
+            self.notes += [Note(op="", kind="info", topic=f"mode {self.mode_name}", text=seen.engine)]
 
     def _check_tensors(self) -> None:
         """Refuses a device on which the framework cannot make a tensor, or from which it falls back."""
@@ -192,7 +199,8 @@ class Target:
         dtype = (self.settings.dtypes or ("float32",))[0] if device == "cpu" else "float32"
         request = self._request({"x": Tensor.of([1, 0], dtype)}, "def call(x):\n    return x")
         seen = next(self._exchange([request], LOAD_SECONDS))  # opening a device is slow
-        self.restart()
+        if self.restarts_cheaply or seen.error:
+            self.restart()
         if device == "cpu" and not seen.inputs:
             return  # each case will say what is wrong with making its inputs
         if seen.died or seen.error:
@@ -211,6 +219,7 @@ class Target:
             if self._ranks is not None:
                 self._ranks.stop_worker()
             self._used = False
+        self.served = {}
 
     def seconds_for(self, cases: Sequence[Case]) -> float:
         """For one call among these."""
@@ -240,6 +249,7 @@ class Target:
                 observations.append(Observation(Excuse(why, str(request), request.option)))
                 continue
             seen = next(answers)
+            self.served[case.op.name] = None
             self._assign_blame(case, seen, request["call"])
             observations.append(seen)
             if seen.was_interpreted:

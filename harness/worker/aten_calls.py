@@ -104,7 +104,7 @@ def described(tensor: Any) -> dict[str, Any]:
     return {**outline(tensor), "array": wide.numpy(force=True)}
 
 
-def results(function: Any, given: dict[str, Any], returned: Any) -> list[dict[str, Any]]:
+def answers(function: Any, given: dict[str, Any], returned: Any) -> dict[Any, Any]:
     """What there is to judge: each written input by its name, and each other tensor by its place."""
     tensor, schema = _torch().Tensor, function._schema
     names = [parameter(each) for each in schema.arguments if is_written(schema, each)]
@@ -119,7 +119,12 @@ def results(function: Any, given: dict[str, Any], returned: Any) -> list[dict[st
                 and (not each.numel() or schema.returns[place].name == "buffer")
             )
             found.update({} if is_spare else {place: each})
-    return [{"output": label, **outline(each)} for label, each in {**found, **written}.items()]
+    return {**found, **written}
+
+
+def outlines(answers: dict[Any, Any]) -> list[dict[str, Any]]:
+    """A call's "results". Raises Unfit."""
+    return [{"output": label, **outline(each)} for label, each in answers.items()]
 
 
 def numbers_in(options: Any) -> Iterator[int]:

@@ -145,7 +145,7 @@ class Recorder:
             if len(parts) > 1 and returned is not None:
                 own = [returned[[each is given for each in parts].index(True)]]
             try:
-                call["results"] = aten_calls.results(function, given, own)
+                call["results"] = aten_calls.outlines(aten_calls.answers(function, given, own))
             except Unfit as what:
                 call["unfit"] = f"it gives {what}"
         return returned

@@ -28,7 +28,9 @@ from opconform.reference.declared.call import SCATTERS
 from opconform.reference.dtypes import FORMATS, Array, carrier, repeated, represent
 
 CALL = "call"
-_AS_RECORDED = (Factor("recorded values", (False, True)), Factor("recorded strides", (False, True)))
+_RECORDED_VALUES, _RECORDED_STRIDES = _AS_RECORDED = tuple(
+    Factor(f"recorded {each}", (False, True)) for each in ("values", "strides")
+)
 _KINDS = ("plain", "positive", "negative", "ties", "constant", "saturated", "offset", "tiny")
 _MOST_VARIED = 6  # calls of one op
 _MOST_ELEMENTS = 4 * MOST_ORDINARY  # in all the tensors of a case that is not cut from a large one
@@ -61,6 +63,33 @@ def _within(indices: Array, lengths: Mapping[int, int]) -> Array:
     return np.sort(kept) if indices.ndim == 1 and (np.diff(indices) >= 0).all() else np.asarray(kept)
 
 
+def _filled(draft: Draft, cut: Mapping[str, Any], recorded: Array, dtype: str | None) -> dict[str, Any]:
+    """The values and the dtype of one input. A float one takes `dtype`, if that is given."""
+    array, dtype = cut["array"], dtype if dtype and cut["dtype"] in FORMATS else cut["dtype"]
+    sample = recorded.ravel()[:: max(recorded.size // 4096, 1)]
+    # A mask or a step count means something, and a variance keeps its sign.
+    if (
+        dtype in FORMATS
+        and sample.size > 1
+        and np.isfinite(sample).all()
+        and not draft[_RECORDED_VALUES.name]
+    ):
+        along, kind, special = -1 if array.ndim else None, draft["values"], draft["special"]
+        array = values.fill(draft.random, array.shape, along, dtype, kind, special, values.REAL)
+        array = np.abs(array) if sample.min() >= 0 else array
+    elif dtype in FORMATS and array.size > MOST_ORDINARY:
+        array = _periodic(array)
+    return {"array": np.asarray(represent(array, dtype), carrier(dtype)), "dtype": dtype}
+
+
+def _give_strides(varied: Call, source: Call, layout: str, like_recorded: bool) -> None:
+    for name, each in varied["tensors"].items():
+        like = source["tensors"][name]["strides"] if like_recorded else None
+        strides, offset = strides_of(layout, each["array"].shape, like or ())
+        if 0 not in strides or name not in written_by(source["op"]):  # not every kernel refuses that
+            each |= {"strides": list(strides), "offset": offset}
+
+
 class Builder:
     """Builds the cases of one op."""
 
@@ -68,7 +97,7 @@ class Builder:
         self._subjects, self._recording, self._plain = subjects, recording, plain
         self._named: list[Named] = []
         self._source = functools.lru_cache(_MOST_VARIED)(self._load_source)
-        self._free = functools.cache(self._find_free)
+        self._free, self._takes = functools.cache(self._find_free), functools.cache(self._try_layout)
 
     @staticmethod
     def empty_form() -> Form:
@@ -146,6 +175,14 @@ class Builder:
         is_small = self._captured(place, self._resized(source, lengths), _MOST_ELEMENTS // 2)
         return [each for each in _lengths(source) if each in lengths] if is_small else None
 
+    def _try_layout(self, place: int, layout: tuple[str, bool]) -> bool:
+        """Once and in the script's dtype, since with some values a kernel that ignores strides is right."""
+        source, free = self._source(place), self._free(place)
+        assert source is not None and free is not None
+        varied = self._resized(source, {old: min(old, 3 + turn) for turn, old in enumerate(free)})
+        _give_strides(varied, source, *layout)
+        return self._captured(place, varied, _MOST_ELEMENTS) is not None
+
     def _captured(self, place: int, source: Call, most: int, cotangent: Array | None = None) -> Call | None:
         cotangent = np.ones(1) if cotangent is None else cotangent
         return self._plain.captured(source, self._subjects[place].call, cotangent, most)
@@ -202,12 +239,14 @@ class Builder:
         floats = {each["dtype"] for each in source["tensors"].values()} & set(FORMATS)
         if draft.dtype != usual and not (floats == {usual} and draft.dtype in FORMATS):
             return None
+        layout = draft["layout"], draft[_RECORDED_STRIDES.name]
+        if not self._takes(place, layout):
+            return None
         for name, each in varied["tensors"].items():
-            each |= self._filled(
-                draft, each, source["tensors"][name], draft.dtype if draft.dtype != usual else None
+            each |= _filled(
+                draft, each, source["tensors"][name]["array"], draft.dtype if draft.dtype != usual else None
             )
-            if name in written_by(source["op"]) and 0 in each["strides"]:  # not every kernel refuses that
-                each |= {"strides": None, "offset": 0}
+        _give_strides(varied, source, *layout)
         call = self._captured(place, varied, most, draft.random.standard_normal(PERIOD))
         result = next(
             (x for x in (call or {}).get("results", ()) if x["output"] == subject.result["output"]), None
@@ -215,7 +254,7 @@ class Builder:
         if call is None or result is None:
             return None
         case = replace(case_of(draft.op, call, result), may_be_spared=True)
-        if source["op"] == call["op"] and not draft[_AS_RECORDED[0].name]:
+        if source["op"] == call["op"] and not draft[_RECORDED_VALUES.name]:
             simple = {
                 n: replace(x, simple=(1, 2))
                 for n, x in case.tensors.items()
@@ -223,34 +262,6 @@ class Builder:
             }
             case = replace(case, tensors={**case.tensors, **simple})
         return case if case.dtype == draft.dtype else None
-
-    @staticmethod
-    def _filled(
-        draft: Draft, cut: Mapping[str, Any], recorded: Mapping[str, Any], dtype: str | None
-    ) -> dict[str, Any]:
-        """The values, dtype and strides of one input."""
-        array, was = cut["array"], recorded["array"]
-        dtype = dtype if dtype and cut["dtype"] in FORMATS else cut["dtype"]
-        sample = was.ravel()[:: max(was.size // 4096, 1)]
-        # A mask or a step count means something, and a variance keeps its sign.
-        if (
-            dtype in FORMATS
-            and was.size > 1
-            and np.isfinite(sample).all()
-            and not draft[_AS_RECORDED[0].name]
-        ):
-            along = -1 if array.ndim else None
-            array = values.fill(
-                draft.random, array.shape, along, dtype, draft["values"], draft["special"], values.REAL
-            )
-            array = np.abs(array) if sample.min() >= 0 < sample.max() else array
-        elif dtype in FORMATS and array.size > MOST_ORDINARY:
-            array = _periodic(array)
-        strides, offset = strides_of(draft["layout"], array.shape)
-        if draft[_AS_RECORDED[1].name] and recorded["strides"]:
-            strides, offset = strides_of(draft["layout"], array.shape, like=recorded["strides"])
-        array = np.asarray(represent(array, dtype), carrier(dtype))
-        return {"array": array, "dtype": dtype, "strides": list(strides), "offset": offset}
 
 
 def where(call: Call, script: str) -> str:

@@ -19,7 +19,7 @@ from opconform.harness.workload.op import aten_op, dtype_of, why_not_judged
 from opconform.harness.workload.plain_torch import PlainTorch
 from opconform.harness.workload.recording import Recording
 from opconform.reference.dtypes import FORMATS
-from opconform.reports.record import LEFT_OUT, REFUSED, Account, Calls, Finding, OpResult, Reason
+from opconform.reports.record import LEFT_OUT, REFUSED, Calls, Finding, OpResult, Reason
 from opconform.reports.text import listed
 
 _OTHER_FLOATS = ("float32", "bfloat16", "float16")
@@ -85,7 +85,7 @@ class WorkloadOps:
     def account(self, name: str, result: OpResult | None, named: Sequence[tuple[str, Trial]]) -> OpResult:
         """Adds what became of the recorded calls of the latest op. `result` is None if it had no case."""
         assert self._recording is not None
-        result = result or OpResult(op=name, family=FAMILY, status="unsupported", values=Account())
+        result = result or OpResult(op=name, family=FAMILY, status="unsupported")
         calls, tried = self._recording.by_op[name], dict(self._trials(named))
         reasons = {id(call): omission.reason for call, omission in self._sorted.omitted}
         is_refused = False
@@ -99,26 +99,14 @@ class WorkloadOps:
         result.calls = Calls(
             len(calls), len(calls) - len(reasons), len(by_rows), dict(Counter(reasons.values()))
         )
-        if result.values is not None:
-            omitted = Counter(omission for _, omission in self._sorted.omitted)
-            if surplus := self._recording.surplus.get(name):
-                omitted[subjects.Omission(f"calls after the first {len(calls)} distinct ones", True)] = (
-                    surplus
-                )
-            self._leave_out(result, result.values, omitted, is_refused)
-        return result
-
-    @staticmethod
-    def _leave_out(
-        result: OpResult, account: Account, omitted: Counter[subjects.Omission], is_refused: bool
-    ) -> None:
-        """Even a whole dtype that the target lacks is a gap, if the script uses it."""
-        if is_refused and not result.gaps:
-            for reason in account.reasons:
+        if is_refused and result.values and not result.gaps:  # even a whole dtype, if the script uses it
+            for reason in result.values.reasons:
                 reason.gap = _GAP * (reason.outcome == REFUSED)
+            result.status = "partial" if result.status == "pass" and result.gaps else result.status
+        omitted = Counter(omission for _, omission in self._sorted.omitted)
+        if surplus := self._recording.surplus.get(name):
+            omitted[subjects.Omission(f"calls after the first {len(calls)} distinct ones", True)] = surplus
         for (text, is_gap), count in omitted.items():
-            account.reasons.append(Reason(LEFT_OUT, count, text, gap=_GAP * is_gap))
-            account.planned, account.left_out = account.planned + count, account.left_out + count
-            result.left_out[text] = count
+            result.leave_out(Reason(LEFT_OUT, count, text, gap=_GAP * is_gap))
             result.unsupported |= {text: count} if result.status == "unsupported" else {}
-        result.status = "partial" if result.status == "pass" and result.gaps else result.status
+        return result

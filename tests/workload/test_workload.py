@@ -169,7 +169,12 @@ def test_errors_name_their_cause(project, script, flags, message):
     assert result.status == 2 and message in result.stderr, result.stderr
 
 
-def test_no_variation_has_an_op_write_into_an_expanded_view(project):
-    write(project, "import torch\ntorch.nn.BatchNorm1d(3)(torch.randn(5, 3))")
-    result = run(project, "--op", "aten.native_batch_norm", "--dtype", "float32")
-    assert result.op("aten.native_batch_norm")["status"] == "pass"
+def test_no_variation_has_strides_that_a_kernel_leaves_to_its_callers(project):
+    script = """\
+import torch
+x = torch.nn.BatchNorm2d(3)(torch.randn(2, 3, 5, 4))
+torch.nn.functional.scaled_dot_product_attention(x, x, x)
+"""
+    write(project, script)
+    result = run(project, "--op", "aten.native_batch_norm", "--op", "aten._scaled*", "--dtype", "float32")
+    assert [each["status"] for each in result.report["ops"]] == ["pass", "pass"]
