@@ -14,7 +14,7 @@ from opconform.reference.formulas.losses.ctc import CTC_LOSS, per_label
 from opconform.reference.formulas.losses.rows import COSINE_EMBEDDING_LOSS, LARGEST_GUARD
 from opconform.reference.formulas.parts import reduced, with_gradient
 from opconform.reference.lazy import torch
-from opconform.reference.witnesses import Allowance, Witnesses
+from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 
 def backward_from_logs(loss: Formula) -> Allowance:
@@ -57,6 +57,22 @@ def _is_near_the_guard(witnesses: Witnesses) -> bool:
     return bool(np.any((squares > 0) & (squares < 10 * LARGEST_GUARD)))
 
 
+def _moved_by_a_guard(witnesses: Witnesses, subject: str) -> Any:
+    """The sampled formula moves a cosine the other way, which the hinge hides where it is at the margin."""
+    if subject != OUTPUT:
+        return 0
+    given = {
+        n: torch.from_numpy(x) if isinstance(x, np.ndarray) else x for n, x in witnesses.arguments.items()
+    }
+    plain, guarded = (
+        COSINE_EMBEDDING_LOSS.torch(
+            **given | {"reduction": "none"}, guarded=functools.partial(torch.add, other=guard)
+        )
+        for guard in (0, LARGEST_GUARD)
+    )
+    return reduced((guarded - plain).abs().numpy(), given["reduction"])
+
+
 LABEL_TAKEN_OFF = Allowance("a sum over every class, less the label's term", formula=_summed_with_the_label)
 CTC_SUMS = Allowance(
     "logarithms of sums near 1, and a gradient by way of the logits'", formula=_ctc_through_sums
@@ -65,6 +81,7 @@ CTC_SUMS = Allowance(
 ANY_GUARD = (
     Allowance(
         f"any guard against a zero vector, from none to {LARGEST_GUARD:g}",
+        _moved_by_a_guard,
         formula=functools.partial(
             COSINE_EMBEDDING_LOSS.torch, guarded=lambda squares: squares / (1 + LARGEST_GUARD / squares)
         ),

@@ -92,3 +92,16 @@ def test_a_run_reports_the_allowance_that_it_needed(project):
     result = project.run("target.py", "--dtype", "float32")
     assert [note["op"] for note in result.report["notes"] if note["kind"] == "allowance"] == ["softplus"]
     assert result.status == 0 and "NOTE  softplus needed the allowance for the cancellation" in result.stdout
+
+
+def test_a_guard_may_lift_a_cosine_that_is_at_the_margin():
+    op = CATALOGUE["cosine_embedding_loss"]
+    given = {
+        "input1": np.array([[-1.0, -1, 0]]),
+        "input2": np.array([[1.0, 0, 1]]),
+        "target": np.array([-1.0]),
+    }
+    call = Call(given | {"margin": -0.5, "reduction": "none"}, {})
+    guarded = op.reference.judge(call, "float64", "float64", op.allow)
+    assert guarded.grade_value(np.array([0.5 - 1 / (2 + 1e-11)])).status != "fail"
+    assert guarded.grade_value(np.array([1e-6])).status == "fail"
