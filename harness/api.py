@@ -56,7 +56,8 @@ def failure_message(report: Report) -> str:
     """Everything that fails the run; empty if it passes."""
     sentences = [*report.run.problems, *(report.gate.lost if report.gate else [])]
     sentences += gap_sentences(report, known=False) if report.run.strict else []
-    findings = [describe_finding(finding) for finding in report.findings_in("fail")]
+    failing = report.findings_in("fail") + report.unrecorded_findings * report.run.strict
+    findings = [describe_finding(finding) for finding in failing]
     return "\n\n".join([*map(log_line, sentences), *findings])
 
 

@@ -39,7 +39,7 @@ MARKS = {
     "pass": Mark("✓", "pass"),
     "fail": Mark("✗", "fail"),
     "partial": Mark("◐", "partial: a real part was not judged"),
-    "minor": Mark("!", "minor: less severe than --fail-on"),
+    "minor": Mark("!", "minor: less severe than --fail-on, or perhaps older than the baseline"),
     "known": Mark("K", "known failure"),
     "unjudged": Mark("?", "unjudged: the references could not decide"),
     "unchecked": Mark("○", "unchecked: the target lacks the hook"),

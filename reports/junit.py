@@ -62,7 +62,10 @@ def _run_tests(report: Report) -> list[_Test]:
         return _Test(name, outcome, sentences[0], "\n".join(sentences)) if sentences else _Test(name)
 
     tests = [unless_any("complete", "error", run_problems(report))]
-    if gaps := gap_sentences(report, known=False):
+    unrecorded = [
+        f"{each.op}: {each.summary}; it may be older than the baseline" for each in report.unrecorded_findings
+    ]
+    if gaps := gap_sentences(report, known=False) + unrecorded:
         tests.append(unless_any("no gaps", "failure" if report.run.strict else "skipped", gaps))
     if report.gate:
         tests.append(unless_any("baseline coverage", "failure", lost_coverage(report)))

@@ -102,6 +102,7 @@ class Finding(Struct, kw_only=True):
     intermittent: bool = False
     after: list[StoredCase] = []
     since_baseline: str = ""  # for a new finding in a gated run: what has changed, or may not have
+    unrecorded: bool = False  # only random cases that the baseline did not run show it
     in_eager: str = ""  # in another mode: whether the case "fails" or "passes" this check eagerly, if known
     opinions: list[Opinion] = []
 
@@ -298,10 +299,18 @@ class Report(Struct, kw_only=True):
         return not finding.known and not (self.gate and self.gate.updated)
 
     def state_of(self, finding: Finding) -> str:
-        """fail, known, or minor if it is new but less severe than --fail-on asks."""
+        """fail, known, or minor if it is new but milder than --fail-on asks, or may be no change at all."""
         if not self.is_new(finding):
             return "known"
-        return "minor" if self.run.fail_on in SEVERITIES[: finding.level] else "fail"
+        return "minor" if finding.unrecorded or self._is_mild(finding) else "fail"
+
+    def _is_mild(self, finding: Finding) -> bool:
+        return self.run.fail_on in SEVERITIES[: finding.level]
+
+    @property
+    def unrecorded_findings(self) -> list[Finding]:
+        """Those that would fail the run, if the baseline could tell that they are new."""
+        return [f for f in self.findings if f.unrecorded and self.is_new(f) and not self._is_mild(f)]
 
     def findings_in(self, state: str) -> list[Finding]:
         return [finding for finding in self.findings if self.state_of(finding) == state]
@@ -313,9 +322,10 @@ class Report(Struct, kw_only=True):
 
     @property
     def is_partial(self) -> bool:
-        """A real part was not judged, and no baseline accepts that."""
+        """A real part was not judged, and no baseline accepts that; or a finding may be old or new."""
         is_accepted = self.gate and self.gate.updated
-        return not is_accepted and any(not gap.known for result in self.ops for gap in result.gaps)
+        has_gap = not is_accepted and any(not gap.known for result in self.ops for gap in result.gaps)
+        return has_gap or bool(self.unrecorded_findings)
 
     @property
     def exit_status(self) -> int:

@@ -58,17 +58,23 @@ def _label(report: Report) -> str:
 
 def _outcome(report: Report, tallies: list[OpTally]) -> str:
     (new, minor, known), lost = map(report.findings_in, FINDING_STATES), lost_coverage(report)
+    unrecorded = report.unrecorded_findings
+    minor = [finding for finding in minor if finding not in unrecorded]
     noun = "new finding" if report.gate or known else "finding"
     ops = counted(sum(bool(tally.result.cases or tally.findings) for tally in tallies), "op")
     cases = sum(result.cases for result in report.ops)
     if new:
         parts = [f"{counted(len(new), noun)} in {len({finding.op for finding in new})} of {ops}"]
         parts[0] += f" ({severities})" if (severities := severity_text(new)) else ""
+    elif unrecorded:
+        parts = [f"no recorded case is worse in {ops}"]
     elif minor:
         worse = " or worse" * (report.run.fail_on != "high")
         parts = [f"no {noun}s of {report.run.fail_on} severity{worse} in {ops}"]
     else:
         parts = [f"no {noun}s in {ops}" if cases else "nothing judged"]
+    if unrecorded:
+        parts.append(f"{counted(len(unrecorded), 'finding')} that may be older than the baseline")
     if minor:
         parts.append(f"{len(minor)} less severe ({severity_text(minor)})")
     if lost:

@@ -100,6 +100,14 @@ class OpGate:
             return "it predates some of today's checks and cases, so the fault may be older"
         return "" if pasts else "only cases that it did not run show this, so the fault may be older"
 
+    def is_beyond_the_record(self, cause: Cause) -> bool:
+        """Whether only the luck of a seed has shown it, while every recorded case is as it was."""
+        planned = [trial for each in (cause, *cause.consequences) for trial in each.failing if trial.planned]
+        return bool(planned) and all(
+            trial.random and self._recorded.has_dtype(trial.dtype) and not self._recorded.past_of(trial)
+            for trial in planned
+        )
+
     def notes(self) -> Iterator[Note]:
         op = self._runner.op.name
         planned = self._search.factors[0].levels

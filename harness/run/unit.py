@@ -194,7 +194,9 @@ class OpChecker:
             taken = [*(each.id for each in unit.findings), *gate.known.watches]
             finding = findings.from_cause(target, cause, self.examiner.of_cause(cause), search.trials, taken)
             unit.findings.append(finding)
-            finding.since_baseline = gate.remark_on(cause) if accepted and not accepted.is_updating else ""
+            if accepted and not accepted.is_updating:
+                finding.since_baseline = gate.remark_on(cause)
+                finding.unrecorded = gate.is_beyond_the_record(cause)
             new.append((cause, finding))
         ledger = Ledger(
             search.accounted,

@@ -69,6 +69,7 @@ def test_what_one_op_leaves_behind_is_not_blamed_on_the_next(project, harm, word
     """
     result = run(project, source, *FEW)
     assert (result.status, result.findings, workers(project)) == (0, [], 2)
+    assert result.op("sign")["status"] == "partial"
     [warning] = warnings(result)
     assert "sign passed in a fresh worker, but not in one that had run abs" in warning and words in warning
 

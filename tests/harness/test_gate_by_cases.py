@@ -209,3 +209,25 @@ def test_text_that_is_not_unicode_leaves_the_baseline_readable(project):
     assert project.run(*arguments, "--update-baseline").status == 0
     shutil.rmtree(project.folder / "opconform-report")
     assert [finding["known"] for finding in project.run(*arguments).findings] == [True]
+
+
+def test_a_fault_that_only_random_cases_show_is_red_only_if_they_were_recorded(project):
+    target = project.target("""
+        def negative(x):
+            if "NOTE" in os.environ:
+                print(x.shape, file=open("fixed shapes", "a"))
+            return -x + ("BROKEN" in os.environ and f"{x.shape}\\n" not in open("fixed shapes"))
+        operators = {"negative": negative}
+    """)
+    gate = (target, "--dtype", "float64", "--baseline", "b.json")
+    project.environment["NOTE"] = "1"
+    assert project.run(*gate, "--update-baseline").status == 0
+    del project.environment["NOTE"]
+    assert project.run(*gate, "--update-baseline", examples=60).status == 0
+    project.environment["BROKEN"] = "1"
+    assert project.run(*gate, examples=60).status == 1
+
+    other = project.run(*gate, "--seed", 4, examples=60)
+    assert other.status == 0 and other.stdout.startswith("PARTIAL") and "may be older" in other.stdout
+    assert other.findings[0]["unrecorded"] and other.repro(other.findings[0]).returncode == 1
+    assert project.run(*gate, "--seed", 4, "--strict", examples=60).status == 1
