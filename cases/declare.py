@@ -9,6 +9,7 @@ from opconform.cases.builders.filling import Filler
 from opconform.cases.builders.named_lengths import Costs, named_lengths
 from opconform.cases.builders.one_shape import one_shape
 from opconform.cases.builders.unary import unary
+from opconform.cases.builders.windows import windows
 from opconform.cases.op import Op
 from opconform.cases.parsing import signature_of
 from opconform.cases.recipe import Form
@@ -38,6 +39,8 @@ def declare(
 
 
 def _form(signature: Signature, hints: dict[str, Any]) -> Form:
+    if "axes" in hints:
+        return windows(signature, **hints)
     if ELEMENTWISE in signature.lead.words:
         return unary(signature, **hints) if len(signature.inputs) == 1 else binary(signature, **hints)
     if not signature.named_lengths:

@@ -6,6 +6,9 @@
 from opconform.ops.collectives import (
     all_gather, all_reduce, all_to_all, broadcast, dist_scatter, reduce, reduce_scatter,
 )
+from opconform.ops.convolution import (
+    conv1d, conv2d, conv3d, conv_transpose1d, conv_transpose2d, conv_transpose3d, unfold,
+)
 from opconform.ops.elementwise.activations import (
     celu, elu, gelu, hardshrink, hardsigmoid, hardswish, hardtanh, leaky_relu, logsigmoid, mish, relu, relu6,
     selu, sigmoid, silu, softplus, softshrink, softsign, tanhshrink, threshold,
@@ -47,6 +50,10 @@ from opconform.ops.losses.margins import (
 from opconform.ops.ordering import (
     argsort, argwhere, kthvalue, mode, nonzero, searchsorted, sort, topk, unique,
 )
+from opconform.ops.pooling import (
+    adaptive_avg_pool1d, adaptive_avg_pool2d, adaptive_avg_pool3d, avg_pool1d, avg_pool2d, avg_pool3d,
+    max_pool1d, max_pool2d, max_pool3d,
+)
 from opconform.ops.reductions.extremes import (
     amax, amin, argmax, argmin, max, min, nanmax, nanmin, ptp, vector_norm,
 )
@@ -66,11 +73,13 @@ from opconform.ops.structure.views import (
 )
 
 __all__ = [
-    "abs", "acos", "acosh", "add", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any",
-    "argmax", "argmin", "argsort", "argwhere", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d",
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert",
+    "abs", "acos", "acosh", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "add", "all",
+    "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any", "argmax", "argmin", "argsort",
+    "argwhere", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d", "avg_pool1d", "avg_pool2d",
+    "avg_pool3d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast", "broadcast_to",
-    "ceil", "celu", "clip", "concat", "copysign", "cos", "cosh", "cosine_embedding_loss", "cosine_similarity",
+    "ceil", "celu", "clip", "concat", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+    "conv_transpose3d", "copysign", "cos", "cosh", "cosine_embedding_loss", "cosine_similarity",
     "count_nonzero", "cross_entropy", "ctc_loss", "cummax", "cummin", "cumprod", "cumsum",
     "cumulative_trapezoid", "deg2rad", "det", "diagonal", "diff", "dist", "dist_scatter", "divide", "dot",
     "elu", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expand_dims", "expm1", "flatten", "flip",
@@ -81,16 +90,17 @@ __all__ = [
     "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal", "lgamma", "linear", "log", "log10",
     "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
     "logical_or", "logical_xor", "logit", "logsigmoid", "logsumexp", "margin_ranking_loss", "masked_fill",
-    "masked_select", "matmul", "matrix_norm", "max", "maximum", "mean", "median", "min", "minimum", "mish",
-    "mode", "moveaxis", "mse_loss", "multi_margin_loss", "multiply", "nan_to_num", "nanmax", "nanmean",
-    "nanmedian", "nanmin", "nanquantile", "nansum", "negative", "nll_loss", "nonzero", "normalize",
-    "not_equal", "numel", "one_hot", "outer", "pad", "permute_dims", "positive", "pow", "prod", "ptp",
-    "quantile", "rad2deg", "reciprocal", "reduce", "reduce_scatter", "relu", "relu6", "remainder", "repeat",
-    "reshape", "reshape_log_det", "rms_norm", "roll", "round", "rsqrt", "scaled_dot_product_attention",
-    "scatter", "scatter_add", "searchsorted", "selu", "shape", "sigmoid", "sigmoid_focal_loss", "sign",
-    "signbit", "silu", "sin", "sinc", "sinh", "slogdet", "smooth_l1_loss", "soft_cross_entropy",
-    "soft_margin_loss", "softmax", "softplus", "softshrink", "softsign", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "take", "tan", "tanh", "tanhshrink", "tensordot",
-    "threshold", "tile", "topk", "trace", "trapezoid", "tril", "triplet_margin_loss", "triu", "trunc",
-    "unique", "unstack", "var", "vecdot", "vector_norm", "where", "xlog1py", "xlogy",
+    "masked_select", "matmul", "matrix_norm", "max", "max_pool1d", "max_pool2d", "max_pool3d", "maximum",
+    "mean", "median", "min", "minimum", "mish", "mode", "moveaxis", "mse_loss", "multi_margin_loss",
+    "multiply", "nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanquantile", "nansum", "negative",
+    "nll_loss", "nonzero", "normalize", "not_equal", "numel", "one_hot", "outer", "pad", "permute_dims",
+    "positive", "pow", "prod", "ptp", "quantile", "rad2deg", "reciprocal", "reduce", "reduce_scatter", "relu",
+    "relu6", "remainder", "repeat", "reshape", "reshape_log_det", "rms_norm", "roll", "round", "rsqrt",
+    "scaled_dot_product_attention", "scatter", "scatter_add", "searchsorted", "selu", "shape", "sigmoid",
+    "sigmoid_focal_loss", "sign", "signbit", "silu", "sin", "sinc", "sinh", "slogdet", "smooth_l1_loss",
+    "soft_cross_entropy", "soft_margin_loss", "softmax", "softplus", "softshrink", "softsign", "sort",
+    "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "take", "tan", "tanh",
+    "tanhshrink", "tensordot", "threshold", "tile", "topk", "trace", "trapezoid", "tril",
+    "triplet_margin_loss", "triu", "trunc", "unfold", "unique", "unstack", "var", "vecdot", "vector_norm",
+    "where", "xlog1py", "xlogy",
 ]

@@ -1,0 +1,15 @@
+"""The conventions of the convolutions and poolings."""
+
+from opconform.reference.conventions.record import Convention, dtypes, refusable
+
+DTYPE_OF_INDICES = Convention(
+    "dtype of the indices",
+    lambda given, _: given.get("output") == "indices",
+    dtypes("int64", "int32", "uint32"),
+)
+
+
+def no_batch_axis(axes: int) -> Convention:
+    return refusable(
+        "an input with no batch axis", lambda given, _: given["input"].ndim == axes + 1, "one sample"
+    )
