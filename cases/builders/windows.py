@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from opconform.cases import arithmetic
+from opconform.cases import arithmetic, values
 from opconform.cases.builders.filling import resized
 from opconform.cases.builders.invalid import Spoil
 from opconform.cases.builders.operands import FILLED, VIEWED, following, leading, ordinary
@@ -22,10 +22,16 @@ from opconform.reference.axes import Shape
 LAST_AXIS, EVERY_AXIS, FIRST_AXIS = "the last axis", "every axis", "the first axis"
 _KERNELS = ("kernel", "kernel_size")
 _PER_AXIS = ("length", *_KERNELS, "stride", "padding", "dilation", "output_padding", "output_size")
-_MOST_TAPS = 60_000  # of all windows together
+_MOST_TAPS = 10_000  # of all windows together, for each spatial axis
 _PRODUCTS_PER_TAP = 8  # that cost as much as reading it
 _ORDINARY, _NEAR = 7, 16
 _LEFT_OVER = Factor("left over", (0, 1, 2))  # elements behind the last window, if the stride has room
+# Few, since the options matter more here, and a NaN or a huge offset hides what they do.
+_KINDS = tuple(each for each in values.KINDS if each not in ("negative offset", "huge offset"))
+_SPECIALS = (
+    *("none", "a zero", "zeros before the last", "highest twice, adjacent", "highest last"),
+    *("nan first", "nan middle", "all -inf", "+inf"),
+)
 
 Sizes = dict[str, Any]  # lengths and options; those of _PER_AXIS may be tuples
 
@@ -34,6 +40,7 @@ def _on_axis(sizes: Sizes, axis: int) -> Sizes:
     """As numbers. For a requirement, "same" is as good as more than enough padding."""
     one = {name: each[axis] if isinstance(each, tuple) else each for name, each in sizes.items()}
     kernel = next((one[name] for name in _KERNELS if name in one), 1)
+    # An adaptive pooling has none of these. Its input grows in twos, to be longer than most outputs.
     one = {"stride": 2, "padding": 0, "dilation": 1, "kernel": kernel} | one
     words = {"valid": 0, "same": one["dilation"] * kernel}
     stride = kernel if one["stride"] is None else one["stride"]
@@ -68,11 +75,11 @@ class _Builder:
     def _chosen(self, draft: Draft) -> tuple[Sizes, list[int]]:
         """All but the input's lengths, and the number of windows along each axis."""
         sizes: Sizes = draft.chosen(*self._signature.options, *self._signature.lengths)
-        sizes["stride"] = 1 if sizes.get("padding") == "same" else sizes.get("stride", 2)
+        sizes |= {"stride": 1} if sizes.get("padding") == "same" else {}
         along, shape = draft["along"], [max(each, 1) for each in draft.shape]
         is_spatial = along in (LAST_AXIS, EVERY_AXIS, FIRST_AXIS)
-        while len(shape) > self._axes + (not is_spatial):
-            shape.remove(min(shape[:-1] if shape[-1] > _ORDINARY or len(shape) > 2 else shape))
+        while len(shape) > self._axes + (not is_spatial):  # the last stays, unless another is long
+            shape.remove(min(shape if max(shape) > _ORDINARY else shape[:-1]))
         long = shape[-1] if is_spatial else shape.pop()
         counts = [2] * (self._axes - len(shape)) + shape
         counts = {EVERY_AXIS: [max(counts)] * self._axes, FIRST_AXIS: counts[::-1]}.get(along, counts)
@@ -82,13 +89,17 @@ class _Builder:
         }
         kept = {FIRST_AXIS: 0, LAST_AXIS: self._axes - 1}.get(along, along)
         free |= {} if is_spatial else {along: long}
-        floor = 1 if draft.room > 1 else 2
-        while self._cost(*self._with(sizes, free)) > _MOST_TAPS * draft.room and max(free.values()) > 1:
+        free = self._affordable(sizes, free, kept, draft.room) | ({"batch": 0} if 0 in draft.shape else {})
+        return self._with(sizes | {"length": (1,) * self._axes}, free)
+
+    def _affordable(self, sizes: Sizes, free: dict[Any, int], kept: Any, room: int) -> dict[Any, int]:
+        """`free` has the lengths that may be cut by name, and the numbers of windows by axis."""
+        most, floor = _MOST_TAPS * self._axes * room, 1 if room > 1 else 2
+        while self._cost(*self._with(sizes, free)) > most and max(free.values()) > 1:
             others = [name for name in free if name != kept and free[name] > floor]
             name = max(others or free, key=free.__getitem__)
             free[name] = free[name] // 2 | free[name] & 1 if free[name] > 3 else free[name] - 1
-        sizes, counts = self._with(sizes, free)
-        return sizes | {"length": (1,) * self._axes} | ({"batch": 0} if 0 in draft.shape else {}), counts
+        return free
 
     def _with(self, sizes: Sizes, free: Mapping[Any, int]) -> tuple[Sizes, list[int]]:
         for name in (each for each in free if isinstance(each, str)):
@@ -119,15 +130,12 @@ class _Builder:
         least = 1
         for each in self._requires:
             name, one = each.names[0], _on_axis(sizes, axis)
+            is_met = functools.partial(_holds, each, one, name)
             if name == "length":
-                is_met = functools.partial(_holds, each, one, name)
-                least = bisect.bisect(
-                    range(least + 2 * (one["dilation"] * one["kernel"] + _NEAR)), 0, least, key=is_met
-                )
+                ample = least + 2 * (one["dilation"] * one["kernel"] + one["padding"])
+                least = bisect.bisect(range(ample), False, least, key=is_met)
             elif not each.value(one):
-                sizes = self._set(
-                    sizes, name, axis, max(n for n in range(one[name]) if _holds(each, one, name, n))
-                )
+                sizes = self._set(sizes, name, axis, max(filter(is_met, range(one[name]))))
         step = 1 if self._upsamples else _on_axis(sizes, axis)["stride"]
         return self._set(sizes, "length", axis, least + (count - 1) * step + min(left_over, step - 1))
 
@@ -158,9 +166,8 @@ class _Builder:
         one, others = _on_axis(sizes, axis), [each for each in self._requires if each.text != broken.text]
         for name, change in itertools.product(broken.names, sorted(range(-_NEAR, _NEAR), key=abs)):
             value = one[name] + change
-            if value < 1 and name not in case.options:
-                continue
-            if name not in ("length", *case.options) or _holds(broken, one, name, value):
+            may_change = name in case.options or (name == "length" and value > 0)
+            if not may_change or _holds(broken, one, name, value):
                 continue
             if name == broken.names[0] != "length" or all(_holds(e, one, name, value) for e in others):
                 changed = self._set(sizes, name, axis, value)
@@ -197,6 +204,11 @@ def _spare(one: Sizes) -> int:
     return int(one["length"] + 2 * one["padding"] - one["dilation"] * (one["kernel"] - 1) - 1)
 
 
+def _ceiling_overshoots(one: Sizes) -> bool:
+    last_start = -(-_spare(one) // one["stride"]) * one["stride"] - one["padding"]
+    return bool(one["ceil_mode"] and last_start >= one["length"])
+
+
 def _bins(one: Sizes) -> int:
     return int(one["output_size"] or one["length"])
 
@@ -208,6 +220,7 @@ _ON_SOME_AXIS = {
     "a stride beyond the kernel": ("stride", lambda one: one["stride"] > one["kernel"]),
     "a kernel longer than the input": ("stride", lambda one: one["kernel"] > one["length"]),
     "a length that the stride does not divide": ("stride", lambda one: _spare(one) % one["stride"] > 0),
+    "a last window that would start behind the input": ("ceil_mode", _ceiling_overshoots),
     "a length that output_size does not divide": ("output_size", lambda one: one["length"] % _bins(one) > 0),
     "an output longer than the input": ("output_size", lambda one: _bins(one) > one["length"]),
 }
@@ -230,8 +243,9 @@ def windows(
     def factor(name: str, levels: Sequence[Any]) -> Factor:
         cut = tuple(dict.fromkeys(each[-axes:] if isinstance(each, tuple) else each for each in levels))
         # Fast paths are for the plainest options, several at once.
-        plain = {cut[0]: len(cut) / 2} if name in signature.options else {None: 0.5}
-        return Factor(name, cut, weights=plain | {3: 3, 1: 2} if name in _KERNELS else plain)
+        plain = {cut[0]: len(cut) / 2, "same": 2.5} if name in signature.options else {}
+        dear = {each: 0.5 for each in cut if isinstance(each, int) and each > _ORDINARY}
+        return Factor(name, cut, weights={3: 3, 2: 2, 1: 2} if name in _KERNELS else plain | dear)
 
     builder = _Builder(
         replace(signature, lengths=dict.fromkeys(lengths, ())), axes, [*requires.values()], upsamples
@@ -256,6 +270,8 @@ def windows(
         named=(Named("one window keeps its axes", (1,) * axes),),
         invalid=broken | dict(invalid),
         min_rank=1,
+        specials=_SPECIALS,
+        kinds=_KINDS,
         features=builder.features,
         **further,
     )

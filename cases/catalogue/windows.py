@@ -8,7 +8,7 @@ from opconform.cases.builders.windows import EVERY_AXIS
 from opconform.cases.case import Case
 from opconform.cases.declare import OFF_OR_ON, declare, family
 from opconform.cases.op import Op
-from opconform.reference.allowances.convolution import TRANSFORMED
+from opconform.reference.allowances.convolution import OF_CONV, OF_CONV_TRANSPOSE
 from opconform.reference.conventions.windows import DTYPE_OF_INDICES, no_batch_axis
 from opconform.reference.formulas import convolution, pooling
 
@@ -93,7 +93,7 @@ def _conv(axes: int) -> Op:
         requires=_DILATED | {_TOO_LARGE: "length + 2*padding > dilation*(kernel-1)"},
         invalid=_weight_misfits(axes),
         rare=_LAYERS,
-        allow=TRANSFORMED,
+        allow=OF_CONV,
         conventions=[no_batch_axis(axes)],
     )
 
@@ -119,7 +119,7 @@ def _conv_transpose(axes: int) -> Op:
         },
         invalid=_weight_misfits(axes, upsamples=True),
         rare=tuple(each | {"output_padding": 1} for each in _LAYERS),
-        allow=TRANSFORMED,
+        allow=OF_CONV_TRANSPOSE,
         conventions=[no_batch_axis(axes)],
     )
 

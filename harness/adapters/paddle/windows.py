@@ -56,7 +56,8 @@ CALLS: CallsSince = {
 DTYPES: DtypesSince = {
     (2, 6): {
         "conv1d conv2d conv3d avg_pool1d": (*WIDE_FLOATS, "float16"),
-        "conv_transpose1d conv_transpose2d conv_transpose3d unfold max_pool1d max_pool2d avg_pool2d": WIDE_FLOATS,
+        "conv_transpose1d conv_transpose2d conv_transpose3d unfold": WIDE_FLOATS,
+        "max_pool1d max_pool2d avg_pool2d": WIDE_FLOATS,
         "adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d": WIDE_FLOATS,
     },
 }
