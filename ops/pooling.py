@@ -31,7 +31,7 @@ def _window_options(
         )
     return {
         "kernel": kernel,
-        "stride": kernel if stride is None else per_axis(op, "stride", stride, axes, 1),
+        "stride": kernel if stride in (None, (), []) else per_axis(op, "stride", stride, axes, 1),
         "padding": paddings,
         "dilation": (1,) * axes,
         "ceil_mode": arguments.flag(op, "ceil_mode", ceil_mode),

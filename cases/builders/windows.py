@@ -38,7 +38,7 @@ Sizes = dict[str, Any]  # lengths and options; those of _PER_AXIS may be tuples
 
 def _on_axis(sizes: Sizes, axis: int) -> Sizes:
     """As numbers. For a requirement, "same" is as good as more than enough padding."""
-    one = {name: each[axis] if isinstance(each, tuple) else each for name, each in sizes.items()}
+    one = {name: each[axis % len(each)] if isinstance(each, tuple) else each for name, each in sizes.items()}
     kernel = next((one[name] for name in _KERNELS if name in one), 1)
     # An adaptive pooling has none of these. Its input grows in twos, to be longer than most outputs.
     one = {"stride": 2, "padding": 0, "dilation": 1, "kernel": kernel} | one
@@ -88,7 +88,7 @@ class _Builder:
             name: sizes[name] for name in self._signature.lengths if name not in _KERNELS and sizes[name]
         }
         kept = {FIRST_AXIS: 0, LAST_AXIS: self._axes - 1}.get(along, along)
-        free |= {} if is_spatial else {along: long}
+        free |= {} if is_spatial else {along: max(long, free.get(along, 1))}
         free = self._affordable(sizes, free, kept, draft.room) | ({"batch": 0} if 0 in draft.shape else {})
         return self._with(sizes | {"length": (1,) * self._axes}, free)
 
@@ -244,7 +244,9 @@ def windows(
         cut = tuple(dict.fromkeys(each[-axes:] if isinstance(each, tuple) else each for each in levels))
         # Fast paths are for the plainest options, several at once.
         plain = {cut[0]: len(cut) / 2, "same": 2.5} if name in signature.options else {}
-        dear = {each: 0.5 for each in cut if isinstance(each, int) and each > _ORDINARY}
+        dear = {
+            each: 0.5 if each < 100 else 0.05 for each in cut if isinstance(each, int) and each > _ORDINARY
+        }
         return Factor(name, cut, weights={3: 3, 2: 2, 1: 2} if name in _KERNELS else plain | dear)
 
     builder = _Builder(

@@ -9,7 +9,7 @@ from opconform.cases.case import Case
 from opconform.cases.declare import OFF_OR_ON, declare, family
 from opconform.cases.op import Op
 from opconform.reference.allowances.convolution import OF_CONV, OF_CONV_TRANSPOSE
-from opconform.reference.conventions.windows import DTYPE_OF_INDICES, no_batch_axis
+from opconform.reference.conventions.windows import DTYPE_OF_INDICES, WIDE_OUTPUT_PADDING, no_batch_axis
 from opconform.reference.formulas import convolution, pooling
 
 _STRIDES = [1, 2, (3, 1, 2), 3, (1, 2, 1), (2, 1, 1), 4]
@@ -18,7 +18,12 @@ _DILATIONS = [1, 2, (3, 1, 2), (1, 2, 1), 3]
 _KERNELS = [2, 3, (4, 2, 3), 1, 5, (1, 3, 1), (3, 1, 3), 4, 7]
 _GROUPS = [1, 2, 3, 8, 17]
 _PLANES: dict[str, list[Any]] = {"batch": [1, 2, 3, None], "channels": [1, 2, 3, 8, 17, 64]}
-_FILTERS = _PLANES | {"filters": [1, 3, 2, 16, 33], "kernel": _KERNELS}
+_DEEP = 2048  # channels, over which a sum in half precision stalls
+_FILTERS = _PLANES | {
+    "channels": [*_PLANES["channels"], _DEEP],
+    "filters": [1, 3, 2, 16, 33],
+    "kernel": _KERNELS,
+}
 _INPUT = {"input": "(batch, channels, length)"}
 
 _STEPS = {"a stride of 0": "stride > 0", "a negative padding": "padding >= 0"}
@@ -58,8 +63,8 @@ def _weight_misfits(axes: int, upsamples: bool = False) -> dict[str, Any]:
 
 def _usual(names: str, *rows: tuple[Any, ...], **shared: Any) -> tuple[dict[str, Any], ...]:
     """The layers of well-known networks, for which kernels have paths of their own."""
-    shared |= {"batch": 2, "along": EVERY_AXIS, "left over": 1}
-    return tuple(dict(zip(names.split(), row, strict=True)) | shared for row in rows)
+    shared = {"batch": 2, "along": EVERY_AXIS, "left over": 1} | shared
+    return tuple(shared | dict(zip(names.split(), row, strict=True)) for row in rows)
 
 
 _LAYERS = _usual(
@@ -69,8 +74,9 @@ _LAYERS = _usual(
     *((3, 1, 1, 1, 8, 1, 1), (3, 2, 1, 1, 3, 1, 1), (3, 1, 2, 2, 3, 1, 1), (3, 1, 1, 1, 3, 1, 2)),
     *((7, 2, 3, 1, 1, 3, 2), (4, 4, 0, 1, 1, 3, 2), (4, 2, 1, 1, 1, 2, 3), (5, 1, 2, 1, 2, 1, 1)),
     bias=True,
-)
+) + _usual("kernel values", (1, "constant"), (3, "positive"), channels=_DEEP, along="channels")
 _POOLS = _usual("kernel_size stride padding", (2, None, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), channels=3)
+_POOLS += ({"stride": 2, "padding": 1, "ceil_mode": True},)  # which drops its last window
 
 
 def _conv(axes: int) -> Op:
@@ -120,7 +126,7 @@ def _conv_transpose(axes: int) -> Op:
         invalid=_weight_misfits(axes, upsamples=True),
         rare=tuple(each | {"output_padding": 1} for each in _LAYERS),
         allow=OF_CONV_TRANSPOSE,
-        conventions=[no_batch_axis(axes)],
+        conventions=[no_batch_axis(axes), WIDE_OUTPUT_PADDING],
     )
 
 

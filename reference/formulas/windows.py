@@ -37,10 +37,10 @@ class Slide(NamedTuple):
 
 
 def per_axis(value: Any, axes: int, least: int) -> tuple[Any, ...]:
-    values = value if isinstance(value, tuple) else (value,) * axes
-    require(len(values) == axes, f"one number, or {axes}")
+    values = value if isinstance(value, tuple) else (value,)
+    require(len(values) in (1, axes), f"one number, or {axes}")
     require(all(each is None or each >= least for each in values), f"numbers of at least {least}")
-    return values
+    return values * (axes // len(values))
 
 
 def spatial(input: Any, axes: int) -> Shape:
