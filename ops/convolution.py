@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from opconform.ops import arguments, windows
@@ -16,23 +17,23 @@ from opconform.ops.windows import PerAxis, Slide, per_axis
 def _columns(x: Tensor, along: Sequence[Slide], groups: int) -> Tensor:
     """For each group, a matrix with a column for each window."""
     taps = windows.read(x, len(along), windows.table_of(along, x.device))
-    return taps.unflatten(-3, (groups, taps.shape[-3] // groups)).flatten(-3, -2)
+    return torch.unflatten(taps, -3, (groups, taps.shape[-3] // groups)).flatten(-3, -2)
 
 
 def _by_group(x: Tensor, axes: int, groups: int) -> Tensor:
     """Of channels and `axes` more axes: for each group, a matrix with a row for each channel."""
-    return x.flatten(-axes).unflatten(-2, (groups, x.shape[-axes - 1] // groups))
+    return torch.unflatten(x.flatten(-axes), -2, (groups, x.shape[-axes - 1] // groups))
 
 
 def _correlate(x: Tensor, weight: Tensor, along: Sequence[Slide], groups: int) -> Tensor:
     product = _by_group(weight, len(along) + 1, groups) @ _columns(x, along, groups)
-    return product.flatten(-3, -2).unflatten(-1, windows.counts(along))
+    return torch.unflatten(product.flatten(-3, -2), -1, windows.counts(along))
 
 
 def _spread(y: Tensor, weight: Tensor, along: Sequence[Slide], groups: int) -> Tensor:
     """The transpose of `_correlate` in x."""
     terms = _by_group(weight, len(along) + 1, groups).mT @ _by_group(y, len(along), groups)
-    terms = terms.unflatten(-2, (weight.shape[1], math.prod(weight.shape[2:]))).flatten(-4, -3)
+    terms = torch.unflatten(terms, -2, (weight.shape[1], math.prod(weight.shape[2:]))).flatten(-4, -3)
     return windows.overlay(terms, [each.length for each in along], windows.table_of(along, y.device))
 
 
@@ -176,9 +177,8 @@ def _unfold(x: Tensor, **options: Any) -> Tensor:
 
 def _unfold_backward(grad: Tensor, wanted: object, x: Tensor, **options: Any) -> Gradients:
     places = windows.table_of(windows.slides(x.shape, **options), grad.device)
-    return [
-        windows.overlay(for_summing(grad).unflatten(-2, (x.shape[-3], len(places))), x.shape[-2:], places)
-    ]
+    terms = torch.unflatten(for_summing(grad), -2, (x.shape[-3], len(places)))
+    return [windows.overlay(terms, x.shape[-2:], places)]
 
 
 _UNFOLD = mover("unfold", _unfold_shape, _unfold, _unfold_backward)

@@ -94,11 +94,11 @@ def table_of(along: Sequence[Slide], device: torch.device) -> Tensor:
 def read(x: Tensor, axes: int, places: Tensor, fill: float = 0) -> Tensor:
     """The spatial axes give way to one of taps and one of windows."""
     rows = torch.cat([x.flatten(-axes), x.new_full((*x.shape[:-axes], 1), fill)], -1)
-    return rows.gather(-1, places.flatten().expand(*rows.shape[:-1], -1)).unflatten(-1, places.shape)
+    return torch.unflatten(rows.gather(-1, places.flatten().expand(*rows.shape[:-1], -1)), -1, places.shape)
 
 
 def overlay(terms: Tensor, lengths: Sequence[int], places: Tensor) -> Tensor:
     """The transpose of `read`: each term is added where its tap lies."""
     zeros = terms.new_zeros(*terms.shape[:-2], math.prod(lengths) + 1)
     totals = zeros.scatter_add(-1, places.expand(terms.shape).flatten(-2), terms.flatten(-2))
-    return totals[..., :-1].unflatten(-1, tuple(lengths)).contiguous()
+    return torch.unflatten(totals[..., :-1], -1, tuple(lengths)).contiguous()

@@ -181,8 +181,8 @@ class _Builder:
         axes = [_on_axis(sizes, axis) for axis in range(self._axes)]
         features: dict[str, bool | int | float | str] = {"a batch axis": sizes["batch"] is not None}
         features["batch"] = 1 if sizes["batch"] is None else sizes["batch"]
-        for name in (each for each in ("channels", "filters") if each in sizes):
-            features[name + " in a group" * ("groups" in sizes)] = sizes[name]
+        for plane in (each for each in ("channels", "filters") if each in sizes):
+            features[plane + " in a group" * ("groups" in sizes)] = sizes[plane]
         for name in (each for each in _PER_AXIS if each in sizes and not isinstance(sizes[each], str)):
             numbers = [one["length"] if one[name] is None else one[name] for one in axes]
             words = "input length" if name == "length" else name

@@ -78,12 +78,12 @@ def slid(x: Array, along: Sequence[Slide], fill: Any = 0) -> Array:
     """The spatial axes give way to one of windows and one of taps."""
     outer = x.shape[: -len(along)]
     ends = [max(s.padding + s.length, (s.windows - 1) * s.stride + s.span) for s in along]
-    padded = np.full((*outer, *ends), fill, x.dtype)
+    padded: Any = np.full((*outer, *ends), fill, x.dtype)
     padded[(..., *(slice(s.padding, s.padding + s.length) for s in along))] = x
-    view = sliding_window_view(padded, [s.span for s in along], tuple(range(len(outer), x.ndim)))
+    view: Any = sliding_window_view(padded, [s.span for s in along], tuple(range(len(outer), x.ndim)))
     kept = [slice(0, s.windows * s.stride, s.stride) for s in along]
     view = view[(..., *kept, *(slice(None, None, s.dilation) for s in along))]
-    return view.reshape(*outer, math.prod(counts(along)), math.prod(s.kernel for s in along))
+    return np.reshape(view, (*outer, math.prod(counts(along)), math.prod(s.kernel for s in along)))
 
 
 def slid_places(shape: Shape, along: Sequence[Slide]) -> Array:
@@ -108,4 +108,4 @@ def table_of(along: Sequence[Slide]) -> Any:
 def looked_up(x: Any, axes: int, places: Any, fill: float = 0) -> Any:
     """As `slid`, of a tensor."""
     rows = torch.constant_pad_nd(x.flatten(-axes), (0, 1), fill)
-    return rows.gather(-1, places.flatten().expand(*rows.shape[:-1], -1)).unflatten(-1, places.shape)
+    return torch.unflatten(rows.gather(-1, places.flatten().expand(*rows.shape[:-1], -1)), -1, places.shape)
