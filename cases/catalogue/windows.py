@@ -75,6 +75,7 @@ _LAYERS = _usual(
     *((7, 2, 3, 1, 1, 3, 2), (4, 4, 0, 1, 1, 3, 2), (4, 2, 1, 1, 1, 2, 3), (5, 1, 2, 1, 2, 1, 1)),
     bias=True,
 ) + _usual("kernel values", (1, "constant"), (3, "positive"), channels=_DEEP, along="channels")
+_LAYERS += _usual("groups stride", (1, 1), (2, 2), batch=None, channels=2, filters=3, bias=True)
 _POOLS = _usual("kernel_size stride padding", (2, None, 0), (3, 2, 1), (3, 2, 0), (3, 1, 1), channels=3)
 _POOLS += ({"stride": 2, "padding": 1, "ceil_mode": True},)  # which drops its last window
 
