@@ -166,7 +166,7 @@ def _is_tiled_alike(case: Case, names: tuple[str, ...]) -> bool:
 
 def _tiled(case: Case) -> list[Variant]:
     shape = case.first.values.shape
-    if not shape or math.prod(shape) % 2 == 0 or case.op.reference.outputs:
+    if not shape or math.prod(shape) % 2 == 0 or case.op.reference.has_several(case.options):
         return []  # an odd tile lines up with no power of 2, so an index that wraps reads other numbers
     leading = tuple(name for name, each in case.tensors.items() if each.values.shape[:1] == shape[:1])
     subsets = dict.fromkeys((leading, leading[:2], leading[:1]))

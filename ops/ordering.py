@@ -14,7 +14,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply, apply_several
 from opconform.ops.rows import Kernel, order_of
-from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, unfold
+from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, refold
 
 
 class Picked(NamedTuple):
@@ -52,7 +52,7 @@ def order_picker(name: str, locate: Kernel, count: Callable[..., int] | None = N
         rows = fold(x, axes)
         positions = locate(rows, **options)
         results = (rows.gather(-1, positions), positions)
-        return [unfold(each, x.shape, axes).reshape(shape).contiguous() for each in results]
+        return [refold(each, x.shape, axes).reshape(shape).contiguous() for each in results]
 
     def backward(
         grads: Sequence[Tensor], wanted: object, x: Tensor, *, axes: Axes, keepdims: bool, **options: Any
@@ -61,7 +61,7 @@ def order_picker(name: str, locate: Kernel, count: Callable[..., int] | None = N
             return [torch.zeros_like(x)]
         rows, grad = fold(x, axes), fold(grads[0].reshape(kept_shape(x.shape, axes, options)), axes)
         return [
-            unfold(rows.new_zeros(rows.shape).scatter_add(-1, locate(rows, **options), grad), x.shape, axes)
+            refold(rows.new_zeros(rows.shape).scatter_add(-1, locate(rows, **options), grad), x.shape, axes)
         ]
 
     return Operator(name, shape_rule, forward, backward)

@@ -15,7 +15,7 @@ from opconform.ops.arguments import Axis
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import DtypeRule, unchanged
 from opconform.ops.elementwise.pointwise import differentiable
-from opconform.ops.shapes import Axes, fold, same_shape, unfold
+from opconform.ops.shapes import Axes, fold, refold, same_shape
 
 Kernel = Callable[..., Tensor]
 
@@ -28,12 +28,12 @@ def rowwise(
     def forward(x: Tensor, *, axes: Axes, **options: Any) -> Tensor:
         if x.numel() == 0:
             return x.new_empty(x.shape)
-        return unfold(kernel(fold(x, axes), **options), x.shape, axes).contiguous()
+        return refold(kernel(fold(x, axes), **options), x.shape, axes).contiguous()
 
     def backward(grad: Tensor, wanted: object, x: Tensor, *, axes: Axes, **options: Any) -> Gradients:
         if x.numel() == 0:
             return [grad]
-        return [unfold(gradient(fold(grad, axes), fold(x, axes), **options), x.shape, axes)]
+        return [refold(gradient(fold(grad, axes), fold(x, axes), **options), x.shape, axes)]
 
     return Operator(name, same_shape, forward, backward, dtype_rule, linear=linear)
 

@@ -65,7 +65,7 @@ def fold(x: Tensor, axes: Axes) -> Tensor:
     return moved.reshape(*reduced_shape(shape, axes), extent(shape, axes))
 
 
-def unfold(rows: Tensor, shape: Shape, axes: Axes) -> Tensor:
+def refold(rows: Tensor, shape: Shape, axes: Axes) -> Tensor:
     """The inverse of `fold`, for an x of this shape."""
     if len(axes) == 1:
         return rows if axes[0] == rows.ndim - 1 else rows.movedim(-1, axes[0])

@@ -31,6 +31,7 @@ class Reference(Knowledge, ABC):
     # For an op that returns several tensors: their labels, in order. A case judges one of them, whose label
     # is its argument `output`.
     outputs: Callable[[Arguments], Sequence[str | int]] | None = None
+    several_if: str = ""  # an option that asks for them; without it the first comes alone, with no label
     plain_indices: bool = False  # an int64 result is indices, in whatever dtype the framework has for them
 
     @property
@@ -50,9 +51,12 @@ class Reference(Knowledge, ABC):
         self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]
     ) -> Grader: ...
 
+    def has_several(self, options: Arguments) -> bool:
+        return self.outputs is not None and bool(options.get(self.several_if, True))
+
     def labels(self, arguments: Arguments) -> Sequence[str | int]:
         """Empty for an op with one result."""
-        return () if self.outputs is None else self.outputs(arguments)
+        return self.outputs(arguments) if self.outputs and self.has_several(arguments) else ()
 
     def objection(self, call: Call) -> str | None:
         """Why a call that was only guessed to be valid is not to be made."""

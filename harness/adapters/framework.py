@@ -177,11 +177,11 @@ def translate(row: Row, op: Op, case: Case) -> str:
 
 def returning(expression: str, op: Op, case: Case) -> str:
     """The body of a function that returns the one result which `case` judges."""
-    if op.reference.outputs is None:
+    if not op.reference.has_several(case.options):
         return f"return {expression}"
     if case.invalid:
         return f"return ({expression})[0]"
-    labels = list(op.reference.outputs(case.arguments))
+    labels = list(op.reference.labels(case.arguments))
     result = f"outputs[{labels.index(case.options[OUTPUT])}]"
     if case.manner is Manner.JOINT:
         joined = ", ".join(f"outputs[{labels.index(each)}]" for each in case.differentiable_results)

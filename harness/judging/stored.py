@@ -59,7 +59,7 @@ def restore(stored: StoredCase, op: Op) -> Case:
     parameters = [
         each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
     ]
-    expected = parameters + [OUTPUT] * (op.reference.outputs is not None)
+    expected = parameters + [OUTPUT] * op.reference.has_several(stored.options)
     if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
         raise ValueError(f"the arguments do not fit {op.name}{op.usage}")
     options = {

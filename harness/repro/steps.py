@@ -108,9 +108,9 @@ class Steps:
 
     def _call(self) -> str:
         case, expression = self.case, self.expression or self.target.spelling.expression(self.case)
-        if case.op.reference.outputs is None or case.invalid:
+        if not case.op.reference.has_several(case.options) or case.invalid:
             return expression
-        return f"{expression}[{list(case.op.reference.outputs(case.arguments)).index(case.options[OUTPUT])}]"
+        return f"{expression}[{list(case.op.reference.labels(case.arguments)).index(case.options[OUTPUT])}]"
 
     def forward(self) -> list[str]:
         case = self.case

@@ -11,7 +11,7 @@ from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import floating_only
 from opconform.ops.rows import along_axis, centred, deviations_of, inner_products, norm, norm_slope, rowwise
-from opconform.ops.shapes import Axes, Shape, broadcast_shape, fold, reduced_shape, unbroadcast, unfold
+from opconform.ops.shapes import Axes, Shape, broadcast_shape, fold, reduced_shape, refold, unbroadcast
 
 # From the input's shape and an op's own options: the shape as rows, and the shape in which a weight
 # lines up with the input. It raises ValueError if they do not fit.
@@ -117,7 +117,7 @@ def _cosine_backward(
     def gradient(x: Tensor, other: Tensor) -> Tensor:
         pull = grad.unsqueeze(-1) * _unit(fold(other.expand(shape), axes), eps)
         return unbroadcast(
-            unfold(_unit_gradient(pull, fold(x.expand(shape), axes), eps), shape, axes), x.shape
+            refold(_unit_gradient(pull, fold(x.expand(shape), axes), eps), shape, axes), x.shape
         )
 
     return gradient(x1, x2) if wanted[0] else None, gradient(x2, x1) if wanted[1] else None

@@ -12,7 +12,7 @@ from opconform.ops.dtypes import floating_only
 from opconform.ops.elementwise.pointwise import differentiable
 from opconform.ops.losses.terms import apply_loss, reduced, reduced_shape_rule, rowwise_loss, weighted
 from opconform.ops.scans.exponentials import log_softmax_gradient, log_softmax_rows
-from opconform.ops.shapes import Axes, Shape, fold, reduced_shape, unbroadcast, unfold
+from opconform.ops.shapes import Axes, Shape, fold, reduced_shape, refold, unbroadcast
 
 
 def _class_axis(shape: Shape) -> Axes:
@@ -101,7 +101,7 @@ def _class_loss(name: str, *, from_logits: bool) -> Operator:
             by_rows = _smoothed(weighted(-grad, weight), counted, chosen, smoothing)
             if from_logits and rows.numel():
                 by_rows = log_softmax_gradient(by_rows, rows)
-            input_gradient = unfold(by_rows, input.shape, axes)
+            input_gradient = refold(by_rows, input.shape, axes)
         if wanted[2] and weight is not None:
             surprisals = _surprisals(rows, from_logits).where(counted if smoothing else chosen, 0)
             terms = _smoothed(grad * surprisals, counted, chosen, smoothing)
@@ -143,8 +143,8 @@ def _soft_gradients(
     by_class = weighted(grad, weight)
     by_rows = log_softmax_gradient(-by_class * shares, rows) if rows.numel() else torch.zeros_like(rows)
     return (
-        unfold(by_rows, input.shape, axes),
-        unfold(by_class * surprisals * (1 - smoothing), input.shape, axes),
+        refold(by_rows, input.shape, axes),
+        refold(by_class * surprisals * (1 - smoothing), input.shape, axes),
         None if weight is None else unbroadcast(grad * _cost(shares, surprisals), weight.shape),
     )
 

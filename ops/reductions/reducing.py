@@ -14,7 +14,7 @@ from opconform.ops.arguments import Axis
 from opconform.ops.autograd import Gradients, Operator, apply, published
 from opconform.ops.dtypes import DtypeRule, unchanged
 from opconform.ops.rows import Kernel
-from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, unfold
+from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, refold
 
 
 class Reducer(Protocol):
@@ -64,7 +64,7 @@ def reduction(
         if keepdims:
             for axis in axes:
                 grad = grad.squeeze(axis - x.ndim)
-        return [unfold(gradient(grad.unsqueeze(-1), fold(x, axes), **options), x.shape, axes)]
+        return [refold(gradient(grad.unsqueeze(-1), fold(x, axes), **options), x.shape, axes)]
 
     return Operator(
         name, shape_rule, forward, None if gradient is None else backward, dtype_rule, linear=linear

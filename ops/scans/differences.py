@@ -8,7 +8,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
 from opconform.ops.dtypes import integers_to_float64
-from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, unbroadcast, unfold
+from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, refold, unbroadcast
 
 
 def _shortened(shape: Shape, axes: Axes, change: int) -> Shape:
@@ -46,7 +46,7 @@ def _diff(x: Tensor, prepend: Tensor | None, append: Tensor | None, *, axes: Axe
     rows = torch.cat([fold(part, axes) for part in (prepend, x, append) if part is not None], -1)
     for _ in range(min(n, rows.shape[-1])):
         rows = _steps(rows)
-    return unfold(rows, x.shape, axes).contiguous()
+    return refold(rows, x.shape, axes).contiguous()
 
 
 def _diff_backward(
@@ -59,7 +59,7 @@ def _diff_backward(
     for _ in range(n):
         rows = _steps_gradient(rows)
     pieces = torch.split(rows, [0 if part is None else extent(part.shape, axes) for part in parts], -1)
-    before, middle, after = [unfold(piece, x.shape, axes) for piece in pieces]
+    before, middle, after = [refold(piece, x.shape, axes) for piece in pieces]
     return [middle, before, after]
 
 
@@ -79,7 +79,7 @@ def integral(name: str, running: bool) -> Operator:
 
     def forward(y: Tensor, x: Tensor | None, *, axes: Axes, dx: float) -> Tensor:
         areas = _heights(fold(y, axes)) * _widths(x, axes, dx)
-        return unfold(areas.cumsum(-1), y.shape, axes).contiguous() if running else areas.sum(-1)
+        return refold(areas.cumsum(-1), y.shape, axes).contiguous() if running else areas.sum(-1)
 
     def backward(
         grad: Tensor, wanted: Sequence[bool], y: Tensor, x: Tensor | None, *, axes: Axes, dx: float
@@ -92,11 +92,11 @@ def integral(name: str, running: bool) -> Operator:
         else:
             of_areas = grad.unsqueeze(-1).expand(heights.shape)
         at_ends, at_starts = _at_each_end(of_areas * _widths(x, axes, dx) / 2)
-        of_y = unfold(at_ends + at_starts, y.shape, axes)
+        of_y = refold(at_ends + at_starts, y.shape, axes)
         if x is None or not wanted[1]:
             return [of_y, None]
         of_x = _steps_gradient(of_areas * heights)
-        return [of_y, unbroadcast(of_x, x.shape) if x.ndim == 1 else unfold(of_x, x.shape, axes)]
+        return [of_y, unbroadcast(of_x, x.shape) if x.ndim == 1 else refold(of_x, x.shape, axes)]
 
     return Operator(name, shape_rule, forward, backward, integers_to_float64, optional=("x",))
 

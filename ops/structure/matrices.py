@@ -6,7 +6,7 @@ from torch import Tensor
 from opconform.ops import arguments
 from opconform.ops.arguments import one_axis, rank_of
 from opconform.ops.autograd import Gradients, Operator, apply, mover
-from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, unfold
+from opconform.ops.shapes import Axes, Shape, extent, fold, reduced_shape, refold
 
 
 def _diagonal_shape(shape: Shape, axes: Axes, offset: int) -> Shape:
@@ -29,7 +29,7 @@ def _diagonal(x: Tensor, axes: Axes, offset: int) -> Tensor:
 def _diagonal_backward(grad: Tensor, wanted: object, x: Tensor, axes: Axes, offset: int) -> Gradients:
     rows = grad.new_zeros((*grad.shape[:-1], extent(x.shape, axes)))
     rows = rows.index_add(-1, _diagonal_places(x.shape, axes, offset, grad.device), grad)
-    return [unfold(rows, x.shape, axes)]
+    return [refold(rows, x.shape, axes)]
 
 
 def _triangle(name: str, lower: bool) -> Operator:

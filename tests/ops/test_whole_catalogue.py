@@ -62,7 +62,7 @@ def call(op, case, tensors, function=None):
     result = function(*map(argument, op.required), **{n: argument(n) for n in op.defaults})
     return (
         result[list(op.reference.outputs(case.arguments)).index(case.options[OUTPUT])]
-        if op.reference.outputs
+        if op.reference.has_several(case.options)
         else result
     )
 
