@@ -13,12 +13,12 @@ from opconform.reference import differences
 from opconform.reference.axes import Axis
 from opconform.reference.backward import derivatives
 from opconform.reference.comparison import Grade
-from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.dtypes import FORMATS, Array, FloatFormat
 from opconform.reference.interface import Reference
 from opconform.reference.judge import Judge
 from opconform.reference.kinks import check_sums, sum_to
 from opconform.reference.lazy import torch
-from opconform.reference.record import Arguments, Call, members
+from opconform.reference.record import Arguments, Call, NoAnswer, members
 from opconform.reference.witnesses import OUTPUT, Allowance, Run, Witnesses
 
 Function = Callable[..., Any]
@@ -41,6 +41,8 @@ class Formula(Reference):
     # Such as a sign or a count, to which libraries give a zero gradient or none.
     is_flat: Callable[[Arguments], bool] = lambda arguments: False
     undefined: Callable[..., Mapping[str, Any]] | None = None  # by input: where it has no gradient
+    # Whether the answer is not unique, or is lost within a rounding of the inputs. Such a call is not judged.
+    is_ill_posed: Callable[[Arguments, FloatFormat], bool] = lambda arguments, precision: False
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -57,6 +59,8 @@ class Formula(Reference):
 
     def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Judge:
         witnesses = FormulaWitnesses(self, call, precision, result_dtype)
+        if self.is_ill_posed(witnesses.arguments, witnesses.precision):
+            raise NoAnswer("the answer is not unique, or is lost within a rounding of the inputs")
         is_rounded = witnesses.value.dtype.kind == "f"  # an integer is right or wrong
         return Judge(witnesses, result_dtype, allowances if is_rounded else ())
 
@@ -69,9 +73,8 @@ class FormulaWitnesses(Witnesses):
         usual = (name for name in formula.inputs(call.arguments) if name not in call.tied[1:])
         names = () if call.cotangent is None else tuple(dict.fromkeys((*usual, *call.wanted)))
         own = FORMATS.get(precision) or FORMATS.get(result_dtype, FORMATS["float64"])
-        super().__init__(
-            formula, call.arguments, names, formula.value(call), call.cotangent, own, call.tangents
-        )
+        arguments = call.arguments if call.tied else formula.as_read(call.arguments)
+        super().__init__(formula, arguments, names, formula.value(call), call.cotangent, own, call.tangents)
 
     @cached_property
     def exact(self) -> Run:

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,18 @@ REQUIRED = inspect.Parameter.empty  # in place of a default
 
 
 class NoAnswer(Exception):
-    """A user's reference leaves this call out, so nothing about it is judged."""
+    """The reference leaves this call out, so nothing about it is judged."""
+
+
+class Quantity(NamedTuple):
+    """Something unique that follows from an op's results. The target works it out, and differentiates it."""
+
+    results: tuple[str, ...]  # their names, in order
+    expression: str  # of those names. It may have indexing, `*`, `.mT`, and `@` as its outermost step
+
+    def of(self, results: Sequence[Any]) -> Any:
+        """From arrays or tensors."""
+        return eval(self.expression, {}, dict(zip(self.results, results, strict=True)))
 
 
 def members(name: str, names: Mapping[str, Any]) -> list[str]:
@@ -79,6 +90,10 @@ class Knowledge:
 
     # The axes of the first input that make one row.
     along: Callable[[Arguments], Axis] = lambda arguments: arguments.get("axis")
+    # The arguments with harmless numbers wherever the op must not read. The gradient is judged there.
+    as_read: Callable[[Arguments], Arguments] = lambda arguments: arguments
+    # Where the results are not unique: what this call is judged by in their place.
+    quantity: Callable[[Arguments], Quantity] | None = None
     exact: bool = False  # the result's elements are picked, not computed, so no rounding is allowed
     also_right: Callable[[Arguments, Array], bool] | None = None  # another valid result, as at tied indices
     masks: bool = False  # -inf marks an entry to leave out, and the gradient is still defined

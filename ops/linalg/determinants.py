@@ -13,8 +13,7 @@ from torch import Tensor
 
 from opconform.ops.autograd import Gradients, Operator, apply, apply_several
 from opconform.ops.dtypes import floating_only
-from opconform.ops.linalg.products import matrix_batch
-from opconform.ops.shapes import Shape
+from opconform.ops.linalg.products import batch_of_squares
 
 
 class SignedLog(NamedTuple):
@@ -31,13 +30,6 @@ class _Elimination(NamedTuple):
     sign: Tensor  # the determinant of left @ right
     left: Tensor
     right: Tensor
-
-
-def _batch_of_squares(shape: Shape) -> Shape:
-    batch = matrix_batch(shape)
-    if shape[-1] != shape[-2]:
-        raise ValueError(f"the matrices must be square, got shape {list(shape)}")
-    return batch
 
 
 def _swapped(matrices: Tensor, axis: int, first: int, second: Tensor) -> Tensor:
@@ -99,10 +91,10 @@ def _slogdet_backward(grad: Sequence[Tensor], wanted: object, x: Tensor) -> Grad
     return [_undone(steps, (by_log / steps.pivots).masked_fill(by_log == 0, 0))]
 
 
-_DET = Operator("det", _batch_of_squares, _det, _det_backward, floating_only, first_order_only=True)
+_DET = Operator("det", batch_of_squares, _det, _det_backward, floating_only, first_order_only=True)
 _SLOGDET = Operator(
     "slogdet",
-    lambda shape: [_batch_of_squares(shape)] * 2,
+    lambda shape: [batch_of_squares(shape)] * 2,
     _slogdet,
     _slogdet_backward,
     floating_only,

@@ -9,8 +9,16 @@ from torch import Tensor
 
 from opconform.ops import arguments
 from opconform.ops.autograd import Gradients, Operator, apply
-from opconform.ops.dtypes import integers_to_int64
-from opconform.ops.shapes import Axes, Shape, broadcast_shape, extent, reduced_shape, unbroadcast
+from opconform.ops.dtypes import integers_to_int64, numbers_only
+from opconform.ops.shapes import (
+    Axes,
+    Shape,
+    broadcast_shape,
+    broadcasts_to,
+    extent,
+    reduced_shape,
+    unbroadcast,
+)
 
 _INTEGER_TERMS_PER_STEP = 1 << 22  # bounds the temporary at 32 MiB, unless the output is larger
 
@@ -21,6 +29,13 @@ def matrix_batch(shape: Shape) -> Shape:
     if len(shape) < 2:
         raise ValueError(f"needs a matrix or a batch of them, got shape {list(shape)}")
     return shape[:-2]
+
+
+def batch_of_squares(shape: Shape) -> Shape:
+    batch = matrix_batch(shape)
+    if shape[-1] != shape[-2]:
+        raise ValueError(f"the matrices must be square, got shape {list(shape)}")
+    return batch
 
 
 def _matmul_shape(x: Shape, y: Shape) -> Shape:
@@ -70,6 +85,40 @@ def _matmul_backward(grad: Tensor, wanted: Sequence[bool], x: Tensor, y: Tensor)
         y_gradient = unbroadcast(left.mT @ grad, right.shape)
         y_gradient = y_gradient.squeeze(1) if y.ndim == 1 else y_gradient
     return x_gradient, y_gradient
+
+
+def _bmm_shape(input: Shape, mat2: Shape) -> Shape:
+    if len(input) != 3 or len(mat2) != 3 or input[0] != mat2[0]:
+        raise ValueError(f"needs two 3-D batches of one length, got shapes {list(input)} and {list(mat2)}")
+    return _matmul_shape(input, mat2)
+
+
+def _addmm_shape(input: Shape, mat1: Shape, mat2: Shape, *, beta: float, alpha: float) -> Shape:
+    if len(mat1) != 2 or len(mat2) != 2:
+        raise ValueError(f"mat1 and mat2 must be 2-D, got shapes {list(mat1)} and {list(mat2)}")
+    shape = _matmul_shape(mat1, mat2)
+    if not broadcasts_to(input, shape):
+        raise ValueError(f"input of shape {list(input)} does not broadcast to the product's, {list(shape)}")
+    return shape
+
+
+def _addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float, alpha: float) -> Tensor:
+    product = alpha * matrix_product(mat1, mat2)
+    return product + beta * input if beta else product
+
+
+def _addmm_backward(
+    grad: Tensor,
+    wanted: Sequence[bool],
+    input: Tensor,
+    mat1: Tensor,
+    mat2: Tensor,
+    *,
+    beta: float,
+    alpha: float,
+) -> Gradients:
+    by_input = beta * unbroadcast(grad, input.shape) if wanted[0] else None
+    return by_input, *_matmul_backward(alpha * grad, wanted[1:], mat1, mat2)
 
 
 def _contracted_shape(x1: Shape, x2: Shape, *, pairs: Pairs) -> Shape:
@@ -143,6 +192,8 @@ def _trace_backward(grad: Tensor, wanted: object, x: Tensor, *, offset: int) -> 
 
 
 _MATMUL = Operator("matmul", _matmul_shape, matrix_product, _matmul_backward)
+_BMM = replace(_MATMUL, name="bmm", shape_rule=_bmm_shape)
+_ADDMM = Operator("addmm", _addmm_shape, _addmm, _addmm_backward, numbers_only)
 _TENSORDOT = Operator("tensordot", _contracted_shape, contract, contract_backward)
 _INNER = replace(_TENSORDOT, name="inner")
 _DOT = replace(_TENSORDOT, name="dot", shape_rule=_of_vectors_shape)
@@ -161,6 +212,19 @@ _TRACE = Operator(
 def matmul(x: Tensor, y: Tensor) -> Tensor:
     """The matrix product by NumPy's rules: batches broadcast, and two vectors give 0-D."""
     return apply(_MATMUL, {"x": x, "y": y})
+
+
+def bmm(input: Tensor, mat2: Tensor) -> Tensor:
+    """The products of two 3-D batches of matrices. The batches do not broadcast."""
+    return apply(_BMM, {"input": input, "mat2": mat2})
+
+
+def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
+    """beta * input + alpha * mat1 @ mat2. The input broadcasts, and is not read if beta is 0."""
+    inputs: dict[str, Tensor | None] = {"input": input, "mat1": mat1, "mat2": mat2}
+    has_floats = any(arguments.tensor("addmm", name, x).is_floating_point() for name, x in inputs.items())
+    scalar = arguments.number if has_floats else arguments.integer
+    return apply(_ADDMM, inputs, beta=scalar("addmm", "beta", beta), alpha=scalar("addmm", "alpha", alpha))
 
 
 def _listed_axes(x: Tensor, listed: object) -> Axes:

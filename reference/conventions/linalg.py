@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from opconform.reference.conventions.record import Applies, refusable
+from opconform.reference.conventions.record import AS_IS, Applies, Convention, Outcome, always, refusable
 from opconform.reference.conventions.reductions import SUM_DTYPES
+from opconform.reference.formulas.linalg.einsum import sums_an_ellipsis
+from opconform.reference.formulas.linalg.matrices import ONE_TRIANGLE, SYMMETRIC, UNSYMMETRIZED, mirrored
+from opconform.reference.formulas.linalg.solving import is_indefinite, is_plainly_singular
 
 
 def _of_empty_matrix(ord: object) -> Applies:
@@ -19,3 +22,27 @@ NO_DIFFERENCES = refusable(
     "the largest of no differences", lambda given, _: given["p"] == np.inf and given["input"].size == 0, "0"
 )
 TRACE_DTYPES = SUM_DTYPES[:-1]  # it takes no booleans
+SUMMED_ELLIPSIS = refusable(
+    "an ellipsis that the result leaves out", lambda given, _: sums_an_ellipsis(given["equation"]), "summed"
+)
+_NO_NUMBER = "NaN or infinity"
+INDEFINITE = refusable(
+    "a matrix that is not positive definite",
+    lambda given, _: bool(is_indefinite(mirrored(given["x"], given["upper"])).any()),
+    _NO_NUMBER,
+)
+
+
+def singular(name: str) -> Convention:
+    return refusable(
+        "a singular matrix", lambda given, _: bool(is_plainly_singular(given[name]).any()), _NO_NUMBER
+    )
+
+
+def _symmetric_gradient(*others: str) -> Convention:
+    outcomes = {SYMMETRIC: AS_IS} | {each: Outcome({"gradient": each}) for each in others}
+    return Convention("the gradient by a symmetric matrix", always, outcomes)
+
+
+CHOLESKY_GRADIENT = _symmetric_gradient(ONE_TRIANGLE)
+EIGH_GRADIENT = _symmetric_gradient(ONE_TRIANGLE, UNSYMMETRIZED)

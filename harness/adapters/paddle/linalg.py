@@ -1,5 +1,9 @@
 """Paddle's linear algebra."""
 
+from functools import partial
+
+import numpy as np
+
 from opconform.harness.adapters.framework import Given
 from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
 from opconform.harness.adapters.rows import named, unless
@@ -14,6 +18,8 @@ def _tensordot(given: Given) -> str:
     ]
     return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
 
+
+_not_empty = partial(unless, lambda given: 0 in given.x.shape[-2:], "documented for positive lengths only")
 
 CALLS: CallsSince = {
     (1, 8): {
@@ -31,6 +37,27 @@ CALLS: CallsSince = {
         **named("paddle.$({input}, {other})", "dot inner"),
         "outer": "paddle.outer({x1}, {x2})",
         "tensordot": _tensordot,
+        "bmm": "paddle.bmm({input}, {mat2})",
+        "addmm": "paddle.addmm({input}, {mat1}, {mat2}, beta={beta}, alpha={alpha})",
+        "einsum": unless(
+            lambda given: given.equation != given.equation.lower(),
+            "documents its letters as uncased",
+            "paddle.einsum({equation}, *{operands})",
+        ),
+        "solve": "paddle.linalg.solve({x1}, {x2})",
+        "solve_triangular": "paddle.linalg.triangular_solve("
+        "{A}, {B}, upper={upper}, unitriangular={unitriangular})",
+        "inv": "paddle.linalg.inv({x})",
+        "cholesky": unless(
+            lambda given: (
+                given.x.ndim > 1 and given.x.shape == given.x.mT.shape and np.any(given.x != given.x.mT)
+            ),
+            "documented for symmetric matrices only",
+            "paddle.linalg.cholesky({x}, upper={upper})",
+        ),
+        "qr": _not_empty("paddle.linalg.qr({x}, mode={mode})"),
+        "svd": _not_empty("paddle.linalg.svd({x}, full_matrices={full_matrices})"),
+        "eigh": "paddle.linalg.eigh({x}, UPLO={UPLO})",
         "trace": "paddle.trace({x}, offset={offset}, axis1=-2, axis2=-1)",
         "det": "paddle.linalg.det({x})",
         "slogdet": "paddle.unbind(paddle.linalg.slogdet({x}))",  # it stacks the two

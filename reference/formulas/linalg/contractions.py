@@ -90,3 +90,35 @@ def _matmul(x: Array, y: Array) -> Any:
 
 
 MATMUL = Formula(_matmul, lambda x, y: x @ y, differentiable=("x", "y"), along=lambda _: -1)
+
+
+def _bmm(input: Array, mat2: Array) -> Any:
+    require(input.ndim == mat2.ndim == 3 and len(input) == len(mat2), "two batches of one length")
+    return np.matmul(input, mat2)
+
+
+def _addmm(input: Array, mat1: Array, mat2: Array, beta: float = 1, alpha: float = 1) -> Any:
+    require(mat1.ndim == mat2.ndim == 2, "two matrices")
+    product = mat1 @ mat2
+    added = np.broadcast_to(input, product.shape)
+    return alpha * product + (beta * added if beta else 0)
+
+
+def _torch_addmm(input: Any, mat1: Any, mat2: Any, beta: float, alpha: float) -> Any:
+    return alpha * (mat1 @ mat2) + beta * input
+
+
+def _addmm_as_read(arguments: Arguments) -> Arguments:
+    if arguments["beta"]:
+        return arguments
+    return {**arguments, "input": np.asarray(np.nan_to_num(arguments["input"], posinf=0, neginf=0))}
+
+
+BMM = Formula(_bmm, lambda input, mat2: input @ mat2, differentiable=("input", "mat2"), along=lambda _: -1)
+ADDMM = Formula(
+    _addmm,
+    _torch_addmm,
+    differentiable=("input", "mat1", "mat2"),
+    along=lambda _: -1,
+    as_read=_addmm_as_read,
+)

@@ -1,0 +1,168 @@
+"""Formulas for QR, the singular value decomposition and that of a symmetric matrix.
+
+The sign of a vector is free, and so is the basis of a repeated or null space. So a case judges something
+unique: the values, the product of the factors, a factor's product with itself, or its elements' squares.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from opconform.reference.dtypes import Array, FloatFormat
+from opconform.reference.formula import Formula
+from opconform.reference.formulas.linalg.matrices import (
+    SYMMETRIC,
+    UNSYMMETRIZED,
+    is_unresolved,
+    mirrored,
+    require_squares,
+    singular_values,
+    torch_symmetric,
+)
+from opconform.reference.formulas.parts import require
+from opconform.reference.lazy import torch
+from opconform.reference.record import Arguments, Quantity
+
+# How far each matrix is from those where its factors jump; and its singular values or eigenvalues.
+Gaps = Callable[[Arguments], tuple[Array, Array]]
+
+# The labels of what is judged. The first is defined for any matrix.
+QR_LABELS = ("Q @ R", "Q.mT @ Q", "R * R", "Q * Q")
+SVD_LABELS = ("S", "U * S @ Vh", "U.mT @ U", "Vh @ Vh.mT", "U * U", "Vh * Vh")
+EIGH_LABELS = ("eigenvalues", "V * eigenvalues @ V.mT", "V.mT @ V", "V * V")
+IDENTITIES = ("Q.mT @ Q", "U.mT @ U", "Vh @ Vh.mT", "V.mT @ V")
+TRIANGULAR = "R * R"
+SQUARES = (TRIANGULAR, "Q * Q", "U * U", "Vh * Vh", "V * V")
+
+
+def _qr_quantity(x: Any, mode: str, output: str, **_: Any) -> Quantity:
+    rows, columns = x.shape[-2:]
+    Q = f"Q[..., :{columns}]" if mode == "complete" and rows > columns > 0 else "Q"
+    return Quantity(("Q", "R"), {"Q * Q": f"{Q} * {Q}"}.get(output) or _listed(output, QR_LABELS))
+
+
+def _svd_quantity(x: Any, full_matrices: bool, output: str, **_: Any) -> Quantity:
+    rows, columns = x.shape[-2:]
+    U = f"U[..., :{columns}]" if full_matrices and rows > columns > 0 else "U"
+    Vh = f"Vh[..., :{rows}, :]" if full_matrices and columns > rows > 0 else "Vh"
+    spelled = {
+        "U * S @ Vh": f"{U} * S[..., None, :] @ {Vh}",
+        "U * U": f"{U} * {U}",
+        "Vh * Vh": f"{Vh} * {Vh}",
+    }
+    return Quantity(("U", "S", "Vh"), spelled.get(output) or _listed(output, SVD_LABELS))
+
+
+def _eigh_quantity(output: str, **_: Any) -> Quantity:
+    expression = _listed(output, EIGH_LABELS).replace("eigenvalues @", "eigenvalues[..., None, :] @")
+    return Quantity(("eigenvalues", "V"), expression)
+
+
+def _listed(output: str, labels: Sequence[str]) -> str:
+    """A label may come from a stored case, and is about to be run."""
+    require(output in labels, f"one of {labels} to judge")
+    return output
+
+
+def _qr(x: Array, mode: str = "reduced", *, output: str = QR_LABELS[0]) -> Any:
+    require(x.ndim > 1 and mode in ("reduced", "complete"), "matrices, and a known mode")
+    factors = np.linalg.qr(x, "complete" if mode == "complete" else "reduced")
+    return _qr_quantity(x, mode, output).of(factors)
+
+
+def _torch_qr(x: Any, mode: str, output: str) -> Any:
+    return _qr_quantity(x, mode, output).of(torch.linalg.qr(x, mode))
+
+
+def _svd(x: Array, full_matrices: bool = True, *, output: str = SVD_LABELS[0]) -> Any:
+    require(x.ndim > 1, "matrices")
+    return _svd_quantity(x, full_matrices, output).of(np.linalg.svd(np.nan_to_num(x), full_matrices))
+
+
+def _torch_svd(x: Any, full_matrices: bool, output: str) -> Any:
+    return _svd_quantity(x, full_matrices, output).of(torch.linalg.svd(x, full_matrices))
+
+
+def _eigh(x: Array, UPLO: str = "L", *, output: str = EIGH_LABELS[0], gradient: str = SYMMETRIC) -> Any:
+    require_squares(x)
+    require(UPLO in ("L", "U"), "a known triangle")
+    return _eigh_quantity(output).of(np.linalg.eigh(np.nan_to_num(mirrored(x, UPLO == "U"))))
+
+
+def _torch_eigh(x: Any, UPLO: str, output: str, gradient: str = SYMMETRIC) -> Any:
+    values, V = torch.linalg.eigh(torch_symmetric(x, UPLO == "U", gradient))
+    if gradient == UNSYMMETRIZED:  # the first-order change of the vectors, carried over to a skew change of x
+        change, basis, sizes = x - x.detach(), V.detach(), values.detach()
+        weights = (1 / (sizes[..., None, :] - sizes[..., None])).nan_to_num(0, 0, 0)
+        V = V + basis @ (weights * (basis.mT @ (change - change.mT) @ basis) / 2)
+    return _eigh_quantity(output).of((values, V))
+
+
+def column_gaps(arguments: Arguments) -> tuple[Array, Array]:
+    """Of the first columns, from which Q is made, to dependent ones."""
+    x = arguments["x"]
+    return singular_values(x[..., : x.shape[-2]]), singular_values(x)
+
+
+def singular_gaps(arguments: Arguments) -> tuple[Array, Array]:
+    """The last is to 0, where a value meets its own negative."""
+    sizes = singular_values(arguments["x"])
+    return np.diff(sizes, append=0), sizes
+
+
+def eigenvalue_gaps(arguments: Arguments) -> tuple[Array, Array]:
+    values = np.linalg.eigvalsh(np.nan_to_num(mirrored(arguments["x"], arguments["UPLO"] == "U")))
+    return np.diff(values), values
+
+
+def _decomposition(
+    numpy: Callable[..., Any],
+    torch: Callable[..., Any],
+    quantity: Callable[..., Quantity],
+    gaps: Gaps,
+    has_no_gradient: Callable[[Arguments], bool] = lambda arguments: False,
+    **further: Any,
+) -> Formula:
+    first = (numpy.__kwdefaults__ or {})["output"]
+
+    def is_ill_posed(arguments: Arguments, precision: FloatFormat) -> bool:
+        if not np.isfinite(arguments["x"]).all():
+            return True
+        if arguments["output"] not in SQUARES:
+            return False
+        is_free = not arguments["x"].size and numpy(**arguments).size  # the whole factor spans a null space
+        return bool(is_free or is_unresolved(*gaps(arguments), precision).any())
+
+    def near_kink(arguments: Arguments, precision: FloatFormat) -> Mapping[str, Array]:
+        return {"x": is_unresolved(*gaps(arguments), precision)[..., None, None]}
+
+    return Formula(
+        numpy,
+        torch,
+        along=lambda _: -1,
+        outputs=lambda arguments: (arguments.get("output", first),),
+        quantity=lambda arguments: quantity(**arguments),
+        is_flat=lambda arguments: arguments.get("output") in IDENTITIES or has_no_gradient(arguments),
+        is_ill_posed=is_ill_posed,
+        near_kink=near_kink,
+        **further,
+    )
+
+
+QR = _decomposition(
+    _qr,
+    _torch_qr,
+    _qr_quantity,
+    column_gaps,
+    # The further columns of Q have no derivative, and libraries refuse the whole call.
+    lambda given: given["mode"] == "complete" and given["x"].shape[-2] > given["x"].shape[-1],
+)
+SVD = _decomposition(_svd, _torch_svd, _svd_quantity, singular_gaps)
+EIGH = _decomposition(
+    _eigh,
+    _torch_eigh,
+    _eigh_quantity,
+    eigenvalue_gaps,
+    as_read=lambda given: {**given, "x": mirrored(given["x"], given["UPLO"] == "U")},
+)
