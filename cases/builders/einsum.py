@@ -139,7 +139,7 @@ EINSUM = Form(
         VIEWED,
     ),
     _build,
-    edges=("equation",),
+    edges=("lengths", "along"),
     named=(
         Named("two vectors give 0-D, and their gradients stay 1-D", (3,), {"equation": "i,i->"}),
         Named("0-D inputs give 0-D", (), {"equation": ",->"}),
@@ -158,5 +158,6 @@ EINSUM = Form(
     },
     # No infinity: it gives NaN or not, as the steps are ordered.
     specials=("none", "a zero", "two zeros", "nan first", "nan last"),
+    rare=tuple({"equation": "...ij,...jk->...ik", "ellipsis": level} for level in _ELLIPSES),
     features=_features,
 )

@@ -177,7 +177,7 @@ ADDMM = Form(
         *_OF_TWO_FACTORS,
     ),
     _build_addmm,
-    edges=("beta", "input"),
+    edges=("beta",),
     named=(Named("a 0-D input has a 0-D gradient", (2, 3), {"input": "0-D"}),),
     invalid=_MISFITS
     | {

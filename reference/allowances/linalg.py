@@ -13,7 +13,8 @@ from opconform.reference.formulas.linalg.decompositions import SQUARES, TRIANGUL
 from opconform.reference.formulas.linalg.determinants import DET, SLOGDET
 from opconform.reference.formulas.linalg.matrices import triangle
 from opconform.reference.formulas.linalg.norms import MATRIX_NORM, OF_SINGULAR_VALUES
-from opconform.reference.formulas.linalg.solving import SOLVE_TRIANGULAR
+from opconform.reference.formulas.linalg.solving import SOLVE_TRIANGULAR, is_plainly_singular
+from opconform.reference.lazy import torch
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _LONG = 256  # from this length on, the error of a sum outgrows that of its terms
@@ -94,7 +95,8 @@ def backward_stable(formula: Formula) -> Allowance:
 
     def nearby(**arguments: Any) -> Any:
         x = arguments[name]
-        return formula.torch(**arguments | {name: _factored(x, math.sqrt(x.shape[-1]))})
+        stays = torch.from_numpy(is_plainly_singular(x.numpy(force=True)))[..., None, None]
+        return formula.torch(**arguments | {name: x.where(stays, _factored(x, math.sqrt(x.shape[-1])))})
 
     return Allowance(_NORMWISE, formula=nearby)
 
