@@ -12,7 +12,7 @@ import numpy as np
 from opconform.reference import differences
 from opconform.reference.axes import Axis
 from opconform.reference.backward import derivatives
-from opconform.reference.comparison import Grade
+from opconform.reference.comparison import Grade, margin
 from opconform.reference.dtypes import FORMATS, Array, FloatFormat
 from opconform.reference.interface import Reference
 from opconform.reference.judge import Judge
@@ -41,6 +41,9 @@ class Formula(Reference):
     # Such as a sign or a count, to which libraries give a zero gradient or none.
     is_flat: Callable[[Arguments], bool] = lambda arguments: False
     undefined: Callable[..., Mapping[str, Any]] | None = None  # by input: where it has no gradient
+    # In place of sampled roundings, which say nothing of the steps inside a factorisation: how far each
+    # element of the result, or of the gradient by the named input, may be off.
+    bound: Callable[[Witnesses, str], Array] | None = None
     # Whether the answer is not unique, or is lost within a rounding of the inputs. Such a call is not judged.
     is_ill_posed: Callable[[Arguments, FloatFormat], bool] = lambda arguments, precision: False
 
@@ -70,6 +73,7 @@ class FormulaWitnesses(Witnesses):
 
     def __init__(self, formula: Formula, call: Call, precision: str, result_dtype: str) -> None:
         self._formula, self._call = formula, call
+        self._bounds: dict[str, Array] = {}
         usual = (name for name in formula.inputs(call.arguments) if name not in call.tied[1:])
         names = () if call.cotangent is None else tuple(dict.fromkeys((*usual, *call.wanted)))
         own = FORMATS.get(precision) or FORMATS.get(result_dtype, FORMATS["float64"])
@@ -119,6 +123,13 @@ class FormulaWitnesses(Witnesses):
         cotangent = rounding.perturb(self.cotangent)
         with rounding:
             return self.run(moved, cotangent, other)
+
+    def movement(self, name: str, sample: int, allowances: Sequence[Allowance] = ()) -> Array:
+        if self._formula.bound is None or (self.tangents and name != OUTPUT):
+            return super().movement(name, sample, allowances)
+        if name not in self._bounds:
+            self._bounds[name] = self._formula.bound(self, name).ravel() / margin(self.precision)
+        return self._bounds[name]
 
     def limited(self, largest: float) -> contextlib.AbstractContextManager[object]:
         from opconform.reference.rounding import LimitedRange

@@ -36,12 +36,6 @@ def _solver(name: str, formula: Formula, form: Form, *conventions: Convention) -
     return Op(name, formula, form, DTYPES, [allow.backward_stable(formula)], conventions)
 
 
-def _decomposition(
-    name: str, formula: Formula, form: Form, gaps: decompositions.Gaps, *conventions: Convention
-) -> Op:
-    return Op(name, formula, form, DTYPES, allow.of_a_decomposition(gaps), conventions)
-
-
 OPS = family(
     "linalg",
     Op("matmul", contractions.MATMUL, MATMUL, NUMBERS),
@@ -78,11 +72,9 @@ OPS = family(
     ),
     _solver("inv", solving.INV, systems.INV, open_to.singular("x")),
     _solver("cholesky", solving.CHOLESKY, systems.CHOLESKY, open_to.INDEFINITE, open_to.CHOLESKY_GRADIENT),
-    _decomposition("qr", decompositions.QR, factoring.QR, decompositions.column_gaps),
-    _decomposition("svd", decompositions.SVD, factoring.SVD, decompositions.singular_gaps),
-    _decomposition(
-        "eigh", decompositions.EIGH, factoring.EIGH, decompositions.eigenvalue_gaps, open_to.EIGH_GRADIENT
-    ),
+    Op("qr", decompositions.QR, factoring.QR, DTYPES, [allow.FREE_FACTORS]),
+    Op("svd", decompositions.SVD, factoring.SVD, DTYPES, [allow.FREE_FACTORS]),
+    Op("eigh", decompositions.EIGH, factoring.EIGH, DTYPES, [allow.FREE_FACTORS], [open_to.EIGH_GRADIENT]),
     Op("det", determinants.DET, forms.DET, allow=allow.DET_BY_ELIMINATION),
     Op("slogdet", determinants.SLOGDET, forms.SLOGDET, allow=allow.SLOGDET_BY_ELIMINATION),
     Op(

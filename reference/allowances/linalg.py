@@ -9,7 +9,6 @@ import numpy as np
 from opconform.reference.allowances.kinds import anything, in_float32, rounding_of
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.formula import Formula
-from opconform.reference.formulas.linalg.decompositions import SQUARES, TRIANGULAR, Gaps
 from opconform.reference.formulas.linalg.determinants import DET, SLOGDET
 from opconform.reference.formulas.linalg.matrices import triangle
 from opconform.reference.formulas.linalg.norms import MATRIX_NORM, OF_SINGULAR_VALUES
@@ -18,7 +17,6 @@ from opconform.reference.lazy import torch
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _LONG = 256  # from this length on, the error of a sum outgrows that of its terms
-_NORMWISE_ROUNDINGS = 16  # times the root of the size; LAPACK needs a few
 _NORMWISE = "a rounding of the largest element in every place"
 _ELIMINATION = f"{_NORMWISE}, and a sum of the pivots' logarithms"
 
@@ -106,37 +104,10 @@ def _triangular_by_blocks(A: Any, B: Any, upper: bool, left: bool, unitriangular
     return SOLVE_TRIANGULAR.torch(matrix, B, upper, left, unitriangular)
 
 
-def _longest_row(x: Array) -> Array:
-    return np.asarray(np.linalg.norm(x, axis=-1, keepdims=True).max(-2, keepdims=True, initial=0))
-
-
-def of_a_decomposition(gaps_of: Gaps) -> tuple[Allowance, ...]:
-    def error(witnesses: Witnesses, subject: str) -> Any:
-        """The factors' product and their orthogonality are that good at any conditioning."""
-        x, label, value = witnesses.arguments["x"], witnesses.arguments["output"], witnesses.value
-        cotangent = witnesses.cotangent
-        if value.ndim < x.ndim:
-            value, cotangent = value[..., None, :], cotangent[..., None, :]
-        roundings = _NORMWISE_ROUNDINGS * math.sqrt(max(x.shape[-2:])) * witnesses.precision.eps
-        reach = roundings * _longest_row(value)
-        gaps, sizes = (np.abs(each)[..., None, :] for each in gaps_of(witnesses.arguments))
-        # A matrix of one eigenvalue has no gap.
-        largest = sizes.max(-1, keepdims=True, initial=0)
-        gap = np.minimum(gaps.min(-1, keepdims=True, initial=np.inf), largest)
-        if subject != OUTPUT:
-            return np.where(witnesses.near_kink[subject], 0, reach * _longest_row(cotangent) / gap)
-        bound = np.broadcast_to(reach * (largest / gap if label in SQUARES else 1), value.shape)
-        return (np.triu(bound) if label == TRIANGULAR else bound).reshape(witnesses.value.shape)
-
-    def jumps(witnesses: Witnesses, subject: str) -> Any:
-        """The values alone keep a subgradient there."""
-        has_vectors = not witnesses.arguments["output"].isidentifier()
-        return subject != OUTPUT and has_vectors and witnesses.near_kink[subject]
-
-    return (
-        Allowance("roundings of a whole row's length, which vectors magnify by the smallest gap", error),
-        anything("a gradient through factors that are not unique", jumps, excuses_nan=True),
-    )
+def _factors_jump(witnesses: Witnesses, subject: str) -> Any:
+    """The values alone keep a subgradient there."""
+    has_vectors = not witnesses.arguments["output"].isidentifier()
+    return subject != OUTPUT and has_vectors and witnesses.near_kink[subject]
 
 
 def _sum_from_the_input(witnesses: Witnesses, subject: str) -> Any:
@@ -153,6 +124,7 @@ ADDING_PRODUCTS = (
     in_float32("alpha"),
     in_float32("beta"),
 )
+FREE_FACTORS = anything("a gradient through factors that are not unique", _factors_jump, excuses_nan=True)
 TRIANGULAR_BY_BLOCKS = Allowance(_NORMWISE, formula=_triangular_by_blocks)
 DET_BY_ELIMINATION = (
     Allowance(_ELIMINATION, formula=_det_by_elimination),

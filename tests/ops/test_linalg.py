@@ -1,4 +1,4 @@
-"""Products, linear systems and decompositions: values worked out by hand, refusals, and torch's own samples."""
+"""Products, linear systems and decompositions: known values, refusals, and torch's own samples."""
 
 import math
 

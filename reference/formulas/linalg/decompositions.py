@@ -4,6 +4,8 @@ The sign of a vector is free, and so is the basis of a repeated or null space. S
 unique: the values, the product of the factors, a factor's product with itself, or its elements' squares.
 """
 
+import functools
+import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -23,6 +25,7 @@ from opconform.reference.formulas.linalg.matrices import (
 from opconform.reference.formulas.parts import require
 from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments, Quantity
+from opconform.reference.witnesses import OUTPUT, Witnesses
 
 # How far each matrix is from those where its factors jump; and its singular values or eigenvalues.
 Gaps = Callable[[Arguments], tuple[Array, Array]]
@@ -32,8 +35,8 @@ QR_LABELS = ("Q @ R", "Q.mT @ Q", "R * R", "Q * Q")
 SVD_LABELS = ("S", "U * S @ Vh", "U.mT @ U", "Vh @ Vh.mT", "U * U", "Vh * Vh")
 EIGH_LABELS = ("eigenvalues", "V * eigenvalues @ V.mT", "V.mT @ V", "V * V")
 IDENTITIES = ("Q.mT @ Q", "U.mT @ U", "Vh @ Vh.mT", "V.mT @ V")
-TRIANGULAR = "R * R"
-SQUARES = (TRIANGULAR, "Q * Q", "U * U", "Vh * Vh", "V * V")
+_OF_UNIT_VECTORS = ("Q * Q", "U * U", "Vh * Vh", "V * V")
+_SQUARES = ("R * R", *_OF_UNIT_VECTORS)
 
 
 def _qr_quantity(x: Any, mode: str, output: str, **_: Any) -> Quantity:
@@ -99,21 +102,53 @@ def _torch_eigh(x: Any, UPLO: str, output: str, gradient: str = SYMMETRIC) -> An
     return _eigh_quantity(output).of((values, V))
 
 
-def column_gaps(arguments: Arguments) -> tuple[Array, Array]:
+def _column_gaps(arguments: Arguments) -> tuple[Array, Array]:
     """Of the first columns, from which Q is made, to dependent ones."""
     x = arguments["x"]
     return singular_values(x[..., : x.shape[-2]]), singular_values(x)
 
 
-def singular_gaps(arguments: Arguments) -> tuple[Array, Array]:
+def _singular_gaps(arguments: Arguments) -> tuple[Array, Array]:
     """The last is to 0, where a value meets its own negative."""
     sizes = singular_values(arguments["x"])
     return np.diff(sizes, append=0), sizes
 
 
-def eigenvalue_gaps(arguments: Arguments) -> tuple[Array, Array]:
+def _eigenvalue_gaps(arguments: Arguments) -> tuple[Array, Array]:
     values = np.linalg.eigvalsh(np.nan_to_num(mirrored(arguments["x"], arguments["UPLO"] == "U")))
     return np.diff(values), values
+
+
+def _longest_row(x: Array) -> Array:
+    return np.asarray(np.linalg.norm(x, axis=-1, keepdims=True).max(-2, keepdims=True, initial=0))
+
+
+def _bound(gaps_of: Gaps, witnesses: Witnesses, subject: str) -> Array:
+    """A stable kernel errs by roundings of a whole row's length, also in the row's smallest element.
+
+    The values and the products are that good at any conditioning. Single vectors, and so every gradient, are
+    worse by the ratio of the largest value to the smallest gap.
+    """
+    x, label = witnesses.arguments["x"], witnesses.arguments["output"]
+    value, cotangent = witnesses.value, witnesses.cotangent
+    if value.ndim < x.ndim:
+        value, cotangent = value[..., None, :], cotangent[..., None, :]
+    # An iteration may stop at some 50 roundings, as LAPACK's SVD does, and the steps' errors add up.
+    roundings = (64 + 32 * math.sqrt(max(x.shape[-2:]))) * witnesses.precision.eps
+    reach = roundings * (1 if label in _OF_UNIT_VECTORS else _longest_row(value))
+    if subject == OUTPUT and label not in _SQUARES:
+        return np.broadcast_to(reach, value.shape)
+    gaps, sizes = (np.abs(each)[..., None, :] for each in gaps_of(witnesses.arguments))
+    largest = sizes.max(-1, keepdims=True, initial=0)
+    gap = np.minimum(gaps.min(-1, keepdims=True, initial=np.inf), largest)
+    if subject != OUTPUT:
+        # The roundings of its terms, which may cancel, and the change that a moved gap makes to it.
+        errors = reach * _longest_row(cotangent) + roundings * largest * _longest_row(
+            witnesses.exact[subject]
+        )
+        return np.broadcast_to(np.where(witnesses.near_kink[subject], 0, errors / gap), x.shape)
+    bound = np.broadcast_to(reach * np.nan_to_num(largest / gap, nan=1), value.shape)
+    return bound if label in _OF_UNIT_VECTORS else np.triu(bound)
 
 
 def _decomposition(
@@ -129,7 +164,7 @@ def _decomposition(
     def is_ill_posed(arguments: Arguments, precision: FloatFormat) -> bool:
         if not np.isfinite(arguments["x"]).all():
             return True
-        if arguments["output"] not in SQUARES:
+        if arguments["output"] not in _SQUARES:
             return False
         is_free = not arguments["x"].size and numpy(**arguments).size  # the whole factor spans a null space
         return bool(is_free or is_unresolved(*gaps(arguments), precision).any())
@@ -146,6 +181,7 @@ def _decomposition(
         is_flat=lambda arguments: arguments.get("output") in IDENTITIES or has_no_gradient(arguments),
         is_ill_posed=is_ill_posed,
         near_kink=near_kink,
+        bound=functools.partial(_bound, gaps),
         **further,
     )
 
@@ -154,15 +190,15 @@ QR = _decomposition(
     _qr,
     _torch_qr,
     _qr_quantity,
-    column_gaps,
+    _column_gaps,
     # The further columns of Q have no derivative, and libraries refuse the whole call.
     lambda given: given["mode"] == "complete" and given["x"].shape[-2] > given["x"].shape[-1],
 )
-SVD = _decomposition(_svd, _torch_svd, _svd_quantity, singular_gaps)
+SVD = _decomposition(_svd, _torch_svd, _svd_quantity, _singular_gaps)
 EIGH = _decomposition(
     _eigh,
     _torch_eigh,
     _eigh_quantity,
-    eigenvalue_gaps,
+    _eigenvalue_gaps,
     as_read=lambda given: {**given, "x": mirrored(given["x"], given["UPLO"] == "U")},
 )
