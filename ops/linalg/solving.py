@@ -105,6 +105,7 @@ def _inv_backward(grad: Tensor, wanted: object, x: Tensor) -> Gradients:
 
 
 def _cholesky(x: Tensor, *, upper: bool) -> Tensor:
+    lower: Tensor
     lower, failed = torch.linalg.cholesky_ex(mirrored(x, upper))
     message = "cholesky: a matrix is not positive definite; the order of its first bad minor"
     arguments.refuse_elements(failed != 0, failed, message)

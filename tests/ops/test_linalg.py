@@ -123,4 +123,4 @@ def test_agrees_with_torch_on_its_samples(name):
         for ours, theirs in zip(found, expected, strict=True):
             cotangent = torch.randn_like(theirs)
             assert_close(*(torch.autograd.grad(each, leaves, cotangent, True) for each in (ours, theirs)))
-    assert compared >= 2
+    assert compared

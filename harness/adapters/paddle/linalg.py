@@ -19,6 +19,11 @@ def _tensordot(given: Given) -> str:
     return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
 
 
+def _is_asymmetric(given: Given) -> bool:
+    is_square = given.x.ndim > 1 and given.x.shape[-1] == given.x.shape[-2]
+    return is_square and not np.array_equal(given.x, given.x.mT)
+
+
 _not_empty = partial(unless, lambda given: 0 in given.x.shape[-2:], "documented for positive lengths only")
 
 CALLS: CallsSince = {
@@ -49,9 +54,7 @@ CALLS: CallsSince = {
         "{A}, {B}, upper={upper}, unitriangular={unitriangular})",
         "inv": "paddle.linalg.inv({x})",
         "cholesky": unless(
-            lambda given: (
-                given.x.ndim > 1 and given.x.shape == given.x.mT.shape and np.any(given.x != given.x.mT)
-            ),
+            _is_asymmetric,
             "documented for symmetric matrices only",
             "paddle.linalg.cholesky({x}, upper={upper})",
         ),

@@ -8,7 +8,7 @@ from opconform.harness.adapters.rows import named, unless
 def _solve(given: Given) -> str:
     """torch documents an x2 of x1's shape without the last axis as a batch of vectors."""
     is_ambiguous = given.x2.ndim > 1 and given.x2.shape == given.x1.shape[:-1]
-    return "torch.linalg.solve({x1}, {x2}" + "[None]" * is_ambiguous + ")"
+    return "torch.linalg.solve({x1}, {x2}[None])" if is_ambiguous else "torch.linalg.solve({x1}, {x2})"
 
 
 CALLS: dict[str, Row] = {

@@ -39,22 +39,22 @@ _OF_UNIT_VECTORS = ("Q * Q", "U * U", "Vh * Vh", "V * V")
 _SQUARES = ("R * R", *_OF_UNIT_VECTORS)
 
 
+# Squares leave out the further vectors of a square factor. Those of an empty x stay whole, to show the shape.
 def _qr_quantity(x: Any, mode: str, output: str, **_: Any) -> Quantity:
     rows, columns = x.shape[-2:]
-    Q = f"Q[..., :{columns}]" if mode == "complete" and rows > columns > 0 else "Q"
-    return Quantity(("Q", "R"), {"Q * Q": f"{Q} * {Q}"}.get(output) or _listed(output, QR_LABELS))
+    is_cut = output == "Q * Q" and mode == "complete" and rows > columns > 0
+    expression = _listed(output, QR_LABELS)
+    return Quantity(("Q", "R"), expression.replace("Q", f"Q[..., :{columns}]") if is_cut else expression)
 
 
 def _svd_quantity(x: Any, full_matrices: bool, output: str, **_: Any) -> Quantity:
     rows, columns = x.shape[-2:]
-    U = f"U[..., :{columns}]" if full_matrices and rows > columns > 0 else "U"
-    Vh = f"Vh[..., :{rows}, :]" if full_matrices and columns > rows > 0 else "Vh"
-    spelled = {
-        "U * S @ Vh": f"{U} * S[..., None, :] @ {Vh}",
-        "U * U": f"{U} * {U}",
-        "Vh * Vh": f"{Vh} * {Vh}",
-    }
-    return Quantity(("U", "S", "Vh"), spelled.get(output) or _listed(output, SVD_LABELS))
+    expression = _listed(output, SVD_LABELS).replace("S @", "S[..., None, :] @")
+    is_cut = full_matrices and rows != columns and output not in IDENTITIES
+    if is_cut and (min(rows, columns) or output not in _SQUARES):
+        factor, kept = ("U", f":{columns}") if rows > columns else ("Vh", f":{rows}, :")
+        expression = expression.replace(factor, f"{factor}[..., {kept}]")
+    return Quantity(("U", "S", "Vh"), expression)
 
 
 def _eigh_quantity(output: str, **_: Any) -> Quantity:

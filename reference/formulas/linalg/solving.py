@@ -114,13 +114,12 @@ def _torch_cholesky(x: Any, upper: bool, gradient: str = SYMMETRIC) -> Any:
     return _torch_unless(info, result)
 
 
-def _shows(hopeless: Hopeless) -> Callable[[Arguments, Array], bool]:
+def _shows(hopeless: Hopeless, sides: str) -> Callable[[Arguments, Array], bool]:
     """A NaN or an infinity anywhere in a matrix's result says that it has none."""
 
     def also_right(arguments: Arguments, observed: Array) -> bool:
         matrices = hopeless(arguments)
-        is_vector = np.ndim(arguments.get("x2")) == 1
-        is_finite = np.isfinite(observed).all(-1 if is_vector else (-2, -1))
+        is_finite = np.isfinite(observed).all(-1 if arguments[sides].ndim == 1 else (-2, -1))
         return bool(matrices.any() and not (matrices & is_finite).any())
 
     return also_right
@@ -136,7 +135,7 @@ def _of_invertible(numpy: Callable[..., Any], torch: Callable[..., Any], *inputs
         torch,
         differentiable=inputs,
         along=lambda _: -1,
-        also_right=_shows(lambda given: is_plainly_singular(given[inputs[0]])),
+        also_right=_shows(lambda given: is_plainly_singular(given[inputs[0]]), inputs[-1]),
         is_ill_posed=is_ill_posed,
     )
 
@@ -158,6 +157,6 @@ CHOLESKY = Formula(
     _torch_cholesky,
     along=lambda _: -1,
     as_read=lambda given: {**given, "x": mirrored(given["x"], given["upper"])},
-    also_right=_shows(lambda given: is_indefinite(given["x"])),
+    also_right=_shows(lambda given: is_indefinite(given["x"]), "x"),
     is_ill_posed=lambda given, precision: bool(lacks_full_rank(given["x"], precision).any()),
 )
