@@ -185,14 +185,20 @@ def _build_cholesky(draft: Draft) -> Case | None:
     if draft["structure"] == "no answer":
         least, *_, most = np.linalg.eigvalsh(_last_matrix(x)).repeat(2)
         _last_matrix(x)[...] -= (least + most / 20) * eye
-    x = matrices.with_unread(draft, x, draft["upper"])
+    elif not draft["symmetric"]:  # by so little that it is positive definite however it is read
+        room = np.linalg.eigvalsh(x)[..., :1, None] / (2 * x.shape[-1])
+        x = x + triangle(room * draft.random.uniform(-1, 1, x.shape), not draft["upper"], is_strict=True)
     return if_well_posed(draft.case({"x": matrix_tensor(draft, x)}, upper=draft["upper"]))
 
 
 CHOLESKY = _form(
-    (_UPPER, matrices.unread("fitting", "numbers"), matrices.structures("nearly diagonal", "no answer")),
+    (
+        _UPPER,
+        Factor("symmetric", (True, False), weights={True: 2}),
+        matrices.structures("nearly diagonal", "no answer"),
+    ),
     _build_cholesky,
-    edges=("upper", "unread"),
+    edges=("upper", "symmetric"),
     named=(_ONE_BY_ONE,),
     invalid=matrices.no_square("x"),
     rare=tuple({"upper": upper, "structure": "no answer"} for upper in _UPPER.levels),

@@ -5,7 +5,13 @@ import numpy as np
 from opconform.reference.conventions.record import AS_IS, Applies, Convention, Outcome, always, refusable
 from opconform.reference.conventions.reductions import SUM_DTYPES
 from opconform.reference.formulas.linalg.einsum import sums_an_ellipsis
-from opconform.reference.formulas.linalg.matrices import ONE_TRIANGLE, SYMMETRIC, UNSYMMETRIZED, mirrored
+from opconform.reference.formulas.linalg.matrices import (
+    LOWER_TRIANGLE,
+    NAMED_TRIANGLE,
+    SYMMETRIC,
+    UNSYMMETRIZED,
+    mirrored,
+)
 from opconform.reference.formulas.linalg.solving import is_indefinite, is_plainly_singular
 
 
@@ -44,5 +50,16 @@ def _symmetric_gradient(*others: str) -> Convention:
     return Convention("the gradient by a symmetric matrix", always, outcomes)
 
 
-CHOLESKY_GRADIENT = _symmetric_gradient(ONE_TRIANGLE)
-EIGH_GRADIENT = _symmetric_gradient(ONE_TRIANGLE, UNSYMMETRIZED)
+# Only eigh has an option that promises a triangle.
+ASYMMETRIC = Convention(
+    "what is read of a matrix that is not symmetric",
+    lambda given, _: not np.array_equal(given["x"], given["x"].mT),
+    {
+        NAMED_TRIANGLE: AS_IS,
+        LOWER_TRIANGLE: Outcome({"reads": LOWER_TRIANGLE}),
+        "the mean of both triangles": Outcome({"reads": SYMMETRIC}),
+    },
+    may_raise=True,
+)
+CHOLESKY_GRADIENT = _symmetric_gradient(NAMED_TRIANGLE, LOWER_TRIANGLE)
+EIGH_GRADIENT = _symmetric_gradient(NAMED_TRIANGLE, UNSYMMETRIZED)

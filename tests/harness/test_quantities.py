@@ -49,3 +49,16 @@ def test_the_gradients_that_numpy_cuts_off_are_a_gap(project):
     source = HOOKED.format("") + "def vjp(function, inputs, cotangents):\n    return [None]\n"
     result = project.run(project.target(source), *FEW)
     assert result.stdout.startswith("PARTIAL") and "combined in NumPy" in result.stdout
+
+
+def test_cholesky_may_read_any_triangle_but_only_one_way(project):
+    source = """
+    def cholesky(x, upper=False):
+        return np.linalg.cholesky({}, upper=upper)
+
+    operators = {{"cholesky": cholesky}}
+    """
+    result = project.run(project.target(source.format("(x + x.mT) / 2")), *FEW)
+    assert result.status == 0
+    assert "the mean of both triangles" in [note.get("choice") for note in result.report["notes"]]
+    assert project.run(project.target(source.format("x.mT")), *FEW).status == 1

@@ -120,7 +120,9 @@ def test_agrees_with_torch_on_its_samples(name):
         compared += 1
         if name == "qr" and op.reference.is_flat(op.defaults | arguments):  # torch refuses that gradient
             continue
-        for ours, theirs in zip(found, expected, strict=True):
+        for place, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
+            if name == "svd" and decompositions.SVD_LABELS[place] in decompositions.IDENTITIES:
+                continue  # torch documents that it ignores the gradient of the further vectors
             cotangent = torch.randn_like(theirs)
             assert_close(*(torch.autograd.grad(each, leaves, cotangent, True) for each in (ours, theirs)))
     assert compared

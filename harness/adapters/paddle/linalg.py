@@ -2,8 +2,6 @@
 
 from functools import partial
 
-import numpy as np
-
 from opconform.harness.adapters.framework import Given
 from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
 from opconform.harness.adapters.rows import named, unless
@@ -17,11 +15,6 @@ def _tensordot(given: Given) -> str:
         [axis % x.ndim for axis in axes] for axes, x in zip(given.axes, (given.x1, given.x2), strict=True)
     ]
     return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
-
-
-def _is_asymmetric(given: Given) -> bool:
-    is_square = given.x.ndim > 1 and given.x.shape[-1] == given.x.shape[-2]
-    return is_square and not np.array_equal(given.x, given.x.mT)
 
 
 _not_empty = partial(unless, lambda given: 0 in given.x.shape[-2:], "documented for positive lengths only")
@@ -53,11 +46,7 @@ CALLS: CallsSince = {
         "solve_triangular": "paddle.linalg.triangular_solve("
         "{A}, {B}, upper={upper}, unitriangular={unitriangular})",
         "inv": "paddle.linalg.inv({x})",
-        "cholesky": unless(
-            _is_asymmetric,
-            "documented for symmetric matrices only",
-            "paddle.linalg.cholesky({x}, upper={upper})",
-        ),
+        "cholesky": "paddle.linalg.cholesky({x}, upper={upper})",
         "qr": _not_empty("paddle.linalg.qr({x}, mode={mode})"),
         "svd": _not_empty("paddle.linalg.svd({x}, full_matrices={full_matrices})"),
         "eigh": "paddle.linalg.eigh({x}, UPLO={UPLO})",

@@ -20,7 +20,7 @@ from opconform.reference.formulas.linalg.matrices import (
     mirrored,
     require_squares,
     singular_values,
-    torch_symmetric,
+    symmetrized,
 )
 from opconform.reference.formulas.parts import require
 from opconform.reference.lazy import torch
@@ -94,7 +94,7 @@ def _eigh(x: Array, UPLO: str = "L", *, output: str = EIGH_LABELS[0], gradient: 
 
 
 def _torch_eigh(x: Any, UPLO: str, output: str, gradient: str = SYMMETRIC) -> Any:
-    values, V = torch.linalg.eigh(torch_symmetric(x, UPLO == "U", gradient))
+    values, V = torch.linalg.eigh(symmetrized(x, UPLO == "U", gradient))
     if gradient == UNSYMMETRIZED:  # the first-order change of the vectors, carried over to a skew change of x
         change, basis, sizes = x - x.detach(), V.detach(), values.detach()
         weights = (1 / (sizes[..., None, :] - sizes[..., None])).nan_to_num(0, 0, 0)

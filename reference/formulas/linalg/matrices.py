@@ -8,8 +8,9 @@ import numpy as np
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.formulas.parts import require
 
-# How the gradient by a symmetric matrix is laid out. Each has the same symmetric part.
-SYMMETRIC, ONE_TRIANGLE, UNSYMMETRIZED = "symmetric", "in the triangle that is read", "not symmetrized"
+# What is read of a symmetric matrix, and where its gradient goes. Each gradient has the same symmetric part.
+SYMMETRIC, UNSYMMETRIZED = "symmetric", "not symmetrized"
+NAMED_TRIANGLE, LOWER_TRIANGLE = "the triangle that the call names", "the lower triangle"
 
 
 def require_squares(x: Array) -> None:
@@ -29,9 +30,11 @@ def mirrored(x: Any, upper: bool) -> Any:
     return triangle(x, upper) + triangle(x, upper, is_strict=True).mT
 
 
-def torch_symmetric(x: Any, upper: bool, gradient: str) -> Any:
-    """x is symmetric already, so this decides only where its gradient goes."""
-    return mirrored(x, upper) if gradient == ONE_TRIANGLE else (x + x.mT) / 2
+def symmetrized(x: Any, upper: bool, part: str) -> Any:
+    """Of a matrix that is symmetric already, this decides only where its gradient goes."""
+    if part in (NAMED_TRIANGLE, LOWER_TRIANGLE):
+        return mirrored(x, upper and part == NAMED_TRIANGLE)
+    return (x + x.mT) / 2
 
 
 def is_unresolved(gaps: Array, sizes: Array, precision: FloatFormat) -> Array:

@@ -12,11 +12,11 @@ import numpy as np
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.formula import Formula
 from opconform.reference.formulas.linalg.matrices import (
+    NAMED_TRIANGLE,
     SYMMETRIC,
     lacks_full_rank,
-    mirrored,
     require_squares,
-    torch_symmetric,
+    symmetrized,
     triangle,
 )
 from opconform.reference.formulas.parts import require
@@ -100,18 +100,25 @@ def _triangle_as_read(arguments: Arguments) -> Arguments:
     return {**arguments, "A": np.where(is_read | np.isfinite(A), A, 0)}
 
 
-def _cholesky(x: Array, upper: bool = False, *, gradient: str = SYMMETRIC) -> Any:
+def _cholesky(
+    x: Array, upper: bool = False, *, reads: str = NAMED_TRIANGLE, gradient: str = SYMMETRIC
+) -> Any:
     require_squares(x)
-    x = mirrored(x, upper)
+    x = symmetrized(x, upper, reads)
     try:
         return _unless(is_indefinite(x), lambda each: np.linalg.cholesky(each, upper=upper), x)
     except np.linalg.LinAlgError:  # within a rounding of a singular matrix
         return np.full(x.shape, np.nan)
 
 
-def _torch_cholesky(x: Any, upper: bool, gradient: str = SYMMETRIC) -> Any:
-    result, info = torch.linalg.cholesky_ex(torch_symmetric(x, upper, gradient), upper=upper)
+def _torch_cholesky(x: Any, upper: bool, reads: str = NAMED_TRIANGLE, gradient: str = SYMMETRIC) -> Any:
+    result, info = torch.linalg.cholesky_ex(symmetrized(x, upper, gradient), upper=upper)
     return _torch_unless(info, result)
+
+
+def _symmetric_as_read(arguments: Arguments) -> Arguments:
+    reads = arguments.get("reads", NAMED_TRIANGLE)
+    return {**arguments, "x": symmetrized(arguments["x"], arguments["upper"], reads)}
 
 
 def _shows(hopeless: Hopeless, sides: str) -> Callable[[Arguments, Array], bool]:
@@ -156,7 +163,7 @@ CHOLESKY = Formula(
     _cholesky,
     _torch_cholesky,
     along=lambda _: -1,
-    as_read=lambda given: {**given, "x": mirrored(given["x"], given["upper"])},
+    as_read=_symmetric_as_read,
     also_right=_shows(lambda given: is_indefinite(given["x"]), "x"),
     is_ill_posed=lambda given, precision: bool(lacks_full_rank(given["x"], precision).any()),
 )
