@@ -3,6 +3,7 @@
 from functools import partial
 
 from opconform.harness.adapters.framework import Given
+from opconform.harness.adapters.linalg_rows import solve_taking_vectors
 from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
 from opconform.harness.adapters.rows import named, unless
 
@@ -42,7 +43,7 @@ CALLS: CallsSince = {
             "documents its letters as uncased",
             "paddle.einsum({equation}, *{operands})",
         ),
-        "solve": "paddle.linalg.solve({x1}, {x2})",
+        "solve": solve_taking_vectors("paddle.linalg.solve"),
         "solve_triangular": "paddle.linalg.triangular_solve("
         "{A}, {B}, upper={upper}, unitriangular={unitriangular})",
         "inv": "paddle.linalg.inv({x})",

@@ -1,22 +1,16 @@
 """torch's rows for linear algebra."""
 
 from opconform.harness.adapters import rows
-from opconform.harness.adapters.framework import Given, Row
+from opconform.harness.adapters.framework import Row
+from opconform.harness.adapters.linalg_rows import solve_taking_vectors
 from opconform.harness.adapters.rows import named, unless
-
-
-def _solve(given: Given) -> str:
-    """torch documents an x2 of x1's shape without the last axis as a batch of vectors."""
-    is_ambiguous = given.x2.ndim > 1 and given.x2.shape == given.x1.shape[:-1]
-    return "torch.linalg.solve({x1}, {x2}[None])" if is_ambiguous else "torch.linalg.solve({x1}, {x2})"
-
 
 CALLS: dict[str, Row] = {
     "matmul": "torch.matmul({x}, {y})",
     "bmm": "torch.bmm({input}, {mat2})",
     "addmm": "torch.addmm({input}, {mat1}, {mat2}, beta={beta}, alpha={alpha})",
     "einsum": "torch.einsum({equation}, {operands})",
-    "solve": _solve,
+    "solve": solve_taking_vectors("torch.linalg.solve"),
     "solve_triangular": "torch.linalg.solve_triangular("
     "{A}, {B}, upper={upper}, left={left}, unitriangular={unitriangular})",
     "inv": "torch.linalg.inv({x})",
