@@ -1,13 +1,14 @@
 """The form of einsum."""
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
 
+import numpy as np
+
 from opconform.cases import values
-from opconform.cases.builders.invalid import misshapen
+from opconform.cases.builders.invalid import Spoil
 from opconform.cases.builders.operands import VIEWED, alike
-from opconform.cases.case import Case
+from opconform.cases.case import Case, Tensor
 from opconform.cases.recipe import Draft, Factor, Form, Named
 from opconform.reference.axes import Shape
 from opconform.reference.formulas.linalg.einsum import ELLIPSIS, sums_an_ellipsis, terms_of
@@ -117,12 +118,14 @@ def _features(case: Case) -> dict[str, bool | int | float | str]:
     }
 
 
-def _for(equation: str, spoil: Callable[[Case], Case | None]) -> Callable[[Case], Case | None]:
-    return lambda case: spoil(case.with_options(equation=equation))
+def _instead(reason: str, equation: str, *shapes: Shape) -> Spoil:
+    """A call of its own, with operands of ones."""
 
+    def spoil(case: Case) -> Case:
+        ones = {f"operands_{n}": Tensor.of(np.ones(shape), case.dtype) for n, shape in enumerate(shapes)}
+        return replace(case, tensors=ones, options={"equation": equation}, invalid=reason)
 
-def _without_the_second(case: Case) -> Case:
-    return replace(case, tensors={"operands_0": case.first}, invalid="fewer operands than terms")
+    return spoil
 
 
 EINSUM = Form(
@@ -145,16 +148,13 @@ EINSUM = Form(
         Named("0-D inputs give 0-D", (), {"equation": ",->"}),
     ),
     invalid={
-        "longer": misshapen("lengths of one letter that differ", "operands_1", lambda s: (s[0] + 1, s[1])),
-        "another axis": misshapen("more axes than letters", "operands_0", lambda s: (*s, 1)),
-        "an axis less": misshapen("fewer axes than letters", "operands_0", lambda s: s[1:]),
-        "oblong": _for(
-            "ii,ij->j", misshapen("a diagonal of unequal axes", "operands_0", lambda s: (1, s[1]))
-        ),
-        "too few": _without_the_second,
-        "too many": lambda case: replace(
-            case.with_options(equation="ij->ji"), invalid="more operands than terms"
-        ),
+        "longer": _instead("lengths of one letter that differ", "ij,jk->ik", (2, 3), (4, 2)),
+        "other batch": _instead("ellipses that do not broadcast", "...i,...i->...", (2, 3), (4, 3)),
+        "another axis": _instead("more axes than letters", "ij,jk->ik", (2, 3, 1), (3, 2)),
+        "an axis less": _instead("fewer axes than letters", "ij,jk->ik", (3,), (3, 2)),
+        "oblong": _instead("a diagonal of unequal axes", "ii->i", (2, 3)),
+        "too few": _instead("fewer operands than terms", "ij,jk->ik", (2, 3)),
+        "too many": _instead("more operands than terms", "ij->ji", (2, 3), (3, 2)),
     },
     # No infinity: it gives NaN or not, as the steps are ordered.
     specials=("none", "a zero", "two zeros", "nan first", "nan last"),

@@ -121,7 +121,7 @@ _OF_TWO_FACTORS = (
 )
 _MISFITS = {
     "taller": misshapen(_INNER, "mat2", lambda s: (*s[:-2], s[-2] + 1, s[-1])),
-    "one row": misshapen(_INNER, "mat2", lambda s: (*s[:-2], 1, s[-1])),
+    "one row": misshapen(_INNER, "mat2", lambda s: (*s[:-2], 1, s[-1]) if s[-2] != 1 else None),
     "an axis less": misshapen("a mat2 of another rank", "mat2", lambda s: s[1:] if s[2:] else s[:1]),
     "another axis": misshapen("a mat2 of another rank", "mat2", lambda s: (1, *s)),
 }
@@ -134,7 +134,9 @@ BMM = Form(
     invalid=_MISFITS
     | {
         "longer batch": misshapen("batches of different lengths", "mat2", lambda s: (s[0] + 1, *s[1:])),
-        "batch of one": misshapen("batches that only broadcast", "mat2", lambda s: (1, *s[1:])),
+        "batch of one": misshapen(
+            "batches that only broadcast", "mat2", lambda s: (1, *s[1:]) if s[0] != 1 else None
+        ),
     },
     min_rank=1,
     depth=0.4,
@@ -181,8 +183,8 @@ ADDMM = Form(
     named=(Named("a 0-D input has a 0-D gradient", (2, 3), {"input": "0-D"}),),
     invalid=_MISFITS
     | {
-        "longer input": _added("an input that does not broadcast", lambda rows, columns: (columns + 1,)),
-        "taller input": _added("an input that does not broadcast", lambda rows, columns: (rows + 1, 1)),
+        "longer input": _added("an input that does not broadcast", lambda rows, columns: (columns + 2,)),
+        "taller input": _added("an input that does not broadcast", lambda rows, columns: (rows + 2, 1)),
         "batch of inputs": _added("an input of more axes than the product", lambda *shape: (2, *shape)),
     },
     min_rank=1,

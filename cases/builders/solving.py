@@ -85,10 +85,12 @@ def _misfits(name: str, **shapes: Callable[[Shape], Shape | None]) -> dict[str, 
     def misfit(reason: str, shape_for: Callable[[Shape], Shape | None]) -> Spoil:
         return with_misfit(reason, name, lambda case: shape_for(case.first.values.shape))
 
-    shapes |= {"larger": lambda x: (x[-1] + 1,) * 2, "one element": lambda x: (1, 1), "0-D": lambda x: ()}
+    shapes |= {"larger": lambda x: (x[-1] + 1,) * 2, "0-D": lambda x: ()}
+    shapes["one element"] = lambda x: (1, 1) if x[-1] != 1 else None
     return {way: misfit("a right-hand side of another size", each) for way, each in shapes.items()} | {
         "other batch": misfit(
-            "batches that do not broadcast", lambda x: (*x[:-3], x[-3] + 1, *x[-2:]) if x[2:] else None
+            "batches that do not broadcast",
+            lambda x: (*x[:-3], x[-3] + 1, *x[-2:]) if x[2:] and x[-3] > 1 else None,
         )
     }
 

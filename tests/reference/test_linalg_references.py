@@ -1,5 +1,7 @@
 """The references of products, linear systems and decompositions, and what the judge makes of kernels."""
 
+import itertools
+
 import numpy as np
 import pytest
 
@@ -91,3 +93,13 @@ def test_a_stored_case_cannot_bring_its_own_expression(name, option):
     stored.check(stored.store(case), op)
     with pytest.raises(ValueError):
         stored.check(stored.store(case.with_options(**{option: "print(0)"})), op)
+
+
+@pytest.mark.parametrize("name", ["einsum", "bmm", "addmm", "solve", "solve_triangular", "cholesky", "eigh"])
+def test_a_spoiled_call_stays_invalid_as_it_is_shrunk(name):
+    op = CATALOGUE[name]
+    choices = [{each.name: level} for each in op.form.factors for level in each.levels[:6]]
+    for way, shape, chosen in itertools.product(op.form.invalid, ((1,), (1, 1, 1), (0, 2)), choices[::2]):
+        if case := op.build(op.recipe(shape, chosen, invalid=way)):
+            with pytest.raises(ValueError):
+                op.reference.numpy(**case.arguments)
