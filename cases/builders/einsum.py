@@ -11,7 +11,12 @@ from opconform.cases.builders.operands import VIEWED, alike
 from opconform.cases.case import Case, Tensor
 from opconform.cases.recipe import Draft, Factor, Form, Named
 from opconform.reference.axes import Shape
-from opconform.reference.formulas.linalg.einsum import ELLIPSIS, sums_an_ellipsis, terms_of
+from opconform.reference.formulas.linalg.einsum import (
+    ELLIPSIS,
+    sums_an_ellipsis,
+    sums_in_one_operand,
+    terms_of,
+)
 
 _EQUATIONS = (
     *("ij,jk->ik", "ij->ji", "i,i->", "ij,kj->ki", "ij,j->i", "i,j->ij", "ij,ij->ij", "ij,ji->"),
@@ -92,7 +97,7 @@ def _build(draft: Draft) -> Case:
 
 def _features(case: Case) -> dict[str, bool | int | float | str]:
     equation = case.options["equation"]
-    (terms, output), shapes = terms_of(equation), [each.values.shape for each in case.tensors.values()]
+    terms, shapes = terms_of(equation)[0], [each.values.shape for each in case.tensors.values()]
     letters = [term.replace(ELLIPSIS, "") for term in terms]
     named = {
         pair
@@ -106,9 +111,7 @@ def _features(case: Case) -> dict[str, bool | int | float | str]:
     return {
         "operands": len(terms),
         "a repeated letter in an operand": any(len(set(each)) < len(each) for each in letters),
-        "a letter that only one operand sums": any(
-            sum(each in term for term in terms) == 1 for each in set("".join(letters)) - set(output)
-        ),
+        "a letter that only one operand sums": sums_in_one_operand(equation),
         "a letter of length 1 that broadcasts": len(named) > len(dict(named)),
         "a capital letter": equation != equation.lower(),
         "an arrow": "->" in equation,

@@ -10,10 +10,12 @@ from opconform.reference.allowances.kinds import anything, in_float32, rounding_
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.formula import Formula
 from opconform.reference.formulas.linalg.determinants import DET, SLOGDET
+from opconform.reference.formulas.linalg.einsum import EINSUM, has_partial_results
 from opconform.reference.formulas.linalg.matrices import triangle
 from opconform.reference.formulas.linalg.norms import MATRIX_NORM, OF_SINGULAR_VALUES
 from opconform.reference.formulas.linalg.solving import SOLVE_TRIANGULAR, is_plainly_singular
 from opconform.reference.lazy import torch
+from opconform.reference.record import members
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _LONG = 256  # from this length on, the error of a sum outgrows that of its terms
@@ -119,10 +121,31 @@ def _sum_from_the_input(witnesses: Witnesses, subject: str) -> Any:
     return terms / 2 * witnesses.precision.accumulator_eps * np.abs(given["beta"] * given["input"])
 
 
+def _overflows_unscaled(witnesses: Witnesses, subject: str) -> Any:
+    if abs(witnesses.arguments["alpha"]) >= 1 or subject == "input":
+        return False
+    unscaled = witnesses.run({"alpha": 1, "beta": 0}, witnesses.cotangent)[subject]
+    return np.abs(unscaled) > witnesses.precision.largest / 2
+
+
+def _partial_result_may_overflow(witnesses: Witnesses, subject: str) -> bool:
+    """The product of all operands but one, summed. One matrix product has no such step."""
+    given = witnesses.arguments
+    operands = {name: given[name] for name in members("operands", given)}
+    if not has_partial_results(given["equation"], [x.shape for x in operands.values()]):
+        return False
+    sizes = sorted(max(np.abs(np.nan_to_num(x)).max(initial=0), 1) for x in operands.values())
+    terms = np.sum(EINSUM.numpy(**{**given, **{name: np.ones(x.shape) for name, x in operands.items()}}))
+    reach = math.prod(sizes[1:]) * terms / max(witnesses.expected(subject).size, 1)
+    return bool(reach > witnesses.precision.largest / 2)
+
+
+ANOTHER_ORDER = anything("a partial result that may overflow", _partial_result_may_overflow, excuses_nan=True)
 ADDING_PRODUCTS = (
     Allowance("a sum that starts from the input", _sum_from_the_input),
     in_float32("alpha"),
     in_float32("beta"),
+    anything("a product that overflows before alpha scales it", _overflows_unscaled, excuses_nan=True),
 )
 FREE_FACTORS = anything("a gradient through factors that are not unique", _factors_jump, excuses_nan=True)
 TRIANGULAR_BY_BLOCKS = Allowance(_NORMWISE, formula=_triangular_by_blocks)

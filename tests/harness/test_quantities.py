@@ -1,5 +1,7 @@
 """Decompositions are judged by what is unique in them."""
 
+import pytest
+
 SIGNS = """
 def qr(x, mode="reduced"):
     Q, R = np.linalg.qr(x, mode)
@@ -40,6 +42,7 @@ def test_signs_are_free_as_long_as_the_factors_rebuild_the_matrix(project):
     assert result.repro(finding).returncode == 0
 
 
+@pytest.mark.slow
 def test_tensors_without_operators_are_combined_in_numpy(project):
     assert project.run(project.target(HOOKED.format("")), *FEW).status == 0
     assert "[Q @ R]" in project.run(project.target(HOOKED.format("-")), *FEW).stdout
@@ -51,6 +54,7 @@ def test_the_gradients_that_numpy_cuts_off_are_a_gap(project):
     assert result.stdout.startswith("PARTIAL") and "combined in NumPy" in result.stdout
 
 
+@pytest.mark.slow
 def test_cholesky_may_read_any_triangle_but_only_one_way(project):
     source = """
     def cholesky(x, upper=False):

@@ -103,3 +103,12 @@ def test_a_spoiled_call_stays_invalid_as_it_is_shrunk(name):
         if case := op.build(op.recipe(shape, chosen, invalid=way)):
             with pytest.raises(ValueError):
                 op.reference.numpy(**case.arguments)
+
+
+@pytest.mark.parametrize(("equation", "status"), [("i,j->", "unjudged"), ("i,i->", "fail")])
+def test_only_an_einsum_of_several_steps_may_overflow_on_the_way(equation, status):
+    op = CATALOGUE["einsum"]
+    call = Call({"equation": equation, "operands_0": np.zeros(2), "operands_1": np.full(2, 4e4)}, {})
+    assert (
+        op.reference.judge(call, "float16", "float16", op.allow).grade_value(np.array(NAN)).status == status
+    )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from opconform.reference.axes import Shape
 from opconform.reference.dtypes import Array
 from opconform.reference.formula import Formula
 from opconform.reference.record import taking_list
@@ -26,6 +27,19 @@ def terms_of(equation: str) -> tuple[list[str], str]:
 
 def sums_an_ellipsis(equation: str) -> bool:
     return ELLIPSIS in equation and ELLIPSIS not in terms_of(equation)[1]
+
+
+def sums_in_one_operand(equation: str) -> bool:
+    terms, output = terms_of(equation)
+    summed = set("".join(terms)) - set(output + ELLIPSIS)
+    return any(sum(letter in term for term in terms) == 1 for letter in summed)
+
+
+def has_partial_results(equation: str, shapes: Sequence[Shape]) -> bool:
+    """Whether a kernel may take several steps. It may sum first where the other operand broadcasts."""
+    if len(shapes) != 2:
+        return len(shapes) > 2
+    return sums_in_one_operand(equation) or sums_an_ellipsis(equation) or any(1 in each for each in shapes)
 
 
 def _einsum(equation: str, operands: Sequence[Array]) -> Any:
