@@ -144,7 +144,9 @@ class Case:
         if self.manner not in (Manner.SECOND_DERIVATIVE, Manner.FORWARD_MODE):
             return {}
         shapes = {name: self.tensors[name].values.shape for name in self.differentiated}
-        return {name: repeated(np.roll(_DIRECTION, -2 * n), shapes[name]) for n, name in enumerate(shapes)}
+        drawn = {name: repeated(np.roll(_DIRECTION, -2 * n), shapes[name]) for n, name in enumerate(shapes)}
+        as_read = self.op.reference.as_read(self.arguments | drawn)  # a symmetric matrix must stay so
+        return {name: as_read[name] for name in drawn}
 
     @property
     def derivatives(self) -> tuple[str, ...]:

@@ -12,13 +12,13 @@ import numpy as np
 from opconform.reference import differences
 from opconform.reference.axes import Axis
 from opconform.reference.backward import derivatives
-from opconform.reference.comparison import Grade
-from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.comparison import Grade, margin
+from opconform.reference.dtypes import FORMATS, Array, FloatFormat
 from opconform.reference.interface import Reference
 from opconform.reference.judge import Judge
 from opconform.reference.kinks import check_sums, sum_to
 from opconform.reference.lazy import torch
-from opconform.reference.record import Arguments, Call, members
+from opconform.reference.record import Arguments, Call, NoAnswer, members
 from opconform.reference.witnesses import OUTPUT, Allowance, Run, Witnesses
 
 Function = Callable[..., Any]
@@ -41,6 +41,11 @@ class Formula(Reference):
     # Such as a sign or a count, to which libraries give a zero gradient or none.
     is_flat: Callable[[Arguments], bool] = lambda arguments: False
     undefined: Callable[..., Mapping[str, Any]] | None = None  # by input: where it has no gradient
+    # In place of sampled roundings, which say nothing of the steps inside a factorisation: how far each
+    # element of the result, or of the gradient by the named input, may be off.
+    bound: Callable[[Witnesses, str], Array] | None = None
+    # Whether the answer is not unique, or is lost within a rounding of the inputs. Such a call is not judged.
+    is_ill_posed: Callable[[Arguments, FloatFormat], bool] = lambda arguments, precision: False
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -57,6 +62,8 @@ class Formula(Reference):
 
     def judge(self, call: Call, precision: str, result_dtype: str, allowances: Sequence[Allowance]) -> Judge:
         witnesses = FormulaWitnesses(self, call, precision, result_dtype)
+        if self.is_ill_posed(witnesses.arguments, witnesses.precision):
+            raise NoAnswer("the answer is not unique, or is lost within a rounding of the inputs")
         is_rounded = witnesses.value.dtype.kind == "f"  # an integer is right or wrong
         return Judge(witnesses, result_dtype, allowances if is_rounded else ())
 
@@ -66,12 +73,12 @@ class FormulaWitnesses(Witnesses):
 
     def __init__(self, formula: Formula, call: Call, precision: str, result_dtype: str) -> None:
         self._formula, self._call = formula, call
+        self._bounds: dict[str, Array] = {}
         usual = (name for name in formula.inputs(call.arguments) if name not in call.tied[1:])
         names = () if call.cotangent is None else tuple(dict.fromkeys((*usual, *call.wanted)))
         own = FORMATS.get(precision) or FORMATS.get(result_dtype, FORMATS["float64"])
-        super().__init__(
-            formula, call.arguments, names, formula.value(call), call.cotangent, own, call.tangents
-        )
+        arguments = call.arguments if call.tied else formula.as_read(call.arguments)
+        super().__init__(formula, arguments, names, formula.value(call), call.cotangent, own, call.tangents)
 
     @cached_property
     def exact(self) -> Run:
@@ -116,6 +123,13 @@ class FormulaWitnesses(Witnesses):
         cotangent = rounding.perturb(self.cotangent)
         with rounding:
             return self.run(moved, cotangent, other)
+
+    def movement(self, name: str, sample: int, allowances: Sequence[Allowance] = ()) -> Array:
+        if self._formula.bound is None or (self.tangents and name != OUTPUT):
+            return super().movement(name, sample, allowances)
+        if name not in self._bounds:
+            self._bounds[name] = self._formula.bound(self, name).ravel() / margin(self.precision)
+        return self._bounds[name]
 
     def limited(self, largest: float) -> contextlib.AbstractContextManager[object]:
         from opconform.reference.rounding import LimitedRange

@@ -87,6 +87,13 @@ class Forms(NamedTuple):
     are_promised: bool = False  # a user has written them, so an error in the plainest form is no refusal
 
 
+class Algebra(NamedTuple):
+    """How to work out a unique quantity from the factors of a matrix."""
+
+    product: str = "{left} @ {right}"  # in the full precision of the dtype
+    transposed: str = ".mT"  # follows a tensor
+
+
 class Idiom(NamedTuple):
     """How a maintainer writes what a `Framework` spells out for any dtype and device. Repros try it first."""
 
@@ -118,6 +125,7 @@ class Framework:
     base_of: str | None = None  # the tensor that a view was cut from, or None
     helpers: Mapping[str, str] = field(default_factory=dict)  # by name: source for `manners.py`
     forms: Forms = field(default_factory=Forms)
+    algebra: Algebra | None = field(default_factory=Algebra)  # None if its tensors may have no operators
     idiom: Idiom | None = None
     before_a_crash: str = ""  # what a repro of one adds to the idiom's setup
     has_view_hook: bool = False  # the views are the user's own code, so an error in them is theirs to fix

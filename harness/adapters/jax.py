@@ -3,7 +3,16 @@
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import EAGER, Framework, Given, Idiom, Mode, Row, Unsupported
+from opconform.harness.adapters.framework import (
+    EAGER,
+    Algebra,
+    Framework,
+    Given,
+    Idiom,
+    Mode,
+    Row,
+    Unsupported,
+)
 from opconform.harness.adapters.numpy_like import (
     REDUCE,
     along_whole_axes,
@@ -159,6 +168,7 @@ def vjp(function, inputs, cotangents):
         ones="jnp.ones_like({t})",
     ),
     full_precision='jax.config.update("jax_default_matmul_precision", "highest")',
+    algebra=Algebra(product=f"jnp.matmul({{left}}, {{right}}, {_PRECISE})"),
     modes=_MODES,
     no_kernel=r"^The precision '\w+' is not supported by dot_general on "
     r"|^cum(max|min) does not accept dtype bool",

@@ -3,7 +3,7 @@
 import numpy as np
 
 from opconform.harness.adapters import numpy_like, rows
-from opconform.harness.adapters.framework import Forms, Framework, Given, Idiom, Row, Unsupported
+from opconform.harness.adapters.framework import Algebra, Forms, Framework, Given, Idiom, Row, Unsupported
 from opconform.harness.adapters.numpy_like import REDUCE, along_whole_axes, coordinates, without_masks
 from opconform.harness.adapters.rows import each_row, named, picked, unless
 from opconform.reference.conventions.elementwise import SELU_CONSTANTS, STEEP_LEAK
@@ -230,6 +230,7 @@ MLX = Framework(
         ones="mx.ones_like({t})",
         is_lazy=True,
     ),
+    algebra=Algebra(transposed=".swapaxes(-1, -2)"),
     forms=Forms(numbers=r"mx\.\w+"),
     vjp="""\
 def vjp(function, inputs, cotangents):

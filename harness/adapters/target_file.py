@@ -215,6 +215,7 @@ def adapter(description: Mapping[str, Any]) -> Framework:
         "from_numpy": {
             "from_numpy": "user['from_numpy']({array}, {dtype!r}, {device!r})",
             "dtypes": ALL_DTYPES,
+            "algebra": None,
             "base_of": None,
         },
         "view": {

@@ -3,7 +3,7 @@
 from functools import partial
 
 from opconform.harness.adapters import rows
-from opconform.harness.adapters.framework import EAGER, Framework, Idiom, Mode, Row
+from opconform.harness.adapters.framework import EAGER, Algebra, Framework, Idiom, Mode, Row
 from opconform.harness.adapters.rows import each_row, named, unless
 from opconform.reference.conventions.elementwise import SELU_CONSTANTS
 from opconform.reference.dtypes import ALL_DTYPES
@@ -177,6 +177,7 @@ def vjp(function, inputs, cotangents):
         ones="{t}.ones_like()",
         is_lazy=True,
     ),
+    algebra=Algebra(transposed=".transpose(-1, -2)"),
     modes={EAGER: Mode(structures=30)},
     index_dtype="int32",
     calls=_CALLS,

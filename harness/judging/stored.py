@@ -98,9 +98,9 @@ def _require_literals(case: Case) -> None:
             continue  # only ever looked up
         if isinstance(value, str):
             levels = [level for factor in op.factors if factor.name == name for level in factor.levels]
-            takes_word = isinstance(op.defaults.get(name), str) or value in levels
+            is_a_word = isinstance(op.defaults.get(name), str) and _WORD.fullmatch(value) is not None
             # A collective's becomes the name of an attribute.
-            fits = value in OPERATIONS if op.on_ranks else takes_word and _WORD.fullmatch(value) is not None
+            fits = value in OPERATIONS if op.on_ranks else is_a_word or value in levels
         else:
             fits = _is_plain(value) or value in (math.inf, -math.inf)
         if not fits:
@@ -175,6 +175,7 @@ def call_text(case: Case, with_values: bool = False) -> str:
     arguments = [*map(text, given), *(f"{name}={text(name)}" for name in shown)]
     label = case.options.get(OUTPUT)
     picked = "" if label is None else f"[{label}]" if isinstance(label, int) else f".{label}"
+    picked = f" [{label}]" if " " in picked else picked  # a quantity, such as Q @ R
     handed = "" if case.cotangent_layout == "contiguous" else f" [{case.cotangent_layout} cotangent]"
     manner = f" [{manners.described(case)}]" if case.manner else ""
     return f"{case.op.name}({', '.join(arguments)}){picked}{handed}{manner}"

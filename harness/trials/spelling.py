@@ -7,7 +7,7 @@ import numpy as np
 from opconform.cases.case import Case, Manner, Tensor
 from opconform.cases.layouts import LAYOUTS, PERMUTED, exact_strides, memory_order
 from opconform.cases.recorded import TILE, RecordedOp
-from opconform.harness.adapters import collectives, manners
+from opconform.harness.adapters import collectives, manners, quantities
 from opconform.harness.adapters.framework import Framework, Mode, Row, Unsupported, returning, translate
 from opconform.harness.adapters.torch import aten
 from opconform.reference.dtypes import FORMATS
@@ -76,7 +76,8 @@ class Spelling:
 
     def expression(self, case: Case) -> str:
         """The call itself, of tensors that have their parameters' names. Not for a collective."""
-        return manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
+        call = manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
+        return quantities.around(call, case, self.framework, self.device)
 
     def _definition(self, name: str, case: Case) -> str:
         op = case.op

@@ -12,7 +12,7 @@ from opconform.cases.case import OUTPUT, Case, Manner, Tensor
 from opconform.cases.layouts import LAYOUTS, memory_order, ranks_of
 from opconform.cases.manners import RULES
 from opconform.harness import adapters
-from opconform.harness.adapters import manners, target_file
+from opconform.harness.adapters import manners, quantities, target_file
 from opconform.harness.adapters.framework import EAGER, Framework, Mode, Unsupported
 from opconform.harness.adapters.torch.modes import INDUCTOR_RATIONS
 from opconform.harness.errors import Interrupted, UsageError, unknown
@@ -394,6 +394,8 @@ class Target:
         seen.excuse = blame.excuse_for_inputs(framework, case, seen.inputs)
         if seen.excuse is not None:
             seen.stage = Stage.INPUT
+        elif seen.is_past_forward and quantities.needs_numpy(case, self.framework):
+            seen.excuse = Excuse(Why.REFUSED, "its results are combined in NumPy, which passes no gradient")
         elif error and (excuse := blame.excuse_for_interpreting(error)):
             seen.excuse = excuse
         elif error:

@@ -1,4 +1,4 @@
-"""Allowances for determinants and matrix norms."""
+"""Allowances for linear algebra."""
 
 import math
 from collections.abc import Callable
@@ -6,14 +6,21 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.allowances.kinds import anything, rounding_of
+from opconform.reference.allowances.kinds import anything, in_float32, rounding_of
 from opconform.reference.dtypes import Array, FloatFormat
+from opconform.reference.formula import Formula
 from opconform.reference.formulas.linalg.determinants import DET, SLOGDET
+from opconform.reference.formulas.linalg.einsum import EINSUM, has_partial_results
+from opconform.reference.formulas.linalg.matrices import triangle
 from opconform.reference.formulas.linalg.norms import MATRIX_NORM, OF_SINGULAR_VALUES
+from opconform.reference.formulas.linalg.solving import SOLVE_TRIANGULAR, is_plainly_singular
+from opconform.reference.lazy import torch
+from opconform.reference.record import members
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _LONG = 256  # from this length on, the error of a sum outgrows that of its terms
-_ELIMINATION = "a rounding of the largest element in every place, and a sum of the pivots' logarithms"
+_NORMWISE = "a rounding of the largest element in every place"
+_ELIMINATION = f"{_NORMWISE}, and a sum of the pivots' logarithms"
 
 
 def _largest(x: Any) -> Any:
@@ -82,6 +89,66 @@ def _vector_error(witnesses: Witnesses, subject: str) -> Any:
     return length / 8 * witnesses.precision.accumulator_eps * scale
 
 
+def backward_stable(formula: Formula) -> Allowance:
+    """The result is right for a matrix that is a few roundings of its largest element away."""
+    name = formula.differentiable[0]
+
+    def nearby(**arguments: Any) -> Any:
+        x = arguments[name]
+        stays = torch.from_numpy(is_plainly_singular(x.numpy(force=True)))[..., None, None]
+        return formula.torch(**arguments | {name: x.where(stays, _factored(x, math.sqrt(x.shape[-1])))})
+
+    return Allowance(_NORMWISE, formula=nearby)
+
+
+def _triangular_by_blocks(A: Any, B: Any, upper: bool, left: bool, unitriangular: bool) -> Any:
+    matrix = _factored(triangle(A, upper, unitriangular), math.sqrt(A.shape[-1]))
+    return SOLVE_TRIANGULAR.torch(matrix, B, upper, left, unitriangular)
+
+
+def _factors_jump(witnesses: Witnesses, subject: str) -> Any:
+    """The values alone keep a subgradient there."""
+    has_vectors = not witnesses.arguments["output"].isidentifier()
+    return subject != OUTPUT and has_vectors and witnesses.near_kink[subject]
+
+
+def _sum_from_the_input(witnesses: Witnesses, subject: str) -> Any:
+    """Each partial sum is then rounded at the input's size."""
+    if subject != OUTPUT:
+        return 0
+    given = witnesses.arguments
+    terms = given["mat1"].shape[-1]
+    return terms / 2 * witnesses.precision.accumulator_eps * np.abs(given["beta"] * given["input"])
+
+
+def _overflows_unscaled(witnesses: Witnesses, subject: str) -> Any:
+    if abs(witnesses.arguments["alpha"]) >= 1 or subject == "input":
+        return False
+    unscaled = witnesses.run({"alpha": 1, "beta": 0}, witnesses.cotangent)[subject]
+    return np.abs(unscaled) > witnesses.precision.largest / 2
+
+
+def _partial_result_may_overflow(witnesses: Witnesses, subject: str) -> bool:
+    """The product of all operands but one, summed. One matrix product has no such step."""
+    given = witnesses.arguments
+    operands = {name: given[name] for name in members("operands", given)}
+    if not has_partial_results(given["equation"], [x.shape for x in operands.values()]):
+        return False
+    sizes = sorted(max(np.abs(np.nan_to_num(x)).max(initial=0), 1) for x in operands.values())
+    terms = np.sum(EINSUM.numpy(**{**given, **{name: np.ones(x.shape) for name, x in operands.items()}}))
+    reach = math.prod(sizes[1:]) * terms / max(witnesses.expected(subject).size, 1)
+    return bool(reach > witnesses.precision.largest / 2)
+
+
+ANOTHER_ORDER = anything("a partial result that may overflow", _partial_result_may_overflow, excuses_nan=True)
+ADDING_PRODUCTS = (
+    Allowance("a sum that starts from the input", _sum_from_the_input),
+    in_float32("alpha"),
+    in_float32("beta"),
+    anything("a product that overflows before alpha scales it", _overflows_unscaled, excuses_nan=True),
+)
+FREE_FACTORS = anything("a gradient through factors that are not unique", _factors_jump, excuses_nan=True)
+TRIANGULAR_BY_BLOCKS = Allowance(_NORMWISE, formula=_triangular_by_blocks)
 DET_BY_ELIMINATION = (
     Allowance(_ELIMINATION, formula=_det_by_elimination),
     _anything_for("a product of pivots that may overflow", _pivots_may_overflow),

@@ -11,6 +11,7 @@ from opconform import ops
 from opconform.cases import fixed
 from opconform.cases.case import OUTPUT
 from opconform.cases.catalogue import CATALOGUE
+from opconform.reference.formulas.linalg.matrices import mirrored
 from opconform.reference.record import members
 
 LOCAL = {name: op for name, op in CATALOGUE.items() if not op.on_ranks}
@@ -24,19 +25,22 @@ SHAPE_DEPENDS_ON_DATA = {
     "repeat",
     "one_hot",
 }
-FIRST_ORDER_ONLY = {"ctc_loss", "det", "slogdet", "matrix_norm"}
+FIRST_ORDER_ONLY = {"ctc_loss", "det", "slogdet", "matrix_norm", "qr", "svd", "eigh"}
+# Structures of a matrix: too fine for a finite difference, and with a gradient that is all rounding.
+FINER_THAN_A_STEP = ("ill-conditioned", "two scales in the batch")
+NEARLY_SINGULAR = ("rank 1", "equal columns")
 every_op = pytest.mark.parametrize("op", LOCAL.values(), ids=LOCAL)
 every_differentiable_op = pytest.mark.parametrize(
     "op", [op for op in LOCAL.values() if op.reference.differentiable], ids=lambda op: op.name
 )
 
 
-def cases_of(op, dtype="float64"):
+def cases_of(op, dtype="float64", without=()):
     """The named behaviours, and each choice alone."""
     dtype = dtype if dtype in op.dtypes else op.dtypes[0]
     recipes = [recipe for _, recipe in fixed.named(op, dtype)]
     recipes += [fixed.ordinary(op, dtype, each, level) for each in op.form.factors for level in each.levels]
-    unique = {recipe.key: recipe for recipe in recipes}.values()
+    unique = {each.key: each for each in recipes if each.choices.get("structure") not in without}.values()
     cases = [case for case in map(op.build, unique) if case and not case.invalid]
     assert cases
     return cases
@@ -60,6 +64,8 @@ def call(op, case, tensors, function=None):
 
     function = function or getattr(ops, op.name)
     result = function(*map(argument, op.required), **{n: argument(n) for n in op.defaults})
+    if op.reference.quantity:
+        result = [op.reference.quantity(case.arguments).of(result)]
     return (
         result[list(op.reference.outputs(case.arguments)).index(case.options[OUTPUT])]
         if op.reference.has_several(case.options)
@@ -82,9 +88,9 @@ def results(op, case, tensors, function=None):
     return [output, *torch.autograd.grad(output, leaves, cotangent_of(output))]
 
 
-def accepted(op, dtype="float64"):
+def accepted(op, dtype="float64", without=()):
     """Without the calls that a convention lets an implementation refuse, and ours does."""
-    for case in cases_of(op, dtype):
+    for case in cases_of(op, dtype, without):
         try:
             yield case, results(op, case, inputs_of(op, case))
         except (ValueError, TypeError):
@@ -135,13 +141,15 @@ def where_smooth(op, x):
 
 @every_differentiable_op
 def test_a_second_derivative_is_right_or_raises(op):
-    for case, _ in accepted(op):
+    for case, _ in accepted(op, without=FINER_THAN_A_STEP):
         tensors = inputs_of(op, case)
         names = [name for name, x in tensors.items() if x.requires_grad]
         if not names or any(x.is_floating_point() and x.dtype != torch.float64 for x in tensors.values()):
             continue
 
         def function(*leaves, case=case, tensors=tensors, names=names):
+            if op.name == "cholesky":  # its gradient is that among symmetric matrices
+                leaves = [mirrored(leaves[0], case.options["upper"])]
             return call(op, case, tensors | dict(zip(names, leaves, strict=True)))
 
         leaves = [where_smooth(op, tensors[name]) for name in names]
@@ -157,7 +165,7 @@ def test_a_second_derivative_is_right_or_raises(op):
 @every_differentiable_op
 def test_a_tangent_is_the_transpose_of_the_gradient(op):
     random = torch.Generator().manual_seed(0)
-    for case, (output, *gradients) in accepted(op):
+    for case, (output, *gradients) in accepted(op, without=NEARLY_SINGULAR):
         tensors = inputs_of(op, case)
         names = [name for name, x in tensors.items() if x.requires_grad]
         if not names or any(x.dtype != torch.float64 or not x.isfinite().all() for x in gradients):

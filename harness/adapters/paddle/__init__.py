@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from opconform.harness.adapters.collectives import PADDLE_GROUPS
-from opconform.harness.adapters.framework import Framework, Idiom, Row
+from opconform.harness.adapters.framework import Algebra, Framework, Idiom, Row
 from opconform.harness.adapters.paddle import (
     collectives,
     elementwise,
@@ -158,5 +158,6 @@ def for_version(version: str) -> Framework:
     modes = MODES | {"onednn": ONEDNN} if release >= (3, 3) else MODES
     framework = replace(_PADDLE, calls=_calls(release), modes=modes)
     if release == (2, 6):
+        framework = replace(framework, algebra=Algebra(transposed=".moveaxis(-1, -2)"))
         return replace(framework, setup=framework.setup + _TENSOR_2, from_numpy="tensor({array}, {dtype!r})")
     return framework

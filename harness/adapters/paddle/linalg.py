@@ -1,6 +1,9 @@
 """Paddle's linear algebra."""
 
+from functools import partial
+
 from opconform.harness.adapters.framework import Given
+from opconform.harness.adapters.linalg_rows import solve_taking_vectors
 from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, WIDE_NUMBERS, CallsSince, DtypesSince
 from opconform.harness.adapters.rows import named, unless
 
@@ -14,6 +17,8 @@ def _tensordot(given: Given) -> str:
     ]
     return f"paddle.tensordot({{x1}}, {{x2}}, axes={pairs})"
 
+
+_not_empty = partial(unless, lambda given: 0 in given.x.shape[-2:], "documented for positive lengths only")
 
 CALLS: CallsSince = {
     (1, 8): {
@@ -31,6 +36,21 @@ CALLS: CallsSince = {
         **named("paddle.$({input}, {other})", "dot inner"),
         "outer": "paddle.outer({x1}, {x2})",
         "tensordot": _tensordot,
+        "bmm": "paddle.bmm({input}, {mat2})",
+        "addmm": "paddle.addmm({input}, {mat1}, {mat2}, beta={beta}, alpha={alpha})",
+        "einsum": unless(
+            lambda given: given.equation != given.equation.lower(),
+            "documents its letters as uncased",
+            "paddle.einsum({equation}, *{operands})",
+        ),
+        "solve": solve_taking_vectors("paddle.linalg.solve"),
+        "solve_triangular": "paddle.linalg.triangular_solve("
+        "{A}, {B}, upper={upper}, unitriangular={unitriangular})",
+        "inv": "paddle.linalg.inv({x})",
+        "cholesky": "paddle.linalg.cholesky({x}, upper={upper})",
+        "qr": _not_empty("paddle.linalg.qr({x}, mode={mode})"),
+        "svd": _not_empty("paddle.linalg.svd({x}, full_matrices={full_matrices})"),
+        "eigh": "paddle.linalg.eigh({x}, UPLO={UPLO})",
         "trace": "paddle.trace({x}, offset={offset}, axis1=-2, axis2=-1)",
         "det": "paddle.linalg.det({x})",
         "slogdet": "paddle.unbind(paddle.linalg.slogdet({x}))",  # it stacks the two
