@@ -14,28 +14,28 @@ from opconform.cases.case import Case, Tensor
 from opconform.cases.recipe import Draft, Factor, Form, Named
 from opconform.reference.axes import Shape
 
-_NO_INFINITY = values.specials_without("inf")  # libraries that scale a row first give other NaNs
+NO_INFINITY = values.specials_without("inf")  # libraries that scale a row first give other NaNs
 _MOST_PRODUCTS = 400_000
 _EPS = Factor("eps", (1e-5, 0.125, 2.0**-10, 1e-6))
 _NORMALIZED = Factor("normalized axes", (1, 2, 3), {2: 2, 3: 3}, weights={1: 4})
-_AFFINE = Factor("affine", ("none", "weight", "bias", "both"), weights={"both": 3})
+AFFINE = Factor("affine", ("none", "weight", "bias", "both"), weights={"both": 3})
 _WRONG_WEIGHTS = {
     "longer weight": lengthened("weight"),
     "longer bias": lengthened("bias"),
 }
 
 
-def _affine(draft: Draft, shape: Shape, *names: str) -> dict[str, Tensor | None]:
+def affine_inputs(draft: Draft, shape: Shape, *names: str) -> dict[str, Tensor | None]:
     return {name: ordinary(draft, shape) if draft["affine"] in (name, "both") else None for name in names}
 
 
-def _weight_features(case: Case) -> dict[str, bool | int | float | str]:
+def weight_features(case: Case) -> dict[str, bool | int | float | str]:
     return {"a weight of zero": "weight" in case.tensors and not case.tensors["weight"].values.all()}
 
 
 def _trailing_features(case: Case) -> dict[str, bool | int | float | str]:
     batched = case.first.values.ndim > len(case.options["normalized_shape"])
-    return _weight_features(case) | {"a batch axis": batched}
+    return weight_features(case) | {"a batch axis": batched}
 
 
 def _with_every_weight(spoil: Callable[[Case], Case | None], *names: str) -> Callable[[Case], Case | None]:
@@ -51,7 +51,7 @@ def _over_trailing_axes(affine: Factor, *names: str) -> Form:
     def build(draft: Draft) -> Case:
         trailing = draft.shape[-draft["normalized axes"] :]
         first = draft.data(draft.shape, tuple(range(-len(trailing), 0)))
-        tensors = {"input": first, **_affine(draft, trailing, *names)}
+        tensors = {"input": first, **affine_inputs(draft, trailing, *names)}
         return draft.case(tensors, normalized_shape=trailing, eps=draft["eps"])
 
     other_shape = spoiled(
@@ -70,13 +70,13 @@ def _over_trailing_axes(affine: Factor, *names: str) -> Form:
         invalid={"other shape": other_shape}
         | {f"longer {name}": _with_every_weight(_WRONG_WEIGHTS[f"longer {name}"], *names) for name in names},
         min_rank=1,
-        specials=_NO_INFINITY,
+        specials=NO_INFINITY,
         depth=0.6,
         features=_trailing_features,
     )
 
 
-LAYER_NORM = _over_trailing_axes(_AFFINE, "weight", "bias")
+LAYER_NORM = _over_trailing_axes(AFFINE, "weight", "bias")
 RMS_NORM = _over_trailing_axes(Factor("affine", ("none", "weight"), weights={"weight": 2}), "weight")
 
 
@@ -88,12 +88,12 @@ def _build_group_norm(draft: Draft) -> Case | None:
     channels += -channels % groups
     rows = draft.data((batch, groups, channels // groups * math.prod(space)), -1)
     first = rows.with_values(rows.values.reshape(batch, channels, *space))
-    tensors = {"input": first, **_affine(draft, (channels,), "weight", "bias")}
+    tensors = {"input": first, **affine_inputs(draft, (channels,), "weight", "bias")}
     return draft.case(tensors, num_groups=groups, eps=draft["eps"])
 
 
 GROUP_NORM = Form(
-    (_AFFINE, Factor("groups", (1, 2, 3, "one per channel")), _EPS, VIEWED),
+    (AFFINE, Factor("groups", (1, 2, 3, "one per channel")), _EPS, VIEWED),
     _build_group_norm,
     edges=("affine", "groups"),
     named=(Named("one channel keeps its axis in the weights' gradients", (2, 1, 3), {"affine": "both"}),),
@@ -104,8 +104,8 @@ GROUP_NORM = Form(
         **{way: _with_every_weight(spoil, "weight", "bias") for way, spoil in _WRONG_WEIGHTS.items()},
     },
     min_rank=2,
-    features=_weight_features,
-    specials=_NO_INFINITY,
+    features=weight_features,
+    specials=NO_INFINITY,
     depth=0.35,
 )
 
@@ -180,7 +180,7 @@ NORMALIZE = Form(
     named=(Named("a 0-D input gives 0-D", ()), Named("one element stays 1-D", (1,))),
     invalid=OUT_OF_RANGE,
     focus=_focus,
-    specials=_NO_INFINITY,
+    specials=NO_INFINITY,
     depth=0.35,
 )
 
@@ -215,7 +215,7 @@ COSINE_SIMILARITY = Form(
     named=(Named("two vectors give 0-D", (3,)), Named("a batch of one gives [1]", (1, 3))),
     invalid={**OUT_OF_RANGE, "longer x2": lengthened("x2", "shapes that do not broadcast")},
     focus=_focus,
-    specials=_NO_INFINITY,
+    specials=NO_INFINITY,
     depth=0.35,
 )
 
@@ -236,6 +236,6 @@ GLU = Form(
     invalid={**OUT_OF_RANGE, "odd length": lengthened("input", "an axis of odd length")},
     focus=_focus,
     min_rank=1,
-    specials=_NO_INFINITY,
+    specials=NO_INFINITY,
     depth=0.25,
 )

@@ -28,7 +28,19 @@ def _standardized(rows: Tensor, eps: float | None, centre: bool) -> tuple[Tensor
     return rows / spread, spread
 
 
-def _normalization(name: str, layout: Layout, weight_shape: Callable[..., Shape], centre: bool) -> Operator:
+def normalization(
+    name: str, layout: Layout, weight_shape: Callable[..., Shape], centre: bool, by_channel: bool = False
+) -> Operator:
+    """`by_channel` cuts the rows with the channel axis first, so that they run through the batch."""
+
+    def to_rows(x: Tensor, as_rows: Shape) -> Tensor:
+        return (x.transpose(0, 1) if by_channel else x).reshape(as_rows)
+
+    def from_rows(rows: Tensor, x: Tensor) -> Tensor:
+        if by_channel:
+            return rows.reshape(x.transpose(0, 1).shape).transpose(0, 1).contiguous()
+        return rows.reshape(x.shape)
+
     def shape_rule(
         input: Shape, weight: Shape | None, bias: Shape | None, eps: float | None, **own: Any
     ) -> Shape:
@@ -43,7 +55,7 @@ def _normalization(name: str, layout: Layout, weight_shape: Callable[..., Shape]
         x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float | None, **own: Any
     ) -> Tensor:
         as_rows, aligned = layout(tuple(x.shape), **own)
-        result = _standardized(x.reshape(as_rows), eps, centre)[0].reshape(x.shape)
+        result = from_rows(_standardized(to_rows(x, as_rows), eps, centre)[0], x)
         if weight is not None:
             result = result * weight.reshape(aligned)
         return result if bias is None else result + bias.reshape(aligned)
@@ -58,13 +70,13 @@ def _normalization(name: str, layout: Layout, weight_shape: Callable[..., Shape]
         **own: Any,
     ) -> Gradients:
         as_rows, aligned = layout(tuple(x.shape), **own)
-        unit, spread = _standardized(x.reshape(as_rows), eps, centre)
-        pull = (grad if weight is None else grad * weight.reshape(aligned)).reshape(as_rows)
+        unit, spread = _standardized(to_rows(x, as_rows), eps, centre)
+        pull = to_rows(grad if weight is None else grad * weight.reshape(aligned), as_rows)
         pull = centred(pull) if centre else pull
         by_rows = (pull - unit * (inner_products(pull, unit) / as_rows[-1])) / spread
-        unit = unit.reshape(x.shape)
+        unit = from_rows(unit, x)
         return (
-            by_rows.reshape(x.shape),
+            from_rows(by_rows, x),
             None if weight is None else unbroadcast(grad * unit, aligned).reshape(weight.shape),
             None if bias is None else unbroadcast(grad, aligned).reshape(bias.shape),
         )
@@ -80,12 +92,18 @@ def _trailing_layout(shape: Shape, trailing: Shape) -> tuple[Shape, Shape]:
     return (*shape[: -len(trailing)], math.prod(trailing)), trailing
 
 
-def _group_layout(shape: Shape, groups: int) -> tuple[Shape, Shape]:
+def per_channel(shape: Shape) -> Shape:
+    """The shape in which a number for each channel lines up with an input of this shape."""
     if len(shape) < 2:
         raise ValueError(f"input needs a batch axis and a channel axis, got shape {list(shape)}")
+    return (shape[1], *[1] * (len(shape) - 2))
+
+
+def _group_layout(shape: Shape, groups: int) -> tuple[Shape, Shape]:
+    aligned = per_channel(shape)
     if groups < 1 or shape[1] % groups:
         raise ValueError(f"{shape[1]} channels cannot be split into {groups} groups")
-    return (shape[0], groups, math.prod(shape[1:]) // groups), (shape[1], *[1] * (len(shape) - 2))
+    return (shape[0], groups, math.prod(shape[1:]) // groups), aligned
 
 
 def _unit(rows: Tensor, eps: float, p: float = 2) -> Tensor:
@@ -123,9 +141,9 @@ def _cosine_backward(
     return gradient(x1, x2) if wanted[0] else None, gradient(x2, x1) if wanted[1] else None
 
 
-_LAYER_NORM = _normalization("layer_norm", _trailing_layout, lambda shape, trailing: trailing, centre=True)
-_RMS_NORM = _normalization("rms_norm", _trailing_layout, lambda shape, trailing: trailing, centre=False)
-_GROUP_NORM = _normalization("group_norm", _group_layout, lambda shape, groups: shape[1:2], centre=True)
+_LAYER_NORM = normalization("layer_norm", _trailing_layout, lambda shape, trailing: trailing, centre=True)
+_RMS_NORM = normalization("rms_norm", _trailing_layout, lambda shape, trailing: trailing, centre=False)
+_GROUP_NORM = normalization("group_norm", _group_layout, lambda shape, groups: shape[1:2], centre=True)
 _NORMALIZE = rowwise("normalize", _unit, _unit_gradient, dtype_rule=floating_only)
 _COSINE = Operator("cosine_similarity", _cosine_shape, _cosine, _cosine_backward, floating_only)
 

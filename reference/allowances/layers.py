@@ -8,19 +8,20 @@ import numpy as np
 
 from opconform.reference.allowances.kinds import any_finite_number, in_float32, rounding_of
 from opconform.reference.axes import as_rows
-from opconform.reference.formula import Formula
+from opconform.reference.formula import Formula, Function
 from opconform.reference.formulas.layers.attention import factor, torch_attention
-from opconform.reference.formulas.layers.rows import normalized_axes, row_mean, scaled_deviations
+from opconform.reference.formulas.layers.channels import STATISTICS
+from opconform.reference.formulas.layers.rows import row_mean, scaled_deviations
 from opconform.reference.formulas.parts import with_gradient
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _NEGLIGIBLE = -64.0  # a kernel may clamp its exponents here, where a weight is 1e-28 of the largest
 
 
-def _standardized_from_uncentred(rows: Any, eps: float, centre: bool) -> Any:
+def _standardized_from_uncentred(rows: Any, eps: float, centre: bool, deviations: Function) -> Any:
     if not rows.numel():
         return rows
-    scaled, multiplier, unit = scaled_deviations(rows, eps, centre)
+    scaled, multiplier, unit = deviations(rows, eps, centre)
     result, slope = scaled * multiplier, (multiplier / unit).detach()
     error = rounding_of((row_mean(rows) * slope).expand(rows.shape))
     fixed, change = result.detach(), with_gradient(slope, rows)
@@ -29,14 +30,17 @@ def _standardized_from_uncentred(rows: Any, eps: float, centre: bool) -> Any:
 
 def _spread_is_unresolved(witnesses: Witnesses) -> bool:
     arguments = witnesses.arguments
-    input, groups = arguments["input"], arguments.get("num_groups")
-    rows = input.reshape(len(input) * groups, -1) if groups else as_rows(input, normalized_axes(arguments))
+    if not arguments.get("training", True) or arguments.get("output") in STATISTICS:
+        return False
+    input, groups, axes = arguments["input"], arguments.get("num_groups"), witnesses.known.along(arguments)
+    rows = input.reshape(len(input) * groups, -1) if groups else as_rows(input, axes)
     rounding = np.abs(rows.mean(-1)) * witnesses.precision.accumulator_eps
     return bool(np.any(256 * rounding > np.sqrt(rows.var(-1) + arguments["eps"])))
 
 
-def of_a_centred_norm(layer: Formula) -> tuple[Allowance, ...]:
-    uncentred = functools.partial(layer.numpy, standardized=_standardized_from_uncentred)
+def of_a_centred_norm(layer: Formula, deviations: Function = scaled_deviations) -> tuple[Allowance, ...]:
+    standardized = functools.partial(_standardized_from_uncentred, deviations=deviations)
+    uncentred = functools.partial(layer.numpy, standardized=standardized)
     return (
         in_float32("eps"),
         Allowance("a backward pass from the uncentred input", formula=uncentred),
@@ -95,6 +99,11 @@ def _scores_are_too_large(witnesses: Witnesses) -> bool:
     )
 
 
+# The two roundings differ, and a kernel may be handed either number.
+ROUNDED_MOMENTUM = Allowance(
+    "momentum or 1 - momentum rounded to float32",
+    options=lambda given: {"momentum": given["momentum"] + 2.0**-24 * bool(given["momentum"] % 2.0**-24)},
+)
 SHUT_GATE = Allowance("0 where exp(-gate) overflows", _shut_gate)
 FUSED_ATTENTION = (
     Allowance(

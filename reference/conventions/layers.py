@@ -1,9 +1,11 @@
 """The conventions of the layers."""
 
+import math
+
 import numpy as np
 
 from opconform.reference.axes import reduced_length
-from opconform.reference.conventions.record import AS_IS, Applies, Convention, Outcome, refusable
+from opconform.reference.conventions.record import AS_IS, Applies, Convention, Outcome, documented, refusable
 from opconform.reference.formulas.layers.rows import paired_rows
 from opconform.reference.formulas.parts import p_norm
 from opconform.reference.record import Arguments
@@ -72,6 +74,26 @@ CLAMPED_NORM = Convention(
     "a norm below eps",
     _has_clamped_norm,
     {"each norm is clamped": AS_IS, "their product is clamped": Outcome({"clamps": "product"})},
+)
+ONE_PIXEL = refusable(
+    "one value in a channel", lambda given, _: math.prod(given["input"].shape[2:]) == 1, "the bias"
+)
+ONE_IN_THE_BATCH = refusable(
+    "training on one value in a channel",
+    lambda given, _: given["training"] and given["input"].size == given["input"].shape[1],
+    "the bias",
+)
+BIASED_VARIANCE = documented(
+    "the batch's part in the running variance",
+    lambda given, _: given["training"] and given["output"] == "running_var",
+    {"biased": Outcome({"correction": 0})},
+    "unbiased",
+)
+BLANK_PADDING = documented(
+    "looking up padding_idx",
+    lambda given, _: given["padding_idx"] is not None,
+    {"zeros": Outcome({"blank": True})},
+    "its row of the table",
 )
 VECTOR_WEIGHT = refusable("a 1-D weight", lambda given, _: given["weight"].ndim == 1, "no feature axis")
 EMPTY_ROW = refusable(

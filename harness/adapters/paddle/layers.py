@@ -6,6 +6,7 @@ from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row
 from opconform.harness.adapters.paddle.releases import WIDE_FLOATS, CallsSince, DtypesSince, F
 from opconform.harness.adapters.rows import unless
+from opconform.harness.adapters.torch.layers import with_statistics
 
 
 def _flat_weights(given: Given, flattened: str) -> str:
@@ -52,6 +53,15 @@ def _attention(given: Given) -> str:
     )
 
 
+def _batch_norm(given: Given) -> str:
+    """Its momentum is the share of the old statistics, and it cannot train without any."""
+    options = f"{{weight}}, {{bias}}, training={{training}}, momentum={1 - given.momentum}, epsilon={{eps}}"
+    if given.training and given.running_mean is None:
+        unused = "paddle.ones({input}.shape[1:2], {input}.dtype)"
+        return f"({F}batch_norm({{input}}, {unused}, {unused}, {options}), {{running_mean}}, {{running_var}})"
+    return with_statistics(given, f"{F}batch_norm({{input}}, mean, var, {options})")
+
+
 CALLS: CallsSince = {
     (1, 8): {
         "layer_norm": _unless_flattening_nothing(
@@ -85,6 +95,10 @@ CALLS: CallsSince = {
         "cosine_similarity": F + "cosine_similarity({x1}, {x2}, axis={axis}, eps={eps})",
         "normalize": F + "normalize({input}, p={p}, axis={axis}, epsilon={eps})",
         "glu": F + "glu({input}, axis={axis})",
+        "instance_norm": F + "instance_norm({input}, weight={weight}, bias={bias}, eps={eps})",
+        "batch_norm": _batch_norm,
+        "prelu": F + "prelu({input}, {weight})",
+        "embedding": F + "embedding({input}, {weight}, padding_idx={padding_idx})",
     },
     (3, 0): {
         "layer_norm": _layer_norm,
@@ -93,9 +107,11 @@ CALLS: CallsSince = {
     (3, 3): {
         "rms_norm": F + "rms_norm({input}, {normalized_shape:list}, {weight}, eps={eps})[0]",
         "scaled_dot_product_attention": _attention,
+        "embedding": F
+        + "embedding({input}, {weight}, padding_idx={padding_idx}, scale_grad_by_freq={scale_grad_by_freq})",
     },
 }
 DTYPES: DtypesSince = {
     (1, 8): {"glu": (*WIDE_FLOATS, "float16")},
-    (2, 6): {"cosine_similarity normalize glu": WIDE_FLOATS},
+    (2, 6): {"cosine_similarity normalize glu instance_norm batch_norm prelu": WIDE_FLOATS},
 }

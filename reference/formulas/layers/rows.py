@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.axes import Axis, Shape, reduced_axes
+from opconform.reference.axes import Shape, reduced_axes
 from opconform.reference.dtypes import Array, FloatFormat
 from opconform.reference.formula import Formula, Function
 from opconform.reference.formulas.parts import (
@@ -21,12 +21,14 @@ from opconform.reference.kinks import sum_to
 from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments
 
+_AFFINE = ("input", "weight", "bias")
+
 
 def row_mean(rows: Any) -> Any:
     return rows.sum(-1)[..., None] / max(rows.shape[-1], 1)
 
 
-def _standardized(rows: Array, eps: float, centre: bool) -> Any:
+def numpy_standardized(rows: Array, eps: float, centre: bool) -> Any:
     for _ in range(2 * centre):  # the second pass removes the rounding error of a large mean
         rows = rows - row_mean(rows)
     return rows / np.sqrt(row_mean(rows**2) + eps)
@@ -43,11 +45,11 @@ def scaled_deviations(rows: Any, eps: float, centre: bool) -> tuple[Any, Any, An
     return scaled, (row_mean(scaled * scaled) + (floor / unit) ** 2).rsqrt(), unit
 
 
-def _torch_standardized(rows: Any, eps: float, centre: bool) -> Any:
-    return torch.mul(*scaled_deviations(rows, eps, centre)[:2]) if rows.numel() else rows
+def _torch_standardized(rows: Any, eps: float, centre: bool, deviations: Function) -> Any:
+    return torch.mul(*deviations(rows, eps, centre)[:2]) if rows.numel() else rows
 
 
-def _affine(result: Any, weight: Any, bias: Any, expected: Shape, aligned: Shape) -> Any:
+def affine(result: Any, weight: Any, bias: Any, expected: Shape, aligned: Shape) -> Any:
     require(all(each is None or each.shape == expected for each in (weight, bias)), "weights that fit")
     if weight is not None:
         result = result * weight.reshape(aligned)
@@ -57,7 +59,7 @@ def _affine(result: Any, weight: Any, bias: Any, expected: Shape, aligned: Shape
 def _over_trailing(input: Any, trailing: Shape, weight: Any, bias: Any, of_rows: Callable[[Any], Any]) -> Any:
     require(trailing and input.shape[-len(trailing) :] == trailing, "an input that ends in normalized_shape")
     rows = input.reshape(*input.shape[: -len(trailing)], math.prod(trailing))
-    return _affine(of_rows(rows).reshape(input.shape), weight, bias, trailing, trailing)
+    return affine(of_rows(rows).reshape(input.shape), weight, bias, trailing, trailing)
 
 
 def layer_norm(
@@ -67,7 +69,7 @@ def layer_norm(
     bias: Any = None,
     eps: float = 1e-5,
     *,
-    standardized: Any = _standardized,
+    standardized: Any = numpy_standardized,
 ) -> Any:
     return _over_trailing(input, normalized_shape, weight, bias, lambda rows: standardized(rows, eps, True))
 
@@ -78,7 +80,7 @@ def _rms_norm(
     weight: Any = None,
     eps: float | None = None,
     *,
-    standardized: Any = _standardized,
+    standardized: Any = numpy_standardized,
 ) -> Any:
     """Libraries have their own ideas of the default eps, so every case names one."""
     floor = 2.0**-52 if eps is None else eps
@@ -94,22 +96,23 @@ def group_norm(
     bias: Any = None,
     eps: float = 1e-5,
     *,
-    standardized: Any = _standardized,
+    standardized: Any = numpy_standardized,
 ) -> Any:
     require(input.ndim > 1 and input.shape[1] % num_groups == 0, "channels that split evenly")
     rows = input.reshape(input.shape[0], num_groups, math.prod(input.shape[1:]) // num_groups)
     aligned = (input.shape[1], *[1] * (input.ndim - 2))
-    return _affine(standardized(rows, eps, True).reshape(input.shape), weight, bias, aligned[:1], aligned)
+    return affine(standardized(rows, eps, True).reshape(input.shape), weight, bias, aligned[:1], aligned)
 
 
-def _norm_layer(
-    function: Function, differentiable: tuple[str, ...], along: Callable[[Arguments], Axis]
+def norm_layer(
+    function: Function,
+    differentiable: tuple[str, ...] = _AFFINE,
+    deviations: Function = scaled_deviations,
+    **facts: Any,
 ) -> Formula:
+    of_torch = functools.partial(_torch_standardized, deviations=deviations)
     return Formula(
-        function,
-        functools.partial(function, standardized=_torch_standardized),
-        differentiable=differentiable,
-        along=along,
+        function, functools.partial(function, standardized=of_torch), differentiable=differentiable, **facts
     )
 
 
@@ -193,10 +196,9 @@ def _torch_glu(input: Any, axis: int) -> Any:
     return input.narrow(axis, 0, half) * input.narrow(axis, half, half).sigmoid()
 
 
-_AFFINE = ("input", "weight", "bias")
-LAYER_NORM = _norm_layer(layer_norm, _AFFINE, normalized_axes)
-RMS_NORM = _norm_layer(_rms_norm, _AFFINE[:2], normalized_axes)
-GROUP_NORM = _norm_layer(group_norm, _AFFINE, lambda arguments: tuple(range(1, arguments["input"].ndim)))
+LAYER_NORM = norm_layer(layer_norm, along=normalized_axes)
+RMS_NORM = norm_layer(_rms_norm, _AFFINE[:2], along=normalized_axes)
+GROUP_NORM = norm_layer(group_norm, along=lambda arguments: tuple(range(1, arguments["input"].ndim)))
 NORMALIZE = Formula(_normalize, _torch_normalize, differentiable=("input",), near_kink=_normalize_kinks)
 COSINE_SIMILARITY = Formula(
     _cosine_similarity, _torch_cosine_similarity, differentiable=("x1", "x2"), near_kink=_cosine_kinks
