@@ -11,6 +11,7 @@ from opconform.cases.builders.layers import AFFINE, NO_INFINITY, affine_inputs, 
 from opconform.cases.builders.operands import VIEWED, ordinary, positive
 from opconform.cases.case import OUTPUT, Case, Tensor
 from opconform.cases.recipe import Draft, Factor, Form, Named
+from opconform.cases.values import REAL, Domain
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
 from opconform.reference.formulas.layers.channels import RESULT, STATISTICS
@@ -19,6 +20,8 @@ _ALONG = Factor("along", ("space", "batch", "channels"), weights={"space": 2})  
 _EPS = Factor("eps", (1e-5, 1e-6, 2.0**-10, 0.125))
 _PARAMETERS = Factor("parameters", ("as the input", "float32 beside a half"))
 _HIGHEST_RANK = 5
+# Constant channels lie apart, and far from 0: there an error of the mean is large beside the root of eps.
+_FLAT = Domain(adjust=lambda rows, _: rows + np.sign(rows) * (12 - np.arange(len(rows))[:, None] % 5))
 _NO_CHANNEL_AXIS = misshapen("an input without a channel axis", "input", lambda shape: (3,))
 
 
@@ -34,6 +37,10 @@ def _image_shape(draft: Draft, least_rank: int) -> Shape:
     shape += (2,) * (least_rank - len(shape))
     last = _HIGHEST_RANK - 1
     return (*shape[:last], math.prod(shape[last:])) if shape[last:] else shape
+
+
+def _images(draft: Draft, shape: Shape, axes: Shape) -> Tensor:
+    return draft.data(shape, axes, _FLAT if draft["values"] == "constant" else REAL)
 
 
 def _parameters(draft: Draft, given: dict[str, Tensor | None]) -> dict[str, Tensor | None]:
@@ -61,7 +68,7 @@ def _build_instance_norm(draft: Draft) -> Case | None:
     shape = _image_shape(draft, 3)
     if shape[1] == 0:
         return None
-    input = draft.data(shape, tuple(range(2, len(shape))))
+    input = _images(draft, shape, tuple(range(2, len(shape))))
     weights = _parameters(draft, affine_inputs(draft, shape[1:2], "weight", "bias"))
     return draft.case({"input": input, **weights}, eps=draft["eps"])
 
@@ -100,7 +107,7 @@ def _build_batch_norm(draft: Draft) -> Case | None:
     shape, (training, output) = _image_shape(draft, 2), _CALLS[draft["call"]]
     if shape[1] == 0:
         return None
-    input = draft.data(shape, (0, *range(2, len(shape))))
+    input = _images(draft, shape, (0, *range(2, len(shape))))
     given: dict[str, Tensor | None] = dict.fromkeys(STATISTICS)
     if draft["call"] != _UNTRACKED:
         given = {"running_mean": ordinary(draft, shape[1:2]), "running_var": _running_var(draft, shape[1:2])}

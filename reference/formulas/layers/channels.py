@@ -22,21 +22,21 @@ from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments
 
 RESULT, STATISTICS = "result", ("running_mean", "running_var")
-_LONGEST_SUM = 4096
+_LONG_CHANNEL, _SHORT_SUM = 2**14, 256
 _HARMLESS = 1 / 200  # of the spread, so that the bound on a standardized value is 0.01
 
 
 def channel_deviations(rows: Any, eps: float, centre: bool) -> tuple[Any, Any, Any]:
-    """As `scaled_deviations`, but the mean drifts no further than is harmless, or than a short sum does.
+    """As `scaled_deviations`, but a long row's mean drifts only harmlessly, or as that of a short sum does.
 
-    A channel holds whole images. The drift of one running sum over so many would excuse any result.
+    A channel holds whole images, and the drift of a running sum over so many pixels would excuse any result.
     """
     mean, length = row_mean(rows), rows.shape[-1]
-    if length > _LONGEST_SUM:
+    if length > _LONG_CHANNEL:
         deviations = (rows - mean).detach()
         drift = row_mean(deviations)
         spread = row_mean((deviations - drift).abs()).clamp(min=math.sqrt(eps))
-        most = torch.maximum(drift.abs() * (_LONGEST_SUM / length), spread * _HARMLESS)
+        most = torch.maximum(drift.abs() * (_SHORT_SUM / length), spread * _HARMLESS)
         mean = mean + (drift - drift.clamp(-most, most))
     return scaled_deviations(rows - mean, eps, False)
 
