@@ -4,12 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from opconform.reference.dtypes import FORMATS
-from opconform.reference.formulas.layers.grids import near_a_jump
+from opconform.reference.dtypes import FORMATS, Array
+from opconform.reference.formulas.layers.grids import near_a_jump, placed
 from opconform.reference.formulas.layers.resizing import FILTERS, NEAREST
 from opconform.reference.witnesses import OUTPUT, Allowance, Witnesses
 
 _SINGLE = FORMATS["float32"].eps
+_MOST_GAIN = 2  # the sizes of a bicubic filter's weights add up to less
 
 
 def _of_slipped_positions(witnesses: Witnesses, subject: str) -> Any:
@@ -28,22 +29,31 @@ def _of_neighbours(witnesses: Witnesses, subject: str) -> Any:
     return _of_slipped_positions(witnesses, subject) if witnesses.arguments["mode"] in NEAREST else 0
 
 
-def _of_halfway_points(witnesses: Witnesses, subject: str) -> Any:
-    arguments = witnesses.arguments
-    if arguments["mode"] != "nearest" or subject == "grid":
-        return 0
-    is_open, space = (
-        near_a_jump(arguments, witnesses.precision).any(-1)[:, None],
-        arguments["input"].shape[2:],
-    )
-    axes = tuple(range(-len(space), 0))
+def _of_any_pixel(witnesses: Witnesses, subject: str, coordinates: Array) -> Any:
+    """The points with one of these coordinates may read anywhere in their image, but nothing else."""
+    input, points = witnesses.arguments["input"], coordinates.any(-1)
+    space = tuple(range(2, input.ndim))
     if subject == OUTPUT:
-        return 2 * is_open * np.abs(arguments["input"]).max(axes, keepdims=True)
-    return np.abs(is_open * witnesses.cotangent).sum(axes, keepdims=True)
+        return 2 * _MOST_GAIN * points[:, None] * np.abs(input).max(space, keepdims=True)
+    if subject == "input":
+        return _MOST_GAIN * np.abs(points[:, None] * witnesses.cotangent).sum(space, keepdims=True)
+    return np.where(points[..., None] & (witnesses.arguments["mode"] != "nearest"), np.inf, 0)
+
+
+def _of_halfway_points(witnesses: Witnesses, subject: str) -> Any:
+    is_near = near_a_jump(witnesses.arguments, witnesses.precision)
+    return _of_any_pixel(witnesses, subject, is_near & (witnesses.arguments["mode"] == "nearest"))
+
+
+def _of_coarse_points(witnesses: Witnesses, subject: str) -> Any:
+    return _of_any_pixel(witnesses, subject, placed(witnesses.arguments, witnesses.precision)[1] >= 1)
 
 
 ROUNDED_POSITIONS = (
     Allowance("weights from a rounded position", _of_weights, scatters=True),
     Allowance("either pixel, at an edge that float32 cannot place", _of_neighbours),
 )
-HALFWAY_POINT = Allowance("either pixel, for a point halfway between two", _of_halfway_points)
+ROUNDED_POINTS = (
+    Allowance("either pixel, for a point halfway between two", _of_halfway_points),
+    Allowance("a point that the dtype cannot place within a pixel", _of_coarse_points),
+)

@@ -85,14 +85,20 @@ def _grid_sample(
     return terms.sum(tuple(range(3, terms.ndim))).reshape(batch, channels, *grid.shape[1:-1])
 
 
-def near_a_jump(arguments: Arguments, precision: FloatFormat) -> Array:
-    """The coordinates within a rounding of a pixel's centre or, for the nearest pixel, of its edge."""
+def placed(arguments: Arguments, precision: FloatFormat) -> tuple[Array, Array]:
+    """Each coordinate in pixels, and how far a kernel's roundings may move it where that has any effect."""
     grid, lengths = arguments["grid"], np.array(arguments["input"].shape[:1:-1])
-    positions = _positions(grid, lengths, arguments["align_corners"]) + (arguments["mode"] == "nearest") / 2
+    positions = _positions(grid, lengths, arguments["align_corners"])
     reach = 1.5 * precision.eps * (np.abs(grid) + 1) * lengths
     is_far_out = np.abs(positions - lengths / 2) > lengths / 2 + 2 + reach
-    is_level = is_far_out & (arguments["padding_mode"] != "reflection")
-    return np.asarray((np.abs(positions - np.rint(positions)) <= reach) & ~is_level)
+    return positions, np.where(is_far_out & (arguments["padding_mode"] != "reflection"), 0, reach)
+
+
+def near_a_jump(arguments: Arguments, precision: FloatFormat) -> Array:
+    """The coordinates within a rounding of a pixel's centre or, for the nearest pixel, of its edge."""
+    positions, reach = placed(arguments, precision)
+    positions = positions + (arguments["mode"] == "nearest") / 2
+    return np.asarray(np.abs(positions - np.rint(positions)) < reach)
 
 
 GRID_SAMPLE = Formula(
