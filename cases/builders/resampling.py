@@ -79,6 +79,7 @@ _SCALES = {
     "half": 0.5,
     "1.25 times": 1.25,
     "2.25 times": 2.25,
+    "5 times": 5.0,
     "each its own": (3.0, 0.75, 1.5),
 }
 _RECOMPUTED, _ONE_NUMBER = "1.5 times, recomputed", "3 on every axis"
@@ -160,7 +161,7 @@ _SAMPLERS = {
     **{mode: _Kernel(mode, 2) for mode in ("bilinear", "nearest", "bicubic")},
     **{f"{mode}, 3-D": _Kernel(mode, 3) for mode in ("bilinear", "nearest")},
 }
-_GRIDS = {"a few": (2, 3, 4), "one": (1, 1, 1), "dozens": (1, 7, 11), "none": (2, 0, 3)}
+_GRIDS = {"a few": (2, 3, 4), "dozens": (1, 7, 11), "one": (1, 1, 1), "many": (1, 31, 35), "none": (2, 0, 3)}
 _POINTS = ("in and around", "inside", "several widths away", "on centres and edges", "at one spot", "remote")
 _MOST_HALF_POINTS = 2  # for each pixel: libraries add up a pixel's gradient in the dtype itself
 
@@ -210,7 +211,7 @@ GRID_SAMPLE = Form(
         Factor("padding_mode", PADDINGS),
         Factor("align_corners", (False, True)),
         Factor("points", _POINTS, weights={_POINTS[0]: 2}, degenerate=frozenset(_POINTS[3:])),
-        Factor("grid", tuple(_GRIDS), weights={"a few": 3, "none": 0.3}),
+        Factor("grid", tuple(_GRIDS), weights={"a few": 3, "many": 0.4, "none": 0.3}),
         _ALONG,
         VIEWED,
     ),
