@@ -163,6 +163,7 @@ _SAMPLERS = {
 }
 _GRIDS = {"a few": (2, 3, 4), "dozens": (1, 7, 11), "one": (1, 1, 1), "many": (1, 31, 35), "none": (2, 0, 3)}
 _POINTS = ("in and around", "inside", "several widths away", "on centres and edges", "at one spot", "remote")
+_MOST_SAMPLES = 4400
 _MOST_HALF_POINTS = 2  # for each pixel: libraries add up a pixel's gradient in the dtype itself
 
 
@@ -185,7 +186,7 @@ def _build_grid_sample(draft: Draft) -> Case | None:
     extent = _GRIDS[draft["grid"]][-kernel.axes :]
     batch, channels, *lengths = shape = _image_shape(draft, kernel.axes)
     count = math.prod(extent)
-    if batch * channels * count > 2 * _MOST_ELEMENTS * draft.room:
+    if batch * channels * count > _MOST_SAMPLES * draft.room:
         return None
     if FORMATS[draft.dtype].is_half and count > max(24, _MOST_HALF_POINTS * math.prod(lengths)):
         return None
@@ -229,7 +230,7 @@ GRID_SAMPLE = Form(
     min_rank=1,
     specials=FINITE,
     crossed=("kernel", "padding_mode", "align_corners", "points"),
-    depth=0.4,
+    depth=0.25,
     features=_grid_features,
 )
 
