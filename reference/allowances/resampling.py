@@ -31,7 +31,7 @@ def _of_neighbours(witnesses: Witnesses, subject: str) -> Any:
 
 def _of_any_pixel(witnesses: Witnesses, subject: str, coordinates: Array) -> Any:
     """The points with one of these coordinates may read anywhere in their image, but nothing else."""
-    input, points = witnesses.arguments["input"], coordinates.any(-1)
+    input, points = witnesses.arguments["input"], np.asarray(coordinates.any(-1))
     space = tuple(range(2, input.ndim))
     if subject == OUTPUT:
         return 2 * _MOST_GAIN * points[:, None] * np.abs(input).max(space, keepdims=True)

@@ -14,6 +14,8 @@ def _interpolate(*further: str) -> Row:
     def row(given: Given) -> str:
         if given.mode == "nearest-exact":
             raise Unsupported("no mode nearest-exact")
+        if given.mode == "nearest" and given.input.ndim == 3:
+            raise Unsupported("documents the nearest neighbour for a height and a width")
         options = ["{input}", "mode={mode}"]
         if given.size is not None:
             options.append(f"size={list(for_each_axis(given.size, given.input.ndim - 2))}")
