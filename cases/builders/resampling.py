@@ -14,7 +14,7 @@ from opconform.cases.recipe import Draft, Factor, Form, Named
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS, Array
 from opconform.reference.formulas.layers.grids import PADDINGS
-from opconform.reference.formulas.layers.resizing import FILTERS, for_each_axis, new_lengths
+from opconform.reference.formulas.layers.resizing import FILTERS, NEAREST, for_each_axis, new_lengths
 
 _PLACES = {"last axis": None, "first axis of space": 2, "channels": 1}  # of the recipe's last length
 _ALONG = Factor("along", tuple(_PLACES), weights={"last axis": 2})
@@ -152,7 +152,10 @@ INTERPOLATE = Form(
     min_rank=1,
     specials=FINITE,  # libraries differ in whether a pixel with a weight of 0 is read
     crossed=("kernel", "resizing"),
-    rare=tuple({"kernel": each, "layout": "transposed", "resizing": "wider and lower"} for each in _KERNELS),
+    rare=(
+        *({"kernel": each, "layout": "transposed", "resizing": "wider and lower"} for each in _KERNELS),
+        *({"kernel": f"{mode}, 2-D", "resizing": "2.25 times"} for mode in NEAREST),
+    ),
     depth=0.4,
     features=_resizing_features,
 )

@@ -53,6 +53,15 @@ def test_a_nearest_pixel_is_open_only_at_an_edge_that_float32_cannot_place():
     assert fails(6, 4, 1) and fails(4, 2, 1)
 
 
+@pytest.mark.parametrize(
+    ("copies", "width", "first"), [("", 2, 3.5), ("axis", 4, 5), ("image", 4, 3.5), ("image", 2, 5)]
+)
+def test_each_reading_of_a_scale_factor_that_keeps_a_length(copies, width, first):
+    image = np.tile([[0.0], [5]], (1, 1, 1, width))
+    result = CATALOGUE["interpolate"].reference.numpy(image, None, 1.25, "bilinear", copies=copies)
+    assert result[0, 0, 1, 0] == pytest.approx(first)
+
+
 @pytest.mark.parametrize(("positions", "fails"), [(np.float32, False), (np.float16, True)])
 def test_positions_need_the_digits_of_float32(positions, fails):
     row = np.random.default_rng(0).standard_normal(300)

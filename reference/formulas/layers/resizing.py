@@ -113,6 +113,7 @@ def _interpolate(
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
     *,
+    copies: str = "",
     slip: float | None = None,
     weigh: Function = filter_weights,
     summed: Function = _weighted_sums,
@@ -124,7 +125,8 @@ def _interpolate(
     require(lengths and min(lengths + wanted) > 0, "pixels in the input and in the result")
     scales = for_each_axis(None if recompute_scale_factor else scale_factor, len(lengths))
     for place, (length, new, scale) in enumerate(zip(lengths, wanted, scales, strict=True), 2):
-        axis = _Axis(length, new, *((length, new) if scale is None else (1, scale)))
+        is_copied = {"axis": new == length, "image": wanted == lengths}.get(copies)
+        axis = _Axis(length, new, *((length, new) if scale is None or is_copied else (1, scale)))
         if align_corners:
             axis = _Axis(length, new, length - 1, max(new - 1, 1))
         if mode in FILTERS:
