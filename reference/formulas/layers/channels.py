@@ -22,7 +22,7 @@ from opconform.reference.lazy import torch
 from opconform.reference.record import Arguments
 
 RESULT, STATISTICS = "result", ("running_mean", "running_var")
-_LONG_CHANNEL, _SHORT_SUM = 2**14, 256
+_LONG_CHANNEL, _SHORT_SUM = 2**14, 64
 _HARMLESS = 1 / 200  # of the spread, so that the bound on a standardized value is 0.01
 
 
