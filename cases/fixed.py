@@ -62,6 +62,13 @@ def small_crossings(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
             yield op.recipe(shape, {"dtype": dtype, "layout": layout, **switched(options, place), **handed})
 
 
+def crossed_options(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
+    crossed = {factor.name: factor.levels for factor in factors if factor.name in op.form.crossed}
+    for seed, levels in enumerate(itertools.product(*crossed.values()) if crossed else ()):
+        choices = {"dtype": factors[0].levels[0], **dict(zip(crossed, levels, strict=True))}
+        yield op.recipe((2, 3, 7, 5), choices, seed)
+
+
 def long_sums(op: Op, factors: Sequence[Factor]) -> Iterator[Recipe]:
     """In half precision a long sum may stall: one along an axis, or a shared operand's gradient."""
     dtypes, _, _, _, *options = factors

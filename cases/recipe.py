@@ -127,6 +127,7 @@ class Form:
     real: tuple[Named, ...] = ()  # the user's own sizes
     confident: tuple[Named, ...] = ()  # scores that are sure of the right label
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
+    crossed: tuple[str, ...] = ()  # factors that together pick a kernel; crossed in full on one shape
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".

@@ -46,6 +46,8 @@ class Formula(Reference):
     bound: Callable[[Witnesses, str], Array] | None = None
     # Whether the answer is not unique, or is lost within a rounding of the inputs. Such a call is not judged.
     is_ill_posed: Callable[[Arguments, FloatFormat], bool] = lambda arguments, precision: False
+    # In NumPy, what the gradient is the derivative of, where an option makes that another function.
+    surrogate: Function | None = None
 
     @cached_property
     def parameters(self) -> dict[str, Any]:
@@ -146,8 +148,10 @@ class FormulaWitnesses(Witnesses):
         return bool((representable | (self.cotangent == 0) if formula.has_marks else representable).all())
 
     def confirm_gradients(self, have_failed: bool) -> bool:
+        differenced = self._call.transformed(self._formula.surrogate or self._formula.numpy)
+
         def function(inputs: Mapping[str, Array]) -> Array:
-            return np.asarray(self._call.transformed(self._formula.numpy)(**{**self.arguments, **inputs}))
+            return np.asarray(differenced(**{**self.arguments, **inputs}))
 
         near = {name: mask for name, mask in self.near_kink.items() if name in self.inputs}
         smooth = self.exact | {name: np.where(mask, np.nan, self.exact[name]) for name, mask in near.items()}

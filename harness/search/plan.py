@@ -80,7 +80,7 @@ class Plan:
             self._edges(self._share(0.3)),
         ]
         if self._structures is None:
-            crossings = (fixed.small_crossings, fixed.long_sums, fixed.confident)
+            crossings = (fixed.small_crossings, fixed.crossed_options, fixed.long_sums, fixed.confident)
             parts += [Planned(list(each(self._op, self._factors))) for each in crossings]
         parts.append(_spread(self._by_structure(fixed.invalid_calls(self._op, self._factors)), None))
         if not isinstance(self._op, RecordedOp):  # its calls are made as the script makes them

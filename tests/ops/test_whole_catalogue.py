@@ -136,6 +136,8 @@ def where_smooth(op, x):
     """Finite differences need a gradient that does not jump at a tie, and a power that is real."""
     if op.name in ("sort", "topk", "kthvalue", "mode", "cummax", "cummin"):
         return x + torch.arange(x.numel()).reshape(x.shape) / 100
+    if op.name == "grid_sample":  # off the centres and edges of the pixels
+        return x + 0.003
     return x.abs() if op.name == "pow" else x
 
 

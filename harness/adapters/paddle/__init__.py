@@ -25,6 +25,7 @@ from opconform.harness.adapters.paddle.releases import FLUID, Release, as_of
 from opconform.harness.adapters.rows import documented_for
 from opconform.harness.errors import UsageError
 from opconform.reference.conventions.elementwise import HARD_SLOPE, STEEP_LEAK
+from opconform.reference.conventions.layers import BIASED_VARIANCE, BLANK_PADDING
 from opconform.reference.conventions.losses import SMOOTHED_WEIGHTS, WEIGHT_AND_POWER
 from opconform.reference.dtypes import ALL_DTYPES
 
@@ -86,7 +87,7 @@ paddle.set_device({device!r}.replace("cuda", "gpu"))""",
     full_precision='import os; os.environ["NVIDIA_TF32_OVERRIDE"] = "0"',
     modes=MODES,
     groups=PADDLE_GROUPS,
-    documents=(HARD_SLOPE, SMOOTHED_WEIGHTS, WEIGHT_AND_POWER),
+    documents=(HARD_SLOPE, SMOOTHED_WEIGHTS, WEIGHT_AND_POWER, BIASED_VARIANCE, BLANK_PADDING),
 )
 
 _TENSOR_2 = """
