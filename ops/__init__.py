@@ -27,7 +27,9 @@ from opconform.ops.elementwise.mathematics import (
 )
 from opconform.ops.elementwise.selection import clip, lerp, where
 from opconform.ops.indexing.elements import gather, masked_fill, one_hot, scatter, scatter_add
+from opconform.ops.indexing.reducing import scatter_reduce
 from opconform.ops.indexing.slices import getitem, getitem_slice, getitem_tensor, masked_select, take
+from opconform.ops.indexing.updating import index_add, index_put
 from opconform.ops.layers.attention import scaled_dot_product_attention
 from opconform.ops.layers.feed_forward import glu, linear
 from opconform.ops.layers.normalization import cosine_similarity, group_norm, layer_norm, normalize, rms_norm
@@ -77,20 +79,21 @@ __all__ = [
     "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "gather", "gcd", "gelu", "getitem",
     "getitem_slice", "getitem_tensor", "glu", "greater", "greater_equal", "group_norm", "hardshrink",
     "hardsigmoid", "hardswish", "hardtanh", "heaviside", "hinge_embedding_loss", "huber_loss", "hypot",
-    "inner", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "kl_div", "kthvalue", "l1_loss",
-    "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal", "lgamma", "linear", "log", "log10",
-    "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "logsigmoid", "logsumexp", "margin_ranking_loss", "masked_fill",
-    "masked_select", "matmul", "matrix_norm", "max", "maximum", "mean", "median", "min", "minimum", "mish",
-    "mode", "moveaxis", "mse_loss", "multi_margin_loss", "multiply", "nan_to_num", "nanmax", "nanmean",
-    "nanmedian", "nanmin", "nanquantile", "nansum", "negative", "nll_loss", "nonzero", "normalize",
-    "not_equal", "numel", "one_hot", "outer", "pad", "permute_dims", "positive", "pow", "prod", "ptp",
-    "quantile", "rad2deg", "reciprocal", "reduce", "reduce_scatter", "relu", "relu6", "remainder", "repeat",
-    "reshape", "reshape_log_det", "rms_norm", "roll", "round", "rsqrt", "scaled_dot_product_attention",
-    "scatter", "scatter_add", "searchsorted", "selu", "shape", "sigmoid", "sigmoid_focal_loss", "sign",
-    "signbit", "silu", "sin", "sinc", "sinh", "slogdet", "smooth_l1_loss", "soft_cross_entropy",
-    "soft_margin_loss", "softmax", "softplus", "softshrink", "softsign", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "take", "tan", "tanh", "tanhshrink", "tensordot",
-    "threshold", "tile", "topk", "trace", "trapezoid", "tril", "triplet_margin_loss", "triu", "trunc",
-    "unique", "unstack", "var", "vecdot", "vector_norm", "where", "xlog1py", "xlogy",
+    "index_add", "index_put", "inner", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
+    "kl_div", "kthvalue", "l1_loss", "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal",
+    "lgamma", "linear", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2",
+    "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logsigmoid",
+    "logsumexp", "margin_ranking_loss", "masked_fill", "masked_select", "matmul", "matrix_norm", "max",
+    "maximum", "mean", "median", "min", "minimum", "mish", "mode", "moveaxis", "mse_loss",
+    "multi_margin_loss", "multiply", "nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanquantile",
+    "nansum", "negative", "nll_loss", "nonzero", "normalize", "not_equal", "numel", "one_hot", "outer", "pad",
+    "permute_dims", "positive", "pow", "prod", "ptp", "quantile", "rad2deg", "reciprocal", "reduce",
+    "reduce_scatter", "relu", "relu6", "remainder", "repeat", "reshape", "reshape_log_det", "rms_norm",
+    "roll", "round", "rsqrt", "scaled_dot_product_attention", "scatter", "scatter_add", "scatter_reduce",
+    "searchsorted", "selu", "shape", "sigmoid", "sigmoid_focal_loss", "sign", "signbit", "silu", "sin",
+    "sinc", "sinh", "slogdet", "smooth_l1_loss", "soft_cross_entropy", "soft_margin_loss", "softmax",
+    "softplus", "softshrink", "softsign", "sort", "split", "sqrt", "square", "squeeze", "stack", "std",
+    "subtract", "sum", "take", "tan", "tanh", "tanhshrink", "tensordot", "threshold", "tile", "topk", "trace",
+    "trapezoid", "tril", "triplet_margin_loss", "triu", "trunc", "unique", "unstack", "var", "vecdot",
+    "vector_norm", "where", "xlog1py", "xlogy",
 ]

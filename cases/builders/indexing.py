@@ -138,10 +138,11 @@ def most_repeats(dtype: str) -> int:
     return 6 if dtype in FORMATS and FORMATS[dtype].is_half else 260
 
 
-def places(draft: Draft, shape: Shape, length: int, axis: int = -1) -> Array:
+def places(draft: Draft, shape: Shape, length: int, axis: int = -1, may_repeat: bool = True) -> Array:
     """Indices below `length`, in rows along `axis`. None is in a row more often than `most_repeats`."""
     rows = np.moveaxis(np.empty(shape or (1,), int), axis, -1)
     count, kind, random = rows.shape[-1], draft["indices"], draft.random
+    kind = kind if may_repeat else {"repeated": "descending", "some twice": "shuffled"}.get(kind, kind)
     if rows.size:
         steps = np.arange(count) // (most_repeats(draft.dtype) if kind == "repeated" else 1)
         # Each row ends up with its own indices, and the first has the highest that there is.
@@ -165,7 +166,7 @@ def index_features(index: Array, axis: int | None = None) -> dict[str, Any]:
 
 
 INDICES = Factor("indices", ("descending", "repeated", "some twice", "shuffled"))
-_SIGNS = Factor("signs", ("positive", "negative", "mixed"), weights={"positive": 3})
+SIGNS = Factor("signs", ("positive", "negative", "mixed"), weights={"positive": 3})
 _INDEX_SHAPES: dict[str, Callable[[int, str], Shape]] = {
     "two": lambda length, dtype: (2,),
     "0-D": lambda length, dtype: (),
@@ -177,6 +178,15 @@ _INDEX_SHAPES: dict[str, Callable[[int, str], Shape]] = {
 }
 
 
+def counted_back(draft: Draft, index: Array, length: int) -> Array:
+    """The same places, with as many of them counted from the end as the case wants."""
+    flat = index.flatten()
+    flat[{"positive": slice(0), "negative": slice(None), "mixed": slice(0, None, 2)}[draft["signs"]]] -= (
+        length
+    )
+    return flat.reshape(index.shape)
+
+
 def _indices(draft: Draft) -> Tensor | None:
     length = axis_length(draft)
     shape = _INDEX_SHAPES[draft["index shape"]](length, draft.dtype)
@@ -184,10 +194,7 @@ def _indices(draft: Draft) -> Tensor | None:
     others = () if draft["axis"] == "none" else draft.shape[:at] + draft.shape[at + 1 :]
     if too_large(draft, others + shape) or (length == 0 and 0 not in shape):
         return None
-    index = places(draft, (math.prod(shape),), length)
-    index[{"positive": slice(0), "negative": slice(None), "mixed": slice(0, None, 2)}[draft["signs"]]] -= (
-        length
-    )
+    index = counted_back(draft, places(draft, (math.prod(shape),), length), length)
     tensor = draft.tensor(index.reshape(shape), draft["index dtype"], simple=(0,))
     crowded = tensor.layout == "expanded" and index.size > most_repeats(draft.dtype)
     return Tensor.of(index.reshape(shape), tensor.dtype, simple=tensor.simple) if crowded else tensor
@@ -215,7 +222,7 @@ TAKE = moving(
         axis_factor("none", *SINGLE),
         Factor("index shape", tuple(_INDEX_SHAPES)),
         INDICES,
-        _SIGNS,
+        SIGNS,
         INDEX_DTYPE,
         VIEWED,
     ),
@@ -263,7 +270,7 @@ GETITEM_TENSOR = moving(
             "index shape", tuple(dict.fromkeys(("0-D", *_INDEX_SHAPES, *_MASK_RANKS))), weights={"0-D": 3}
         ),
         INDICES,
-        _SIGNS,
+        SIGNS,
         INDEX_DTYPE,
         TRUTH,
         VIEWED,

@@ -18,7 +18,7 @@ def _gathered_shape(shape: Shape, index: Shape, axis: int) -> Shape:
     return index
 
 
-def _scattered_shape(shape: Shape, index: Shape, src: Shape, axis: int) -> Shape:
+def scattered_shape(shape: Shape, index: Shape, src: Shape, axis: int) -> Shape:
     _gathered_shape(shape, index, axis)
     return shape
 
@@ -48,14 +48,14 @@ _GATHER = mover(
 )
 _SCATTER = mover(
     "scatter",
-    _scattered_shape,
+    scattered_shape,
     lambda x, index, src, axis: x.scatter(axis, index, src),
     _scatter_backward,
     indices=("index",),
 )
 _SCATTER_ADD = Operator(
     "scatter_add",
-    _scattered_shape,
+    scattered_shape,
     lambda x, index, src, axis: x.scatter_add(axis, index, src),
     lambda grad, wanted, x, index, src, axis: [grad, None, grad.gather(axis, index)],
     indices=("index",),
@@ -77,21 +77,21 @@ _ONE_HOT = Operator(
 )
 
 
-def _located(op: str, x: Tensor, axis: int, index: Tensor) -> tuple[int, Tensor]:
+def located(op: str, x: Tensor, axis: int, index: Tensor) -> tuple[int, Tensor]:
     """A 0-D x is one element, at place 0 of axis 0 or -1."""
     axis = one_axis(op, "axis", axis, max(rank_of(op, x), 1))
     return axis, positions(op, "index", index, x.shape[axis] if x.ndim else 1)
 
 
 def _write(operator: Operator, x: Tensor, axis: int, index: Tensor, src: Tensor | float) -> Tensor:
-    axis, places = _located(operator.name, x, axis, index)
+    axis, places = located(operator.name, x, axis, index)
     source = filling(operator.name, "src", src, x, places.shape)
     return apply(operator, {"x": x, "index": places, "src": source}, axis=axis)
 
 
 def gather(x: Tensor, axis: int, index: Tensor) -> Tensor:
     """For each element of `index`, the element of x in the same row at that place along `axis`."""
-    axis, places = _located("gather", x, axis, index)
+    axis, places = located("gather", x, axis, index)
     return apply(_GATHER, {"x": x, "index": places}, axis=axis)
 
 

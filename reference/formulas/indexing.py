@@ -42,7 +42,7 @@ def _torch_take(x: Any, indices: Any, axis: int | None) -> Any:
     return x.reshape(-1)[indices] if axis is None else _from_axis(x, axis, indices)
 
 
-def _places(x: Array, axis: int, index: Array) -> tuple[Array, ...]:
+def coordinates(x: Array, axis: int, index: Array) -> tuple[Array, ...]:
     """For each element of `index`, its coordinates in x, which is a vector if it was 0-D."""
     axis = checked_axis(axis, max(x.ndim, 1))
     if index.ndim != x.ndim or any(index.shape[i] > x.shape[i] for i in range(x.ndim) if i != axis):
@@ -51,15 +51,15 @@ def _places(x: Array, axis: int, index: Array) -> tuple[Array, ...]:
     return (*grid[:axis], index, *grid[axis + 1 :])
 
 
-def _check_source(index: Array, src: Array | float) -> None:
+def check_source(index: Array, src: Array | float) -> None:
     if isinstance(src, np.ndarray) and src.shape != index.shape:
         raise ValueError(f"a source of shape {src.shape} does not fit an index of shape {index.shape}")
 
 
 def _scatter(x: Array, axis: int, index: Array, src: Array | float) -> Any:
-    _check_source(index, src)
+    check_source(index, src)
     written = np.array(x, ndmin=1)
-    written[_places(x, axis, index)] = src
+    written[coordinates(x, axis, index)] = src
     return written.reshape(x.shape)
 
 
@@ -68,9 +68,9 @@ def _torch_scatter(x: Any, axis: int, index: Any, src: Any) -> Any:
 
 
 def _scatter_add(x: Array, axis: int, index: Array, src: Array) -> Any:
-    _check_source(index, src)
+    check_source(index, src)
     total = np.array(x, np.longdouble if x.dtype.kind == "f" else None, ndmin=1)
-    np.add.at(total, _places(x, axis, index), src.astype(total.dtype))
+    np.add.at(total, coordinates(x, axis, index), src.astype(total.dtype))
     return total.astype(x.dtype).reshape(x.shape)
 
 
@@ -89,7 +89,7 @@ GETITEM_SLICE = moving(_getitem_slice, _torch_getitem_slice)
 GETITEM_TENSOR = moving(_getitem_tensor, _getitem_tensor)
 TAKE = moving(lambda x, indices, axis=None: np.take(x, indices, axis), _torch_take)
 GATHER = moving(
-    lambda x, axis, index: np.atleast_1d(x)[_places(x, axis, index)],
+    lambda x, axis, index: np.atleast_1d(x)[coordinates(x, axis, index)],
     lambda x, axis, index: x.gather(axis, index.long()),
 )
 SCATTER = moving(_scatter, _torch_scatter, differentiable=("x", "src"))

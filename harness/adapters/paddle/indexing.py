@@ -17,7 +17,13 @@ def _take(given: Given) -> str:
 
 
 _PUT = "paddle.put_along_axis({x}, {index}, {src}, {axis}, "
+_INDEX_ADD = "paddle.index_add({x}, {index}, {axis}, {source}"
 _ONE_HOT = F + "one_hot({x}, {num_classes})"
+
+
+def _scatter_reduce(given: Given) -> str:
+    reduce = {"sum": "add", "prod": "multiply"}.get(given.reduce, given.reduce)
+    return _PUT + f"reduce={reduce!r}, include_self={{include_self}}, broadcast=False)"
 
 
 def _fluid_take(given: Given) -> str:
@@ -43,17 +49,22 @@ CALLS: CallsSince = {
         "gather": "paddle.take_along_axis({x}, {index}, {axis}, broadcast=False)",
         "scatter": _PUT + "broadcast=False)",
         "scatter_add": _PUT + "reduce='add', broadcast=False)",
+        "scatter_reduce": _scatter_reduce,
+        "index_add": _INDEX_ADD + ")",
+        "index_put": "paddle.index_put({x}, {indices}, {values}, accumulate={accumulate})",
         "masked_select": "paddle.masked_select({x}, {mask})",
         "masked_fill": "paddle.masked_fill({x}, {mask}, {value})",
         "one_hot": rows.with_known_classes(_ONE_HOT),
     },
-    (3, 3): {"take": _take, "one_hot": _ONE_HOT},
+    (3, 3): {"take": _take, "one_hot": _ONE_HOT, "index_add": _INDEX_ADD + ", alpha={alpha})"},
 }
 DTYPES: DtypesSince = {
     (2, 6): {
-        "gather scatter scatter_add": WIDE_FLOATS,
+        "gather scatter scatter_add scatter_reduce": WIDE_FLOATS,
+        "index_add": (*WIDE_NUMBERS, "float16"),
+        "index_put": (*WIDE_NUMBERS, "float16", "bool"),
         "take": WIDE_NUMBERS,
         "masked_select masked_fill": (*WIDE_NUMBERS, *rows.HALVES),
     },
-    (3, 3): {"gather scatter scatter_add": (*WIDE_NUMBERS, *rows.HALVES, "uint8")},
+    (3, 3): {"gather scatter scatter_add scatter_reduce": (*WIDE_NUMBERS, *rows.HALVES, "uint8")},
 }

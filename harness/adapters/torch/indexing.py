@@ -20,6 +20,10 @@ CALLS: dict[str, Row] = {
     "take": rows.from_the_front_along_an_axis(_take),
     "gather": "torch.gather({x}, {axis}, {index})",
     **named("torch.$({x}, {axis}, {index}, {src})", "scatter scatter_add"),
+    "scatter_reduce": "torch.scatter_reduce({x}, {axis}, {index}, {src}, {reduce}, "
+    "include_self={include_self})",
+    "index_add": "torch.index_add({x}, {axis}, {index}, {source}, alpha={alpha})",
+    "index_put": "torch.index_put({x}, {indices}, {values}, accumulate={accumulate})",
     "masked_select": "torch.masked_select({x}, {mask})",
     "masked_fill": "{x}.masked_fill({mask}, {value})",
     "one_hot": unless(
