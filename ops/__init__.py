@@ -59,6 +59,7 @@ from opconform.ops.reductions.sums import (
 from opconform.ops.scans.differences import cumulative_trapezoid, diff
 from opconform.ops.scans.exponentials import log_softmax, logcumsumexp, softmax
 from opconform.ops.scans.running import cummax, cummin, cumprod, cumsum
+from opconform.ops.structure.casting import astype
 from opconform.ops.structure.copying import flip, pad, repeat, roll, tile
 from opconform.ops.structure.joining import concat, split, stack, unstack
 from opconform.ops.structure.matrices import diagonal, tril, triu
@@ -69,8 +70,8 @@ from opconform.ops.structure.views import (
 
 __all__ = [
     "abs", "acos", "acosh", "add", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any",
-    "argmax", "argmin", "argsort", "argwhere", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d",
-    "binary_cross_entropy", "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert",
+    "argmax", "argmin", "argsort", "argwhere", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "atleast_1d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast", "broadcast_to",
     "ceil", "celu", "clip", "concat", "copysign", "cos", "cosh", "cosine_embedding_loss", "cosine_similarity",
     "count_nonzero", "cross_entropy", "ctc_loss", "cummax", "cummin", "cumprod", "cumsum",

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from opconform.cases.builders import copying, joining, reshaping
+from opconform.cases.builders import casting, copying, joining, reshaping
 from opconform.cases.declare import declare, family
 from opconform.cases.op import Op
 from opconform.cases.recipe import Named
@@ -68,4 +68,5 @@ OPS = family(
     Op("diagonal", structure.DIAGONAL, reshaping.DIAGONAL, ALL_DTYPES),
     Op("tril", structure.TRIL, reshaping.TRIANGLE, ALL_DTYPES),
     Op("triu", structure.TRIU, reshaping.TRIANGLE, ALL_DTYPES),
+    Op("astype", structure.ASTYPE, casting.ASTYPE, ALL_DTYPES),
 )

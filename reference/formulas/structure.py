@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from opconform.reference.axes import Axes, Axis, Shape, as_tuple, checked_axis, reduced_axes
-from opconform.reference.dtypes import Array
+from opconform.reference.dtypes import FORMATS, Array
 from opconform.reference.formula import Formula
 from opconform.reference.formulas.parts import moving, no_rows
 from opconform.reference.lazy import torch
@@ -200,6 +200,17 @@ def _torch_reshape_log_det(x: Any, in_event_shape: Shape, out_event_shape: Shape
     return x.new_zeros(x.shape[: x.ndim - len(in_event_shape)])
 
 
+def _astype(x: Array, dtype: str) -> Any:
+    """The judge rounds a float to its dtype."""
+    return x.astype(np.float64 if dtype in FORMATS else dtype)
+
+
+ASTYPE = moving(
+    _astype,
+    lambda x, dtype: x.to(torch.float64 if dtype in FORMATS else getattr(torch, dtype), copy=True),
+    result_dtype=lambda _, given: given["dtype"],
+    is_flat=lambda given: given["dtype"] not in FORMATS,
+)
 SQUEEZE = Formula(_squeeze, lambda x, axis: x.squeeze() if axis is None else x.squeeze(axis))
 SHAPE = Formula(
     _shape,

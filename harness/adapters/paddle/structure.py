@@ -109,6 +109,7 @@ CALLS: CallsSince = {
         "pad": rows.with_float_value(_pad),
         "diagonal": "paddle.diagonal({x}, {offset}, {axis1}, {axis2})",
         **named("paddle.$({x}, {k})", "tril triu"),
+        "astype": "{x}.astype({dtype})",
     },
 }
 DTYPES: DtypesSince = {

@@ -37,4 +37,5 @@ CALLS: dict[str, Row] = {
     "pad": rows.with_float_value(_pad),
     "diagonal": "torch.diagonal({x}, {offset}, {axis1}, {axis2})",
     **named("torch.$({x}, {k})", "tril triu"),
+    "astype": "{x}.to(torch.{dtype:bare})",
 }
