@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from opconform.cases.op import Op
 
 OUTPUT = "output"  # the option that says which of several results a case judges
+# An op without an input gets this one tensor, which is no argument. It has the result's shape and dtype, and
+# is made on the device, so it stands for the result wherever a case's first input would.
+LIKE = "_like"
+DEVICE = "device"  # the option of such an op that --device sets
 _DIRECTION = np.array([1, -0.5, 0.75, 1.5, -1.25, 0.25, -2])  # exact in every dtype
 
 
@@ -192,6 +196,10 @@ class Case:
             self.operands if is_shared else [name], self.tensors[name].with_values(values)
         )
         return replace(self, tensors={**self.tensors, **changed})
+
+    def on(self, device: str) -> "Case":
+        """Tensors are made on the device by others, but an op without any has to be told."""
+        return self if self.op.form.has_input else self.with_options(**{DEVICE: device})
 
     def with_options(self, **options: Any) -> "Case":
         return replace(self, options={**self.options, **options})

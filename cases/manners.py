@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.cases.case import LIKE, OUTPUT, Case, Manner, Tensor
 from opconform.cases.layouts import possible_layout
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
@@ -261,7 +261,9 @@ def variants_of(manner: Manner, case: Case) -> list[Variant]:
     else:
         is_barred = bool(signature and signature.overwritten) and manner not in _ON_FRESH_INPUTS
     is_barred |= bool(signature and signature.overwrites_cotangent) and manner is Manner.STALE
-    return [] if is_barred or case.invalid or case.op.on_ranks else RULES[manner].variants(case)
+    if is_barred or case.invalid or case.op.on_ranks:
+        return []
+    return [each for each in RULES[manner].variants(case) if LIKE not in each.operands]
 
 
 def _out_tensor(case: Case, form: str) -> Tensor:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from opconform.cases import values
-from opconform.cases.case import Case, Tensor
+from opconform.cases.case import DEVICE, LIKE, Case, Tensor
 from opconform.cases.large import MOST_ORDINARY, RepeatingGenerator
 from opconform.reference.axes import Axis, Shape
 from opconform.reference.dtypes import FORMATS
@@ -101,6 +101,10 @@ class Draft:
         absent = {name: None for name in tensors if name not in given}
         return Case(self.op, given, absent | options, may_be_spared=not self.real)
 
+    def case_without_input(self, result_shape: Shape, **options: Any) -> Case:
+        like = Tensor.of(np.ones(result_shape), self.dtype)
+        return self.case({LIKE: like}, **options, **{DEVICE: self.op.defaults[DEVICE]})
+
 
 @dataclass(frozen=True)
 class Named:
@@ -128,6 +132,7 @@ class Form:
     confident: tuple[Named, ...] = ()  # scores that are sure of the right label
     rare: tuple[Mapping[str, Any], ...] = ()  # choices that seldom meet by chance; tried in every dtype
     depth: float = 1  # its share of the usual number of structures; an op without options needs fewer
+    has_input: bool = True  # if not, its cases come from `Draft.case_without_input`
     lead: str = ""  # if the first tensor is not the first parameter: the candidates, space-separated
     # Further features for conditions. A yes-or-no one is named by its phrase, such as "a zero divisor".
     features: Callable[[Case], Mapping[str, bool | int | float | str]] | None = None

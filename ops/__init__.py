@@ -61,6 +61,7 @@ from opconform.ops.scans.exponentials import log_softmax, logcumsumexp, softmax
 from opconform.ops.scans.running import cummax, cummin, cumprod, cumsum
 from opconform.ops.structure.casting import astype
 from opconform.ops.structure.copying import flip, pad, repeat, roll, tile
+from opconform.ops.structure.creation import arange, linspace
 from opconform.ops.structure.joining import concat, split, stack, unstack
 from opconform.ops.structure.matrices import diagonal, tril, triu
 from opconform.ops.structure.sizes import numel, reshape_log_det, shape
@@ -70,7 +71,7 @@ from opconform.ops.structure.views import (
 
 __all__ = [
     "abs", "acos", "acosh", "add", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any",
-    "argmax", "argmin", "argsort", "argwhere", "asin", "asinh", "astype", "atan", "atan2", "atanh",
+    "arange", "argmax", "argmin", "argsort", "argwhere", "asin", "asinh", "astype", "atan", "atan2", "atanh",
     "atleast_1d", "binary_cross_entropy", "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert",
     "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor", "broadcast", "broadcast_to",
     "ceil", "celu", "clip", "concat", "copysign", "cos", "cosh", "cosine_embedding_loss", "cosine_similarity",
@@ -82,7 +83,7 @@ __all__ = [
     "hardsigmoid", "hardswish", "hardtanh", "heaviside", "hinge_embedding_loss", "huber_loss", "hypot",
     "index_add", "index_put", "inner", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf",
     "kl_div", "kthvalue", "l1_loss", "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal",
-    "lgamma", "linear", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2",
+    "lgamma", "linear", "linspace", "log", "log10", "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2",
     "logcumsumexp", "logical_and", "logical_not", "logical_or", "logical_xor", "logit", "logsigmoid",
     "logsumexp", "margin_ranking_loss", "masked_fill", "masked_select", "matmul", "matrix_norm", "max",
     "maximum", "mean", "median", "min", "minimum", "mish", "mode", "moveaxis", "mse_loss",

@@ -1,22 +1,26 @@
-"""The ops that change a shape, or join, cut, repeat or reorder elements."""
+"""The ops that change a shape, or join, cut, repeat, reorder or cast elements; and those that make them."""
 
 from typing import Any
 
-from opconform.cases.builders import casting, copying, joining, reshaping
-from opconform.cases.declare import declare, family
+from opconform.cases.builders import casting, copying, creation, joining, reshaping
+from opconform.cases.declare import NUMBERS, declare, family
 from opconform.cases.op import Op
 from opconform.cases.recipe import Named
 from opconform.reference.conventions.reductions import NO_AXIS, OF_AXES, SCALAR_AXIS
 from opconform.reference.conventions.structure import (
+    DEFAULT_FLOAT,
+    DEFAULT_INTEGER,
     LENGTH_DTYPE,
     LONG_AXIS,
     MIXED_DTYPES,
     NEGATIVE_AXIS,
     ONE_SHIFT,
     REPEATED_SCALAR,
+    STOP_BEHIND,
 )
 from opconform.reference.dtypes import ALL_DTYPES
 from opconform.reference.formulas import structure
+from opconform.reference.formulas.creation import ARANGE, LINSPACE
 
 _METADATA: dict[str, Any] = {
     "inputs": {"x": "(...)"},
@@ -69,4 +73,9 @@ OPS = family(
     Op("tril", structure.TRIL, reshaping.TRIANGLE, ALL_DTYPES),
     Op("triu", structure.TRIU, reshaping.TRIANGLE, ALL_DTYPES),
     Op("astype", structure.ASTYPE, casting.ASTYPE, ALL_DTYPES),
+)
+OPS += family(
+    "creation",
+    Op("arange", ARANGE, creation.ARANGE, NUMBERS, conventions=[DEFAULT_INTEGER, DEFAULT_FLOAT, STOP_BEHIND]),
+    Op("linspace", LINSPACE, creation.LINSPACE, conventions=[DEFAULT_FLOAT]),
 )

@@ -7,7 +7,7 @@ from typing import Any
 
 from opconform.cases import manners
 from opconform.cases.array_text import exact_text, pieces, values_from_text, values_to_text
-from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.cases.case import LIKE, OUTPUT, Case, Manner, Tensor
 from opconform.cases.catalogue import CATALOGUE
 from opconform.cases.layouts import FURTHER_LAYOUTS, LAYOUTS, memory_order
 from opconform.cases.op import Op
@@ -57,6 +57,7 @@ def restore(stored: StoredCase, op: Op) -> Case:
     parameters = [
         each for name in (*op.required, *op.defaults) for each in members(name, stored.arrays) or [name]
     ]
+    parameters += [LIKE] * (not op.form.has_input)
     expected = parameters + [OUTPUT] * (op.reference.outputs is not None)
     if sorted([*stored.arrays, *stored.options]) != sorted(expected) or not stored.arrays:
         raise ValueError(f"the arguments do not fit {op.name}{op.usage}")

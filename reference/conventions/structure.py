@@ -5,6 +5,7 @@ import numpy as np
 from opconform.reference.axes import reduced_axes
 from opconform.reference.conventions.record import Convention, always, dtypes, refusable
 from opconform.reference.conventions.reductions import SCALAR_AXIS
+from opconform.reference.formulas.creation import steps_of
 from opconform.reference.record import Arguments
 
 
@@ -26,4 +27,22 @@ ONE_SHIFT = refusable(
 )
 MIXED_DTYPES = refusable(
     "inputs of different dtypes", lambda given, _: len(set(given["dtypes"].values())) > 1, "promoted"
+)
+
+
+def _inferred(kind: str, *names: str) -> Convention:
+    """The case's own dtype is the first of `names`."""
+    return Convention(
+        f"default dtype for {kind}",
+        lambda given, dtype: given["dtype"] is None and dtype == names[0],
+        dtypes(*names),
+    )
+
+
+DEFAULT_INTEGER = _inferred("integers", "int64", "int32")
+DEFAULT_FLOAT = _inferred("floats", "float32", "float64")
+STOP_BEHIND = refusable(
+    "a stop behind the start",
+    lambda given, _: steps_of(given["start"], given["stop"], given["step"])[1] < 0,
+    "empty",
 )

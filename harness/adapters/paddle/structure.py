@@ -67,6 +67,11 @@ def _fluid_tile(given: Given) -> str:
     return f"fluid.layers.expand({{x}}, {rows.count_for_each_axis(given)})"
 
 
+def _on_the_set_device(template: str) -> Row:
+    """The adapter's setup has chosen the device, so a row only takes note of it."""
+    return lambda given: given.device and template
+
+
 CALLS: CallsSince = {
     # Its flatten always gives a matrix.
     (1, 8): {
@@ -110,6 +115,8 @@ CALLS: CallsSince = {
         "diagonal": "paddle.diagonal({x}, {offset}, {axis1}, {axis2})",
         **named("paddle.$({x}, {k})", "tril triu"),
         "astype": "{x}.astype({dtype})",
+        "arange": _on_the_set_device("paddle.arange({start}, {stop}, {step}, dtype={dtype})"),
+        "linspace": _on_the_set_device("paddle.linspace({start}, {stop}, {num}, dtype={dtype})"),
     },
 }
 DTYPES: DtypesSince = {
@@ -121,7 +128,7 @@ DTYPES: DtypesSince = {
         "tile": (*WIDE_FLOATS, "int32", "bool"),
     },
     (2, 6): {
-        "stack unstack repeat pad triu": WIDE_NUMBERS,
+        "stack unstack repeat pad triu arange linspace": WIDE_NUMBERS,
         "moveaxis flip tril": (*WIDE_NUMBERS, "bool"),
         "numel broadcast_to tile diagonal": (*WIDE_NUMBERS, "float16", "bool"),
         "squeeze": (*WIDE_NUMBERS, "int8", "bool"),

@@ -1,4 +1,4 @@
-"""torch's rows for ops that rearrange a tensor."""
+"""torch's rows for ops that rearrange, cast or make a tensor."""
 
 from opconform.harness.adapters import rows
 from opconform.harness.adapters.framework import Given, Row, Unsupported
@@ -11,6 +11,16 @@ def _pad(given: Given) -> str:
     if given.x.ndim - len(given.pad) // 2 not in (1, 2):
         raise Unsupported("documents this mode for one or two axes that are not padded")
     return "torch.nn.functional.pad({x}, {pad}, mode={mode})"
+
+
+def _made(call: str, given: Given) -> str:
+    return f"torch.{call}, {'dtype=torch.{dtype:bare}, ' * (given.dtype is not None)}device={{device}})"
+
+
+def _arange(given: Given) -> str:
+    if given.stop is None:
+        return _made("arange({start}" if given.step == 1 else "arange(0, {start}, {step}", given)
+    return _made("arange({start}, {stop}, {step}", given)
 
 
 CALLS: dict[str, Row] = {
@@ -38,4 +48,6 @@ CALLS: dict[str, Row] = {
     "diagonal": "torch.diagonal({x}, {offset}, {axis1}, {axis2})",
     **named("torch.$({x}, {k})", "tril triu"),
     "astype": "{x}.to(torch.{dtype:bare})",
+    "arange": _arange,
+    "linspace": lambda given: _made("linspace({start}, {stop}, {num}", given),
 }
