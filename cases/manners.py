@@ -16,7 +16,7 @@ from opconform.cases.case import LIKE, OUTPUT, Case, Manner, Tensor
 from opconform.cases.layouts import possible_layout
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
-from opconform.reference.record import NoAnswer
+from opconform.reference.record import NoAnswer, members
 
 HIGHER_ORDER, HUGE = "higher_order", "huge"  # the settings that switch further manners on
 TILED_ELEMENTS = {Manner.TILED_24: 2**24, Manner.TILED_31: 2**31}
@@ -91,6 +91,11 @@ def _twice(case: Case) -> list[Variant]:
         return (first.values.shape, first.dtype) == (second.values.shape, second.dtype)
 
     names = case.differentiated if case.cotangent is not None else tuple(case.tensors)
+    data = case.op.reference.differentiable
+    if data and case.first.values.dtype.kind == "i" and not case.op.is_users:  # or x would serve as an index
+        names = tuple(
+            each for name in data for each in members(name, case.tensors) or [name] if each in names
+        )
     pairs = itertools.combinations((name for name in names if case.op.takes_any_values(name)), 2)
     return [Variant(pair) for pair in pairs if are_alike(*(case.tensors[name] for name in pair))]
 
@@ -123,7 +128,9 @@ def _out(case: Case) -> list[Variant]:
         for each in ("offset", "column", "padded", "spaced", "transposed")
         if possible_layout(each, shape) == each
     ]
-    forms = [Variant(out=each) for each in ("contiguous", *layouts, *_OTHER_SHAPES)]
+    # torch fills a matrix with an arange of as many elements, on purpose.
+    shapes = [each for each in _OTHER_SHAPES if case.op.form.has_input or each != "reshaped"]
+    forms = [Variant(out=each) for each in ("contiguous", *layouts, *shapes)]
     return forms + [Variant((name,)) for name in _like_the_result(case)]
 
 

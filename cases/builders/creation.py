@@ -74,7 +74,10 @@ def _build_arange(draft: Draft) -> Case | None:
     stop = _stop(draft, start, step, count)
     if not _fits(draft.dtype, start, stop):
         return None
-    stop = float(stop) if dtype is None and draft.dtype in FORMATS else stop
+    if isinstance(start, float) or isinstance(step, float):  # then that alone makes the default dtype a float
+        stop = int(stop) if stop % 1 == 0 else stop
+    elif dtype is None and draft.dtype in FORMATS:
+        stop = float(stop)
     bounds = {"start": stop, "stop": None} if draft["stop"] == "left out" else {"start": start, "stop": stop}
     shape = (count * (draft["stop"] != "behind the start"),)
     return draft.case_without_input(shape, **bounds, step=step, dtype=dtype)
@@ -119,7 +122,8 @@ ARANGE = Form(
     rare=(
         *({"start": "far", "step": step} for step in (1, -1)),
         *({"start": "negative", "step": step, "stop": "just past a step"} for step in (3, -3, 0.1, -0.3)),
-        {"start": "a half", _INFERRED.name: True},
+        {"start": "a half", "stop": "just short of a step", _INFERRED.name: True},
+        {"step": 0.5, _INFERRED.name: True},
     ),
     features=_arange_features,
     **_USUAL,

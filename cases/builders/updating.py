@@ -90,7 +90,9 @@ INDEX_ADD = Form(
     invalid=OUT_OF_RANGE
     | {
         "longer index": lengthened("index", "more indices than slices"),
-        "shorter index": misshapen("more slices than indices", "index", lambda shape: (shape[0] - 1,)),
+        "shorter index": misshapen(
+            "more slices than indices", "index", lambda s: (s[0] - 1,) if s[0] else None
+        ),
         "wider source": misshapen("slices of another shape", "source", lambda s: (*s[:-1], s[-1] + 1), 2),
         "matrix index": misshapen("an index of higher rank", "index", lambda shape: (*shape, 2)),
         "floating index": _floating("index"),
@@ -105,8 +107,17 @@ INDEX_ADD = Form(
     **OF_TERMS,
 )
 
-_MASK, _CROSSED = "a mask", "a column and a row"
-_INDEX_SHAPES = ("up to two", "more than the axis", "a matrix", "0-D", _CROSSED, _MASK, *COUNT.levels[1:-1])
+_MASK, _MIXED, _CROSSED = "a mask", "a mask and indices", "a column and a row"
+_INDEX_SHAPES = (
+    "up to two",
+    "more than the axis",
+    "a matrix",
+    "0-D",
+    _CROSSED,
+    _MASK,
+    _MIXED,
+    *COUNT.levels[1:-1],
+)
 # From the shape of what the indices pick.
 _VALUE_SHAPES: dict[str, Callable[[Shape], Shape]] = {
     "whole": lambda shape: shape,
@@ -140,9 +151,14 @@ def _some(draft: Draft, shape: Shape, length: int, may_repeat: bool) -> Array:
 def _build_index_put(draft: Draft) -> Case | None:
     lengths = draft.shape[: {"one": 1, "two": 2, "three": 3, "all": None}[draft["indexed axes"]]]
     accumulate, terms = draft["accumulate"], 2
-    if draft["index shape"] == _MASK:
-        indices = [replace(mask_of(draft, lengths), simple=())]  # `values` must fit its count
+    if draft["index shape"] in (_MASK, _MIXED):
+        span = 1 if draft["index shape"] == _MIXED else len(lengths)
+        indices = [replace(mask_of(draft, lengths[:span]), simple=())]  # the others must fit its count
         picked: Shape = (int(indices[0].values.sum()),)
+        if 0 in lengths[span:]:
+            return None
+        further = (counted_back(draft, places(draft, picked, n), n) for n in lengths[span:])
+        indices += [draft.tensor(each, draft["index dtype"], (0,)) for each in further]
     else:
         if (arrays := _coordinates(draft, lengths, accumulate)) is None:
             return None

@@ -89,6 +89,16 @@ def _scatter_reduce(
     return result.astype(x.dtype).reshape(x.shape)
 
 
+def _torch_product(x: Any, axis: int, index: Any, src: Any) -> Any:
+    """Zeros are counted in integers. torch counts them in floats, which coarse rounding would move."""
+    zeros = (x == 0).long().scatter_add(axis, index, (src == 0).long())
+    others = x.masked_fill(x == 0, 1).scatter_reduce(axis, index, src.masked_fill(src == 0, 1), "prod")
+    own, sent = x.masked_fill(x != 0, 0), src.masked_fill(src != 0, 0)
+    one = own.scatter_add(axis, index, sent)
+    two = (one * one - (own * own).scatter_add(axis, index, sent * sent)) / 2  # for the second derivative
+    return others * torch.where(zeros == 1, one, torch.where(zeros == 2, two, (zeros == 0).double()))
+
+
 def _torch_scatter_reduce(
     x: Any, axis: int, index: Any, src: Any, reduce: str, include_self: bool, *, truncates: bool = False
 ) -> Any:
@@ -99,6 +109,8 @@ def _torch_scatter_reduce(
     if not include_self:
         low, high = (-np.inf, np.inf) if is_float else (torch.iinfo(x.dtype).min, torch.iinfo(x.dtype).max)
         x = x.masked_fill(counts > 0, {"prod": 1, "amax": low, "amin": high}.get(reduce, 0))
+    if reduce == "prod" and is_float:
+        return _torch_product(x, axis, index, src)
     if reduce != "mean":
         return x.scatter_reduce(axis, index, src, reduce)
     rounding = None if is_float else "trunc" if truncates else "floor"
