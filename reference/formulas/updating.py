@@ -29,13 +29,13 @@ def _index_add(x: Array, axis: int, index: Array, source: Array, alpha: float = 
     require(index.ndim == 1 and index.dtype.kind == "i", "a vector of integers as its index")
     slices = (*total.shape[:axis], index.size, *total.shape[axis + 1 :])
     require(source.ndim == x.ndim and np.atleast_1d(source).shape == slices, "a slice for each index")
-    np.add.at(total, (*[slice(None)] * axis, index), alpha * _wide(source))
+    np.add.at(np.moveaxis(total, axis, 0), index, alpha * np.moveaxis(_wide(source), axis, 0))
     return total.astype(x.dtype).reshape(x.shape)
 
 
 def _torch_index_add(x: Any, axis: int, index: Any, source: Any, alpha: float) -> Any:
-    terms = torch.atleast_1d(source if alpha == 1 else alpha * source)
-    return torch.atleast_1d(x).index_add(axis, index.long(), terms).reshape(x.shape)
+    terms = (source if alpha == 1 else alpha * source).reshape(source.shape or 1)
+    return x.reshape(x.shape or 1).index_add(axis, index.long(), terms).reshape(x.shape)
 
 
 def _index_put(x: Array, indices: list[Array], values: Array, accumulate: bool = False) -> Any:
@@ -140,7 +140,7 @@ def _check_shares(
     def summed(terms: Mapping[str, Any]) -> Any:
         """By element of the result, over those that hold it."""
         each = (np.bincount(holders[n] + 1, t * (holders[n] >= 0), whole.size + 1) for n, t in terms.items())
-        return sum(each)[1:]
+        return np.sum(list(each), 0)[1:]
 
     rivals, seen = summed(dict.fromkeys(holders, 1)), summed(dict.fromkeys(observed, 1))
     grades = []
