@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.cases.case import LIKE, OUTPUT, Case, Manner, Tensor
 from opconform.cases.layouts import possible_layout
 from opconform.reference.axes import Shape
 from opconform.reference.dtypes import FORMATS
-from opconform.reference.record import NoAnswer
+from opconform.reference.record import NoAnswer, members
 
 HIGHER_ORDER, HUGE = "higher_order", "huge"  # the settings that switch further manners on
 TILED_ELEMENTS = {Manner.TILED_24: 2**24, Manner.TILED_31: 2**31}
@@ -91,6 +91,11 @@ def _twice(case: Case) -> list[Variant]:
         return (first.values.shape, first.dtype) == (second.values.shape, second.dtype)
 
     names = case.differentiated if case.cotangent is not None else tuple(case.tensors)
+    data = case.op.reference.differentiable
+    if data and case.first.values.dtype.kind == "i" and not case.op.is_users:  # or x would serve as an index
+        names = tuple(
+            each for name in data for each in members(name, case.tensors) or [name] if each in names
+        )
     pairs = itertools.combinations((name for name in names if case.op.takes_any_values(name)), 2)
     return [Variant(pair) for pair in pairs if are_alike(*(case.tensors[name] for name in pair))]
 
@@ -123,7 +128,9 @@ def _out(case: Case) -> list[Variant]:
         for each in ("offset", "column", "padded", "spaced", "transposed")
         if possible_layout(each, shape) == each
     ]
-    forms = [Variant(out=each) for each in ("contiguous", *layouts, *_OTHER_SHAPES)]
+    # torch fills a matrix with an arange of as many elements, on purpose.
+    shapes = [each for each in _OTHER_SHAPES if case.op.form.has_input or each != "reshaped"]
+    forms = [Variant(out=each) for each in ("contiguous", *layouts, *shapes)]
     return forms + [Variant((name,)) for name in _like_the_result(case)]
 
 
@@ -261,7 +268,9 @@ def variants_of(manner: Manner, case: Case) -> list[Variant]:
     else:
         is_barred = bool(signature and signature.overwritten) and manner not in _ON_FRESH_INPUTS
     is_barred |= bool(signature and signature.overwrites_cotangent) and manner is Manner.STALE
-    return [] if is_barred or case.invalid or case.op.on_ranks else RULES[manner].variants(case)
+    if is_barred or case.invalid or case.op.on_ranks:
+        return []
+    return [each for each in RULES[manner].variants(case) if LIKE not in each.operands]
 
 
 def _out_tensor(case: Case, form: str) -> Tensor:

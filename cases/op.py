@@ -93,7 +93,7 @@ class Op:
             ),
             Factor(
                 "layout",
-                LAYOUTS,
+                LAYOUTS if self.form.has_input else LAYOUTS[:1],
                 dict.fromkeys(LAYOUTS[1:], 1) | {"transposed": 2},
                 weights={"contiguous": 2.5},
             ),

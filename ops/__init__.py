@@ -30,7 +30,9 @@ from opconform.ops.elementwise.mathematics import (
 )
 from opconform.ops.elementwise.selection import clip, lerp, where
 from opconform.ops.indexing.elements import gather, masked_fill, one_hot, scatter, scatter_add
+from opconform.ops.indexing.reducing import scatter_reduce
 from opconform.ops.indexing.slices import getitem, getitem_slice, getitem_tensor, masked_select, take
+from opconform.ops.indexing.updating import index_add, index_put
 from opconform.ops.layers.attention import scaled_dot_product_attention
 from opconform.ops.layers.channels import batch_norm, instance_norm, prelu
 from opconform.ops.layers.feed_forward import glu, linear
@@ -70,7 +72,9 @@ from opconform.ops.resampling import grid_sample, interpolate, pixel_shuffle
 from opconform.ops.scans.differences import cumulative_trapezoid, diff
 from opconform.ops.scans.exponentials import log_softmax, logcumsumexp, softmax
 from opconform.ops.scans.running import cummax, cummin, cumprod, cumsum
+from opconform.ops.structure.casting import astype
 from opconform.ops.structure.copying import flip, pad, repeat, roll, tile
+from opconform.ops.structure.creation import arange, linspace
 from opconform.ops.structure.joining import concat, split, stack, unstack
 from opconform.ops.structure.matrices import diagonal, tril, triu
 from opconform.ops.structure.sizes import numel, reshape_log_det, shape
@@ -80,34 +84,36 @@ from opconform.ops.structure.views import (
 
 __all__ = [
     "abs", "acos", "acosh", "adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d", "add",
-    "addmm", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any", "argmax", "argmin",
-    "argsort", "argwhere", "asin", "asinh", "atan", "atan2", "atanh", "atleast_1d", "avg_pool1d",
-    "avg_pool2d", "avg_pool3d", "batch_norm", "binary_cross_entropy", "binary_cross_entropy_with_logits",
-    "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or", "bitwise_right_shift", "bitwise_xor",
-    "bmm", "broadcast", "broadcast_to", "ceil", "celu", "cholesky", "clip", "concat", "conv1d", "conv2d",
-    "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d", "copysign", "cos", "cosh",
-    "cosine_embedding_loss", "cosine_similarity", "count_nonzero", "cross_entropy", "ctc_loss", "cummax",
-    "cummin", "cumprod", "cumsum", "cumulative_trapezoid", "deg2rad", "det", "diagonal", "diff", "dist",
-    "dist_scatter", "divide", "dot", "eigh", "einsum", "elu", "embedding", "equal", "erf", "erfc", "erfinv",
-    "exp", "exp2", "expand_dims", "expm1", "flatten", "flip", "floor", "floor_divide", "fmax", "fmin", "fmod",
-    "frac", "gather", "gcd", "gelu", "getitem", "getitem_slice", "getitem_tensor", "glu", "greater",
-    "greater_equal", "grid_sample", "group_norm", "hardshrink", "hardsigmoid", "hardswish", "hardtanh",
-    "heaviside", "hinge_embedding_loss", "huber_loss", "hypot", "inner", "instance_norm", "interpolate",
-    "inv", "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "kl_div", "kthvalue", "l1_loss",
-    "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal", "lgamma", "linear", "log", "log10",
-    "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and", "logical_not",
-    "logical_or", "logical_xor", "logit", "logsigmoid", "logsumexp", "margin_ranking_loss", "masked_fill",
-    "masked_select", "matmul", "matrix_norm", "max", "max_pool1d", "max_pool2d", "max_pool3d", "maximum",
-    "mean", "median", "min", "minimum", "mish", "mode", "moveaxis", "mse_loss", "multi_margin_loss",
-    "multiply", "nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanquantile", "nansum", "negative",
-    "nll_loss", "nonzero", "normalize", "not_equal", "numel", "one_hot", "outer", "pad", "permute_dims",
-    "pixel_shuffle", "positive", "pow", "prelu", "prod", "ptp", "qr", "quantile", "rad2deg", "reciprocal",
-    "reduce", "reduce_scatter", "relu", "relu6", "remainder", "repeat", "reshape", "reshape_log_det",
-    "rms_norm", "roll", "round", "rsqrt", "scaled_dot_product_attention", "scatter", "scatter_add",
-    "searchsorted", "selu", "shape", "sigmoid", "sigmoid_focal_loss", "sign", "signbit", "silu", "sin",
-    "sinc", "sinh", "slogdet", "smooth_l1_loss", "soft_cross_entropy", "soft_margin_loss", "softmax",
-    "softplus", "softshrink", "softsign", "solve", "solve_triangular", "sort", "split", "sqrt", "square",
-    "squeeze", "stack", "std", "subtract", "sum", "svd", "take", "tan", "tanh", "tanhshrink", "tensordot",
-    "threshold", "tile", "topk", "trace", "trapezoid", "tril", "triplet_margin_loss", "triu", "trunc",
-    "unfold", "unique", "unstack", "var", "vecdot", "vector_norm", "where", "xlog1py", "xlogy",
+    "addmm", "all", "all_gather", "all_reduce", "all_to_all", "amax", "amin", "any", "arange", "argmax",
+    "argmin", "argsort", "argwhere", "asin", "asinh", "astype", "atan", "atan2", "atanh", "atleast_1d",
+    "avg_pool1d", "avg_pool2d", "avg_pool3d", "batch_norm", "binary_cross_entropy",
+    "binary_cross_entropy_with_logits", "bitwise_and", "bitwise_invert", "bitwise_left_shift", "bitwise_or",
+    "bitwise_right_shift", "bitwise_xor", "bmm", "broadcast", "broadcast_to", "ceil", "celu", "cholesky",
+    "clip", "concat", "conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d",
+    "conv_transpose3d", "copysign", "cos", "cosh", "cosine_embedding_loss", "cosine_similarity",
+    "count_nonzero", "cross_entropy", "ctc_loss", "cummax", "cummin", "cumprod", "cumsum",
+    "cumulative_trapezoid", "deg2rad", "det", "diagonal", "diff", "dist", "dist_scatter", "divide", "dot",
+    "eigh", "einsum", "elu", "embedding", "equal", "erf", "erfc", "erfinv", "exp", "exp2", "expand_dims",
+    "expm1", "flatten", "flip", "floor", "floor_divide", "fmax", "fmin", "fmod", "frac", "gather", "gcd",
+    "gelu", "getitem", "getitem_slice", "getitem_tensor", "glu", "greater", "greater_equal", "grid_sample",
+    "group_norm", "hardshrink", "hardsigmoid", "hardswish", "hardtanh", "heaviside", "hinge_embedding_loss",
+    "huber_loss", "hypot", "index_add", "index_put", "inner", "instance_norm", "interpolate", "inv",
+    "isclose", "isfinite", "isinf", "isnan", "isneginf", "isposinf", "kl_div", "kthvalue", "l1_loss",
+    "layer_norm", "lcm", "leaky_relu", "lerp", "less", "less_equal", "lgamma", "linear", "linspace", "log",
+    "log10", "log1p", "log2", "log_softmax", "logaddexp", "logaddexp2", "logcumsumexp", "logical_and",
+    "logical_not", "logical_or", "logical_xor", "logit", "logsigmoid", "logsumexp", "margin_ranking_loss",
+    "masked_fill", "masked_select", "matmul", "matrix_norm", "max", "max_pool1d", "max_pool2d", "max_pool3d",
+    "maximum", "mean", "median", "min", "minimum", "mish", "mode", "moveaxis", "mse_loss",
+    "multi_margin_loss", "multiply", "nan_to_num", "nanmax", "nanmean", "nanmedian", "nanmin", "nanquantile",
+    "nansum", "negative", "nll_loss", "nonzero", "normalize", "not_equal", "numel", "one_hot", "outer", "pad",
+    "permute_dims", "pixel_shuffle", "positive", "pow", "prelu", "prod", "ptp", "qr", "quantile", "rad2deg",
+    "reciprocal", "reduce", "reduce_scatter", "relu", "relu6", "remainder", "repeat", "reshape",
+    "reshape_log_det", "rms_norm", "roll", "round", "rsqrt", "scaled_dot_product_attention", "scatter",
+    "scatter_add", "scatter_reduce", "searchsorted", "selu", "shape", "sigmoid", "sigmoid_focal_loss", "sign",
+    "signbit", "silu", "sin", "sinc", "sinh", "slogdet", "smooth_l1_loss", "soft_cross_entropy",
+    "soft_margin_loss", "softmax", "softplus", "softshrink", "softsign", "solve", "solve_triangular", "sort",
+    "split", "sqrt", "square", "squeeze", "stack", "std", "subtract", "sum", "svd", "take", "tan", "tanh",
+    "tanhshrink", "tensordot", "threshold", "tile", "topk", "trace", "trapezoid", "tril",
+    "triplet_margin_loss", "triu", "trunc", "unfold", "unique", "unstack", "var", "vecdot", "vector_norm",
+    "where", "xlog1py", "xlogy",
 ]

@@ -68,7 +68,9 @@ class Judge:
                 grade, expected={name: witnesses.exact.get(name, np.zeros(0)) for name in observed}
             )
         flat = {name: each.astype(np.float64).ravel() for name, each in observed.items()}
-        grade = worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
+        jointly = self._known.at_joint_ties
+        joint = jointly(witnesses.arguments, witnesses.cotangent, flat, self._precision) if jointly else None
+        grade = joint or worst_of([self._grade_gradient(name, each) for name, each in flat.items()])
         if grade.status == "pass" and self._known.kinks and len(flat) > 1:
             grade = worst_of([grade, self._grade_jointly(flat)])
         for name, each in flat.items():

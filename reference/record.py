@@ -103,6 +103,8 @@ class Knowledge:
     # at_ties(arguments, cotangent, observed, precision) grades the flat gradient where neither `selects` nor
     # `kinks` describes the valid ones. It gives None to leave the case to them, or to the usual comparison.
     at_ties: Callable[[Arguments, Array, Array, FloatFormat], Grade | None] | None = None
+    # The same where elements of several inputs tie. `observed` has the flat gradients that were asked for.
+    at_joint_ties: Callable[[Arguments, Array, Mapping[str, Array], FloatFormat], Grade | None] | None = None
     # For kinks that are not elementwise: by input, a mask (it may broadcast) of the elements whose gradient
     # jumps within a rounding of this call. Any finite gradient passes there.
     near_kink: Callable[[Arguments, FloatFormat], Mapping[str, Array]] | None = None

@@ -13,5 +13,9 @@ _KINDREDS = (
     *("xlogy xlog1py", "gcd lcm", "equal not_equal", "less less_equal greater greater_equal"),
     *("logical_and logical_or logical_xor", "bitwise_and bitwise_or bitwise_xor"),
     "bitwise_left_shift bitwise_right_shift",
+    *(
+        " ".join(f"{kind}{axes}d" for axes in (1, 2, 3))
+        for kind in ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_avg_pool")
+    ),
 )
 KIN = {name: kindred for kindred in _KINDREDS for name in kindred.split()}

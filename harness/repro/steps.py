@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from opconform.cases.case import OUTPUT, Case, Manner, Tensor
+from opconform.cases.case import LIKE, OUTPUT, Case, Manner, Tensor
 from opconform.harness.adapters import manners
 from opconform.harness.adapters.framework import Idiom
 from opconform.harness.repro import literals
@@ -76,7 +76,7 @@ class Steps:
             return [source, *self.tensors(tensors)]
         is_recorded = self.has_backward or case.manner in (Manner.RECORDED, Manner.FROZEN)
         copies = case.operands[1:] if case.manner is Manner.TWICE else ()
-        made = {name: tensor for name, tensor in tensors.items() if name not in copies}
+        made = {name: tensor for name, tensor in tensors.items() if name not in (*copies, LIKE)}
         lines = self.tensors(made, case.differentiated if is_recorded and idiom.leaf else ())
         return lines + [f"{name} = {case.operands[0]}" for name in copies]
 

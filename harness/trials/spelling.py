@@ -76,7 +76,8 @@ class Spelling:
 
     def expression(self, case: Case) -> str:
         """The call itself, of tensors that have their parameters' names. Not for a collective."""
-        call = manners.rewritten(self.framework, case, translate(self._row(case), case.op, case))
+        call = translate(self._row(case), case.op, case.on(self.device))
+        call = manners.rewritten(self.framework, case, call)
         return quantities.around(call, case, self.framework, self.device)
 
     def _definition(self, name: str, case: Case) -> str:

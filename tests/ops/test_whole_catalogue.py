@@ -24,6 +24,7 @@ SHAPE_DEPENDS_ON_DATA = {
     "getitem_tensor",
     "repeat",
     "one_hot",
+    "index_put",
 }
 FIRST_ORDER_ONLY = {"ctc_loss", "det", "slogdet", "matrix_norm", "qr", "svd", "eigh"}
 # Structures of a matrix: too fine for a finite difference, and with a gradient that is all rounding.
@@ -117,7 +118,7 @@ def test_the_signature_is_the_catalogues(op):
 )
 def test_forward_and_backward_stay_on_the_meta_device(op):
     for case, on_cpu in accepted(op):
-        on_meta = results(op, case, inputs_of(op, case, "meta"))
+        on_meta = results(op, case.on("meta"), inputs_of(op, case, "meta"))
         assert [(x.device.type, x.shape, x.dtype) for x in on_meta] == [
             ("meta", x.shape, x.dtype) for x in on_cpu
         ]
@@ -143,10 +144,12 @@ def where_smooth(op, x):
 
 @every_differentiable_op
 def test_a_second_derivative_is_right_or_raises(op):
-    for case, _ in accepted(op, without=FINER_THAN_A_STEP):
+    for case, (output, *_) in accepted(op, without=FINER_THAN_A_STEP):
         tensors = inputs_of(op, case)
         names = [name for name, x in tensors.items() if x.requires_grad]
-        if not names or any(x.is_floating_point() and x.dtype != torch.float64 for x in tensors.values()):
+        if not names or any(
+            x.is_floating_point() and x.dtype != torch.float64 for x in (output, *tensors.values())
+        ):
             continue
 
         def function(*leaves, case=case, tensors=tensors, names=names):
@@ -171,6 +174,8 @@ def test_a_tangent_is_the_transpose_of_the_gradient(op):
         tensors = inputs_of(op, case)
         names = [name for name, x in tensors.items() if x.requires_grad]
         if not names or any(x.dtype != torch.float64 or not x.isfinite().all() for x in gradients):
+            continue
+        if output.dtype != torch.float64:
             continue
         directions = [torch.randn(x.shape, dtype=x.dtype, generator=random) for x in gradients]
         with forward_ad.dual_level():
@@ -201,5 +206,5 @@ def test_an_op_of_each_family_compiles_to_one_graph(op):
 def test_cuda_agrees_with_the_cpu(op):
     for dtype in op.dtypes:
         for case, on_cpu in accepted(op, dtype):
-            found = results(op, case, inputs_of(op, case, "cuda"))
+            found = results(op, case.on("cuda"), inputs_of(op, case, "cuda"))
             assert_close(found, [x.cuda() for x in on_cpu], equal_nan=True)
