@@ -57,6 +57,20 @@ def _earlier_call(target: Target, case: Case, idiom: Idiom | None) -> list[str]:
     return [*lines, ""]
 
 
+def _defined_once(lines: list[str]) -> list[str]:
+    """As in the worker, calls with one source share one function, and so whatever has been compiled for it."""
+    definitions = [line for line in lines if line.startswith("def call(")]
+    repeated = [each for each in dict.fromkeys(definitions) if definitions.count(each) > 1]
+    found = []
+    for place, line in enumerate(lines):
+        if line not in repeated:
+            found.append(line)
+        else:
+            name = f"call_{repeated.index(line) + 1}"
+            found += [f"call = {name}"] if line in lines[:place] else [line, f"{name} = call"]
+    return found
+
+
 def _with_imports(code: str) -> str:
     modules = [name for name in _STANDARD.split() if re.search(rf"(?<![\w.]){name}\.\w", code)]
     lines = [f"import {', '.join(modules)}"] * bool(modules)
@@ -74,6 +88,7 @@ def code(
     case, failure, framework = shown.case, shown.failure, target.framework
     steps = Steps(target, case, failure.backward, idiom, expression, shown.verdict.changed)
     lines = [line for each in shown.after for line in _earlier_call(target, each, idiom)] + steps.inputs()
+    lines = _defined_once(lines)
     judged = judging(steps, failure, shown.verdict)
     if idiom:
         setup = [idiom.setup, framework.before_a_crash * failure.aspect.is_fatal]
