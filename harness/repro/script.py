@@ -58,7 +58,7 @@ def _earlier_call(target: Target, case: Case, idiom: Idiom | None) -> list[str]:
 
 
 def _defined_once(lines: list[str]) -> list[str]:
-    """As in the worker, calls with one source share one function, and so whatever has been compiled for it."""
+    """As in the worker, calls with one source share one function, and what has been compiled for it."""
     definitions = [line for line in lines if line.startswith("def call(")]
     repeated = [each for each in dict.fromkeys(definitions) if definitions.count(each) > 1]
     found = []
