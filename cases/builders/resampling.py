@@ -123,6 +123,8 @@ def _resizing_features(case: Case) -> dict[str, Any]:
         "an axis keeps its length": bool((new == old).any()),
         "every axis keeps its length": bool((new == old).all()),
         "an axis shrinks to one pixel": bool(((new == 1) & (old > 1)).any()),
+        "an axis doubles its length": bool((new == 2 * old).any()),
+        "a result that is one pixel wide": bool(new[-1] == 1),
         "whole ratios of the lengths": not (np.maximum(new, old) % np.minimum(new, old)).any(),
         "a scaled length is rounded down": scale is not None and bool((old * scale % 1).any()),
     }
