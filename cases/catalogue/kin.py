@@ -6,7 +6,12 @@ _KINDREDS = (
     *("trapezoid cumulative_trapezoid", "sort argsort", "topk kthvalue", "nonzero argwhere"),
     *("matmul linear inner tensordot", "dot vecdot", "det slogdet", "vector_norm dist normalize"),
     *("tril triu", "stack concat", "unstack split", "scatter scatter_add", "take gather"),
-    *("nll_loss cross_entropy", "smooth_l1_loss huber_loss", "layer_norm rms_norm"),
+    *(
+        "nll_loss cross_entropy",
+        "smooth_l1_loss huber_loss",
+        "layer_norm rms_norm",
+        "batch_norm instance_norm",
+    ),
     *("log log2 log10 log1p", "deg2rad rad2deg", "floor ceil trunc round", "elu celu selu"),
     *("isnan isinf isposinf isneginf isfinite", "hardsigmoid hardswish", "hardshrink softshrink"),
     *("add subtract", "floor_divide remainder fmod", "maximum minimum fmax fmin", "logaddexp logaddexp2"),

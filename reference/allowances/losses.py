@@ -70,7 +70,7 @@ def _moved_by_a_guard(witnesses: Witnesses, subject: str) -> Any:
         )
         for guard in (0, LARGEST_GUARD)
     )
-    return reduced((guarded - plain).abs().numpy(), given["reduction"])
+    return reduced((guarded - plain).abs().numpy(), witnesses.arguments["reduction"])
 
 
 LABEL_TAKEN_OFF = Allowance("a sum over every class, less the label's term", formula=_summed_with_the_label)
