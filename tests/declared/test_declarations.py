@@ -24,13 +24,11 @@ SCALE = {
 
 
 def row(entry, name="scale", python=None):
-    request = Settings().load_request()
+    request = Settings("numpy").load_request()
     request["harness"]["python"] = python or request["harness"]["python"]
-    description = {"framework": "numpy", "versions": {}, "hooks": [], "names": []}
-    description |= {"gradients": True, "gradients_off": False, "custom_ops": []}
-    return target_file.adapter(description | {"operators": {name: loading._operator(entry, request)}}).calls[
-        name
-    ]
+    _, description = loading.load(request)
+    description["operators"] = {name: loading._operator(entry, request)}
+    return target_file.adapter(description).calls[name]
 
 
 def shaped(w):
