@@ -52,7 +52,7 @@ class FurtherCases:
     def by_default(self) -> list[Recipe]:
         if self._op.on_ranks:
             return []
-        return [*self.of_the_bases(), *self._between(), *self._large()]
+        return [*self.of_the_bases(), *self._between(), *self._large(), *self._channels_last()]
 
     def of_the_bases(self) -> list[Recipe]:
         return [*self._in_manners("", self._bases), *(self._strided() if self._has_views else ())]
@@ -121,6 +121,12 @@ class FurtherCases:
         for recipe, case in [base for base in self._bases if len(base[1].tensors) > 1][:10]:
             layouts = (any_layout[self._random.integers(len(any_layout))] for _ in case.tensors)
             yield self._with(recipe, **dict(zip((each.name for each in STRIDES), layouts, strict=False)))
+
+    def _channels_last(self) -> Iterator[Recipe]:
+        """Each level of each option, with the others switched on so that there are several channels."""
+        plain = switched(self._options, 1) | {"dtype": self._dtypes[0], STRIDES[0].name: "channels-last"}
+        for factor in self._options if self._op.form.takes_images and self._has_views else ():
+            yield from (self._op.recipe((2, 3, 4, 5), plain | {factor.name: each}) for each in factor.levels)
 
     def _by_rank(self, factor: Factor) -> dict[int, list[Base]]:
         """The calls that have this operand. Strides mean nothing along an axis of length 1."""

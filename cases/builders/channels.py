@@ -80,6 +80,7 @@ INSTANCE_NORM = Form(
     named=(Named("one channel keeps its axis in the weights' gradients", (2, 1, 3), {"affine": "both"}),),
     invalid={"no channel axis": _NO_CHANNEL_AXIS, **_for_more_channels("weight", "bias")},
     min_rank=1,
+    takes_images=True,
     specials=NO_INFINITY,
     depth=0.35,
     features=_features,
@@ -148,6 +149,7 @@ BATCH_NORM = Form(
         **_for_more_channels(*STATISTICS, "weight", "bias"),
     },
     min_rank=1,
+    takes_images=True,
     specials=NO_INFINITY,
     rare=(
         *({"call": f"the new {name}", "momentum": m} for name in STATISTICS for m in (0.75, 1.0, 0.0)),
@@ -187,6 +189,7 @@ PRELU = Form(
             lambda case: (max(case.first.values.shape, default=1) + 1,),
         ),
     },
+    takes_images=True,
     depth=0.35,
     features=_slope_features,
 )

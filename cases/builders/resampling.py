@@ -152,6 +152,7 @@ INTERPOLATE = Form(
         "no pixels": _NO_PIXELS,
     },
     min_rank=1,
+    takes_images=True,
     specials=FINITE,  # libraries differ in whether a pixel with a weight of 0 is read
     crossed=("kernel", "resizing"),
     rare=(
@@ -233,6 +234,7 @@ GRID_SAMPLE = Form(
         "no pixels": _NO_PIXELS,
     },
     min_rank=1,
+    takes_images=True,
     specials=FINITE,
     crossed=("kernel", "padding_mode", "align_corners", "points"),
     depth=0.25,
@@ -262,5 +264,6 @@ PIXEL_SHUFFLE = moving(
         "negative factor": spoiled("a negative upscale_factor", lambda shape: {"upscale_factor": -2}),
     },
     min_rank=1,
+    takes_images=True,
     depth=0.25,
 )

@@ -272,6 +272,7 @@ def windows(
         named=(Named("one window keeps its axes", (1,) * axes),),
         invalid=broken | dict(invalid),
         min_rank=1,
+        takes_images=True,
         specials=_SPECIALS,
         kinds=_KINDS,
         features=builder.features,

@@ -80,6 +80,13 @@ _POOLS = _usual("kernel_size stride padding", (2, None, 0), (3, 2, 1), (3, 2, 0)
 _POOLS += ({"stride": 2, "padding": 1, "ceil_mode": True},)  # which drops its last window
 
 
+def _pools(axes: int, **varied: Any) -> tuple[dict[str, Any], ...]:
+    """Also with padding on each axis alone, since a kernel copied from one of fewer axes may overlook one."""
+    alone = [(3, tuple(int(axis == padded) for axis in range(axes))) for padded in range(axes)]
+    pools = _POOLS + _usual("kernel_size padding", *alone, stride=2)
+    return (*pools, *(each | varied | {"ceil_mode": True} for each in pools))
+
+
 def _conv(axes: int) -> Op:
     return declare(
         f"conv{axes}d",
@@ -148,7 +155,7 @@ def _max_pool(axes: int) -> Op:
             "": "length >= dilation",  # or a window may hold nothing but padding
         },
         invalid=_misfits(axes, "kernel_size"),
-        rare=(*_POOLS, *(each | {"values": "negative", "ceil_mode": True} for each in _POOLS)),
+        rare=_pools(axes, values="negative"),
         conventions=[no_batch_axis(axes), DTYPE_OF_INDICES],
     )
 
@@ -166,7 +173,7 @@ def _avg_pool(axes: int) -> Op:
         lengths=_PLANES,
         requires=_STEPS | _POOLED | {_TOO_LARGE: "length + 2*padding + ceil_mode*(stride-1) >= kernel_size"},
         invalid=_misfits(axes, "kernel_size") | (divided if axes > 1 else {}),
-        rare=(*_POOLS, *(each | {"count_include_pad": False, "ceil_mode": True} for each in _POOLS)),
+        rare=_pools(axes, count_include_pad=False),
         conventions=[no_batch_axis(axes)],
     )
 
